@@ -9,6 +9,7 @@ from setuptools import Extension, setup
 
 PACKAGE = Path("dlshogi_py")
 HEADERS = sorted(PACKAGE.rglob("*.h"))
+SHARED_HEADERS = (PACKAGE / "rules", PACKAGE / "inference" / "native")
 SANITIZE = os.environ.get("DLSHOGI_PY_SANITIZE") == "1"
 
 if sys.platform == "win32":
@@ -28,7 +29,7 @@ extensions = [
         [source.as_posix()],
         language="c++",
         include_dirs=sorted({header.parent.as_posix() for header in HEADERS}),
-        depends=[h.as_posix() for h in HEADERS if h.parent in (source.parent, PACKAGE / "rules")],
+        depends=[h.as_posix() for h in HEADERS if h.parent in (source.parent, *SHARED_HEADERS)],
         extra_compile_args=compile_args,
         extra_link_args=link_args,
     )

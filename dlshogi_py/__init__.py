@@ -22,18 +22,20 @@ __all__ = [
     "Outcome",
     "UserError",
     "calibrate",
+    "convert",
     "export",
     "train",
 ]
 
 if TYPE_CHECKING:
     from dlshogi_py.calibration.pipeline import calibrate
+    from dlshogi_py.data.convert import convert
     from dlshogi_py.engine.analysis import Analysis, Candidate
     from dlshogi_py.engine.api import Engine
     from dlshogi_py.errors import UserError
-    from dlshogi_py.network.exporter import export
     from dlshogi_py.rules.board import Board, Outcome
     from dlshogi_py.training.api import train
+    from dlshogi_py.training.export import export
 else:
     _HOMES = {
         "Analysis": "engine.analysis",
@@ -43,7 +45,8 @@ else:
         "Outcome": "rules.board",
         "UserError": "errors",
         "calibrate": "calibration.pipeline",
-        "export": "network.exporter",
+        "convert": "data.convert",
+        "export": "training.export",
         "train": "training.api",
     }
 

@@ -1,5 +1,7 @@
 """The one exception type for faults that a user can mend."""
 
+from collections.abc import Mapping
+
 
 class UserError(ValueError):
     """Bad input or a missing dependency. The message is one line: place, cause and remedy."""
@@ -16,6 +18,10 @@ def first_line(error: BaseException) -> str:
 def quoted(text: str) -> str:
     """Quote a user's text for a message, cut to a readable length."""
     return repr(text if len(text) <= 120 else text[:117] + "...")
+
+
+def counts_text(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{name.replace('_', ' ')} {n}" for name, n in counts.items()) or "none"
 
 
 def check_type(what: str, value: object, kinds: type | tuple[type, ...], expected: str) -> None:

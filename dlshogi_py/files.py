@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -57,10 +58,27 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def decode_text(raw: bytes) -> str:
-    """Decode text as GUIs and editors write it: UTF-8, UTF-16 with a BOM, or else CP932."""
+    """Decode text as GUIs and editors write it: UTF-8, UTF-16, CP932 or EUC-JP."""
     if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return raw.decode("utf-16", errors="replace")
+    if raw.startswith(codecs.BOM_UTF8):
+        return raw.decode("utf-8-sig", errors="replace")
+    # With no mark, UTF-16 shows by the zero bytes of its ASCII, which all fall on one side.
+    even, odd = raw[:4096:2].count(0), raw[1:4096:2].count(0)
+    if len(raw) % 2 == 0 and max(even, odd) > 1 + 2 * min(even, odd):
+        return raw.decode("utf-16-le" if odd > even else "utf-16-be", errors="replace")
     try:
-        return raw.decode("utf-8-sig")
+        return raw.decode("utf-8")
     except UnicodeDecodeError:
-        return raw.decode("cp932", errors="replace")
+        readings = (raw.decode(code, errors="replace") for code in ("cp932", "euc_jp", "utf-8"))
+        return min(readings, key=_oddness)
+
+
+def _oddness(text: str) -> int:
+    """Other encodings often pass for CP932, but come out as its half-width kana and private use."""
+    return 4 * text.count("\ufffd") + len(re.findall("[\uff61-\uff9f\ue000-\uf8ff]", text))
+
+
+def text_lines(text: str) -> list[str]:
+    """Unlike str.splitlines, this breaks only where an editor would."""
+    return re.split(r"\r*\n|\r", text)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from dlshogi_py.errors import UserError, first_line, quoted
-from dlshogi_py.files import decode_text, read_bytes
+from dlshogi_py.files import decode_text, read_bytes, text_lines
 
 Settings = TypeVar("Settings")
 _MAX_BYTES = 1 << 20
@@ -30,7 +30,7 @@ def load_settings(
     if recipe is not None:
         raw = read_bytes(recipe, _MAX_BYTES)
         try:
-            for name, value in tomllib.loads(decode_text(raw)).items():
+            for name, value in tomllib.loads("\n".join(text_lines(decode_text(raw)))).items():
                 values[name] = _checked(name, value, defaults, recipe.parent)
         except UserError as error:
             raise UserError(f"{recipe}: {error}") from error
@@ -77,3 +77,8 @@ def _file(setting: str, name: str, folder: Path) -> Path:
 def check_range(name: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:
         raise UserError(f"{name} must be from {low:,} to {high:,}, not {value}")
+
+
+def check_choice(name: str, value: str, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise UserError(f"{name} must be one of {', '.join(choices)}, not {quoted(value)}")

@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 
-from rsshogi.core import Board as Notation
-from rsshogi.core import Move
-
 from dlshogi_py.arena.referee import Referee
+from dlshogi_py.data.text.writing import csa_lines
 
 _ENDINGS = {
     "checkmate": "TSUMI",
@@ -39,16 +37,10 @@ def csa_record(
     moves = start.moves
     for _ in moves:
         start.pop()
-    notation = Notation(start.sfen())
-    # A comma would begin a new statement.
-    lines = ["V2.2", *(f"N{s}{n.replace(',', ' ')}" for s, n in zip("+-", names, strict=True))]
-    lines += [f"$EVENT:{event}", *(f"'{comment}" for comment in comments)]
-    lines += notation.to_csa().splitlines()
-    plies = [*[None] * (len(moves) - len(referee.plies)), *referee.plies]
-    for usi, ply in zip(moves, plies, strict=True):
-        move = notation.move32_from_move(Move.from_usi(usi))
-        lines += [str(move.to_csa()), f"T{int(ply.seconds) if ply else 0}"]
-        if ply is not None and ply.score is not None:
-            lines.append(f"'** {ply.score}")
-        notation.apply_usi(usi)
+    notes = [["T0"]] * (len(moves) - len(referee.plies)) + [
+        [f"T{int(ply.seconds)}", *([] if ply.score is None else [f"'** {ply.score}"])]
+        for ply in referee.plies
+    ]
+    fields = [f"$EVENT:{event}", *(f"'{comment}" for comment in comments)]
+    lines = csa_lines(names, fields, start.sfen(), zip(moves, notes, strict=True))
     return "\n".join([*lines, f"%{_ending(referee)}", ""]).encode("cp932", "replace")

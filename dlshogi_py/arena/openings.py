@@ -1,15 +1,16 @@
 """The positions that a match's pairs start from."""
 
 import random
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from rsshogi.record import Record
-
 from dlshogi_py.arena.referee import Rules
+from dlshogi_py.data.readers import iter_records
+from dlshogi_py.data.skips import Reject, Skips, refuse
+from dlshogi_py.data.sources import KINDS
+from dlshogi_py.data.text.writing import usi_text
 from dlshogi_py.engine.api import Engine
-from dlshogi_py.errors import UserError, first_line
+from dlshogi_py.errors import UserError
 from dlshogi_py.files import decode_text, read_bytes
 from dlshogi_py.progress import Progress
 from dlshogi_py.rules.board import Board
@@ -17,41 +18,28 @@ from dlshogi_py.rules.board import Board
 MAX_BYTES = 256 << 20
 RECORD_PLIES = 24
 _CHECKED = 20_000  # even if they are not drawn, so that a short trial vouches for the file
-_READERS: dict[str, Callable[[str], list[Record]]] = {
-    ".csa": Record.from_csa_games_str,
-    **dict.fromkeys((".kif", ".kifu"), lambda text: [Record.from_kif_str(text)]),
-    **dict.fromkeys((".ki2", ".ki2u"), lambda text: [Record.from_ki2_str(text)]),
-}
 _OWN_PLIES, _LEVEL_NODES, _LEVEL_MARGIN = 14, 32, 0.06
 
 
-def _records(path: Path) -> Iterator[tuple[str, str]]:
-    lines = decode_text(read_bytes(path, MAX_BYTES)).splitlines()
-    text = "".join(f"{line}\n" for line in lines if not line.startswith("&"))  # bookmarks
-    # What comes later in a KIF, such as the foul that ended the game, does not matter.
-    text = re.split(rf"(?m)^ *{RECORD_PLIES + 1} ", text)[0]
-    try:
-        records = _READERS[path.suffix.lower()](text)
-    except ValueError as error:
-        raise UserError(f"{path}: {first_line(error)}") from error
-    for record in records:
-        moves = " ".join(entry.move.to_usi() for entry in record.moves[:RECORD_PLIES])
-        yield str(path), f"sfen {record.init_position_sfen} moves {moves}"
+def _is_record(path: Path) -> bool:
+    return KINDS.get(path.suffix.lower()) in ("kif", "csa")
+
+
+def _records(path: Path, reject: Reject) -> Iterator[tuple[str, str]]:
+    for name, _, record in iter_records(path, reject, RECORD_PLIES):
+        yield name, usi_text(record)
 
 
 def _candidates(path: Path, notify: Callable[[str], None]) -> Iterator[tuple[str, str]]:
     """Each opening's place, for messages, and its text."""
     if path.is_dir():
-        faults = []
-        for file in sorted(path.rglob("*")):
-            try:
-                yield from _records(file) if file.suffix.lower() in _READERS else ()
-            except UserError as error:
-                faults.append(error)
-        if faults:
-            notify(f"unreadable records skipped: {len(faults)}; the first is {faults[0]}")
-    elif path.suffix.lower() in _READERS:
-        yield from _records(path)
+        skips = Skips()
+        for file in filter(_is_record, sorted(path.rglob("*"))):
+            yield from _records(file, skips)
+        if count := skips.counts.total():
+            notify(f"unreadable records skipped: {count}; the first is {skips.examples[0]}")
+    elif _is_record(path):
+        yield from _records(path, refuse)
     else:
         for number, line in enumerate(decode_text(read_bytes(path, MAX_BYTES)).splitlines(), 1):
             if text := line.partition("#")[0].strip():

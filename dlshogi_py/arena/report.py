@@ -5,7 +5,8 @@ from html import escape
 from pathlib import PurePath
 from typing import Any
 
-from dlshogi_py.arena.verdict import counts_text, elo_text, float_side
+from dlshogi_py.arena.verdict import elo_text, float_side
+from dlshogi_py.errors import counts_text
 
 _STYLE = """
 body { font: 16px/1.45 system-ui, sans-serif; max-width: 66em; margin: 2em auto; padding: 0 1em;

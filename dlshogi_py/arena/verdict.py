@@ -9,10 +9,6 @@ def elo_text(match: Mapping[str, Any]) -> str:
     return f"{match['elo']:+.0f} Elo, 95% interval {low:+.0f} to {high:+.0f}"
 
 
-def counts_text(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{name.replace('_', ' ')} {n}" for name, n in counts.items()) or "none"
-
-
 def _strength(match: Mapping[str, Any]) -> str:
     low, high = match["elo_interval"]
     finding = f"the difference is not resolved by {match['games']} games"

@@ -52,9 +52,7 @@ def load_model(path: StrPath | None = None) -> Model:
     digest = hashlib.sha256(content)
     proto = parse_model(content)
     if proto is None:
-        hint = (
-            "; export a checkpoint with the program that trained it" if content[:2] == b"PK" else ""
-        )
+        hint = "; `dlshogi-py export` makes a checkpoint one" if content[:2] == b"PK" else ""
         raise UserError(f"{file} is not an ONNX model, or is damaged{hint}")
     external = [t for t in proto.graph.initializer if t.data_location == t.EXTERNAL]
     try:

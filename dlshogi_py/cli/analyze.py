@@ -1,5 +1,6 @@
 import dataclasses
 import os
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -10,21 +11,29 @@ from dlshogi_py.errors import UserError
 if TYPE_CHECKING:
     from dlshogi_py.engine.analysis import Analysis
 
-_DEFAULT_NODES = 5000
+_DEFAULT_NODES, _RECORD_NODES = 5000, 1500
 _SHOWN_PLIES = 12
 
 
 @flags.command("analyze", "'startpos moves 7g7f 3c3d' --nodes 10000")
-@click.argument("position", nargs=-1)
+@click.argument("position", nargs=-1, metavar="[POSITION or RECORD]")
 @click.option(
     "--nodes",
     type=flags.NODES,
     metavar="N",
-    help=f"Playouts. Default: {_DEFAULT_NODES}, if no --seconds.",
+    help=f"Playouts. Default: {_DEFAULT_NODES}, or {_RECORD_NODES} for each move of a record.",
 )
 @click.option("--seconds", type=float, help="A limit on time.")
 @click.option(
     "--lines", type=click.IntRange(1), metavar="N", help="Moves to show. Default: 5; in JSON, all."
+)
+@click.option("--game", type=click.IntRange(1), metavar="N", help="Which game of a record.")
+@click.option(
+    "-o",
+    "--output",
+    "kif",
+    type=flags.PATH,
+    help="The KIF with comments. Default: the record's name with .analysis.kif, in this folder.",
 )
 @flags.engine
 @flags.as_json
@@ -33,17 +42,27 @@ def command(
     nodes: int | None,
     seconds: float | None,
     lines: int | None,
+    game: int | None,
+    kif: Path | None,
     as_json: bool,
     **engine: Any,
 ) -> None:
-    """Show the best lines of a position: an SFEN or `startpos`, then perhaps `moves ...`."""
+    """Show the best lines of a position: an SFEN or `startpos`, then perhaps `moves ...`.
+
+    Or go through a game's record, and write it with its mistakes marked.
+    """
     from dlshogi_py import Board, Engine
     from dlshogi_py.engine.options import Options
 
-    if len(position) == 1 and os.path.isfile(position[0]):  # noqa: PTH113 (any text may be given)
-        raise UserError(f"{position[0]} is a file, not a position; a model goes after --model")
-    board = Board.from_usi(" ".join(position) or "startpos")
     options = flags.engine_options(engine, output.note)
+    # An SFEN has no dot, and any text may be given, which pathlib would raise on.
+    if len(position) == 1 and (os.path.isfile(position[0]) or "." in position[0][-8:]):  # noqa: PTH113
+        limits = (nodes or (None if seconds is not None else _RECORD_NODES), seconds)
+        _review(Path(position[0]), game, kif, limits, options, as_json)
+        return
+    if game or kif:
+        raise UserError("--game and --output go with a record, not a position")
+    board = Board.from_usi(" ".join(position) or "startpos")
     if nodes is None and seconds is None:
         nodes = _DEFAULT_NODES
     with (
@@ -59,6 +78,45 @@ def command(
         output.show(dataclasses.asdict(analysis) | dataclasses.asdict(info), as_json)
     else:
         click.echo(f"{board}\n\n{_table(analysis)}\n{info}")
+
+
+def _review(
+    path: Path,
+    game: int | None,
+    kif: Path | None,
+    limits: tuple[int | None, float | None],
+    options: dict[str, object],
+    as_json: bool,
+) -> None:
+    from dlshogi_py import Engine
+    from dlshogi_py.data.writers import KIF_ENCODINGS
+    from dlshogi_py.engine.review import read_game, review
+    from dlshogi_py.engine.review_files import write_review
+    from dlshogi_py.files import refuse_overwriting
+
+    if path.suffix.lower() in (".onnx", ".pt"):
+        raise UserError(f"{path} is not a position or a record; a model goes after --model")
+    record = read_game(path, game)
+    kif = kif or Path(f"{path.stem}{f'-{game}' if game else ''}.analysis.kif")
+    if kif.suffix.lower() not in KIF_ENCODINGS:
+        raise UserError(f"{kif}: the output is a .kif, or a .kifu for UTF-8")
+    refuse_overwriting(path, kif)
+    png = kif.with_suffix(".png")
+    with output.progress_bar() as progress, Engine(options=options, notify=output.note) as engine:
+        verdicts, info = review(engine, record, *limits, progress), engine.info
+    write_review(record, verdicts, kif, png)
+    if as_json:
+        moves = [dataclasses.asdict(verdict) for verdict in verdicts]
+        files = {"output": str(kif), "picture": str(png)}
+        output.show({"moves": moves, **files, **dataclasses.asdict(info)}, as_json)
+        return
+    for x in (verdict for verdict in verdicts if verdict.mark):
+        click.echo(
+            f"{x.number:>4} {x.side} {x.move:<6}{x.mark:<11}loses {100 * x.loss:>2.0f} points; "
+            f"better {' '.join(x.best_line[:6])}"
+        )
+    marked = sum(verdict.mark is not None for verdict in verdicts)
+    click.echo(f"{marked} of {len(verdicts)} moves are marked; see {kif} and {png}\n{info}")
 
 
 def _table(analysis: "Analysis") -> str:

@@ -7,7 +7,9 @@ from dlshogi_py.cli import flags, output
 
 
 @flags.command("evaluate", "--data test.hcpe --model model.onnx --precision int8")
-@click.option("--data", type=flags.PATH, multiple=True, required=True, help="hcpe or hcpe3 files.")
+@click.option(
+    "--data", type=flags.PATH, multiple=True, required=True, help="Anything that convert reads."
+)
 @flags.model
 @flags.precision
 @flags.backend

@@ -1,4 +1,5 @@
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -7,14 +8,20 @@ from dlshogi_py.cli import flags, output
 
 @flags.command("export", "runs/first/last.pt -o model.onnx")
 @click.argument("checkpoint", type=flags.PATH)
-@click.option("-o", "--output", "target", type=flags.PATH, required=True, help="The ONNX file.")
-@click.option("--network", help="The name that the checkpoint's network must have.")
+@click.option(
+    "-o",
+    "--output",
+    "target",
+    type=flags.PATH,
+    required=True,
+    help="An ONNX file, or an .npz for dlshogi's trainer.",
+)
+@click.option("--network", help="The network's name, where the file does not give its activation.")
 @click.option("--fixed-batch", type=int, help="Default: a variable batch.")
+@click.option("--averaged", is_flag=True, help="Take the averaged weights of a .pth or .ckpt.")
 @flags.as_json
-def command(
-    checkpoint: Path, target: Path, network: str | None, fixed_batch: int | None, as_json: bool
-) -> None:
-    """Write a checkpoint as an ONNX model with dlshogi's inputs and outputs."""
+def command(checkpoint: Path, target: Path, as_json: bool, **options: Any) -> None:
+    """Write a checkpoint, or dlshogi's .pth, .npz or .ckpt, as an ONNX model."""
     from dlshogi_py import export
 
-    output.show(export(checkpoint, target, network=network, fixed_batch=fixed_batch), as_json)
+    output.show(export(checkpoint, target, **options), as_json)

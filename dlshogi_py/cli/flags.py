@@ -16,7 +16,7 @@ PATH = click.Path(path_type=Path, readable=False)
 
 
 class Command(click.Command):
-    """Lets `--data` take several files, as a shell's wildcard gives them.
+    """Lets `--data` and `--test-data` take several files, as a shell's wildcard gives them.
 
     The words after `--engine` are one SPEC, which may be empty. Where the model is an argument,
     `--model` may come before it, as in the other commands.
@@ -25,12 +25,13 @@ class Command(click.Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         spread: list[str] = []
         takes_model = any(isinstance(p, click.Argument) and p.name == "model" for p in self.params)
+        lists = [p.opts for p in self.params if p.multiple and p.name in ("data", "test_data")]
         for word in args:
             if spread[-2:-1] == ["--engine"] and not word.startswith("-"):
                 spread[-1] += f" {word}"
                 continue
-            if spread[-2:-1] == ["--data"] and not word.startswith("-"):
-                spread.append("--data")
+            if spread[-2:-1] in lists and not word.startswith("-"):
+                spread.append(spread[-2])
             spread += [word, ""] if word == "--engine" else [word]
         return super().parse_args(ctx, [w for w in spread if not (takes_model and w == "--model")])
 

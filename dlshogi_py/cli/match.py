@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from dlshogi_py.cli import flags, output
-from dlshogi_py.errors import UserError
+from dlshogi_py.errors import UserError, counts_text
 from dlshogi_py.rules.entering import DEFAULT_RULE, ENTERING_KING_RULES
 
 _EXAMPLE = "--engine option.C_init=120 --engine cmd=./other --games 100 --byoyomi 500 -o runs/m"
@@ -83,7 +83,7 @@ def command(specs: tuple[str, ...], folder: Path, as_json: bool, **given: Any) -
 
 
 def _summary(result: dict[str, Any], folder: Path) -> str:
-    from dlshogi_py.arena.verdict import counts_text, elo_text
+    from dlshogi_py.arena.verdict import elo_text
 
     engines = result["engines"]
     lines = [f"{engine['name']}: {engine['runs']}" for engine in engines if engine["runs"]]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import click
 
+from dlshogi_py.errors import counts_text
 from dlshogi_py.progress import Progress, silent
 
 
@@ -22,6 +23,8 @@ def show(result: Mapping[str, object], as_json: bool) -> None:
     for key, value in result.items():
         if isinstance(value, float):
             value = f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
+        elif isinstance(value, dict):
+            value = counts_text(value)
         if value is not None:
             click.echo(f"{key.replace('_', ' '):<{width}}  {value}")
 

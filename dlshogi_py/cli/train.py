@@ -1,27 +1,41 @@
+import os
 from pathlib import Path
+from typing import Any
 
 import click
 
 from dlshogi_py.cli import flags, output
+from dlshogi_py.training.settings import OPTIMIZERS, PRECISIONS
 
 
 @flags.command("train", "--data games.hcpe3 --network resnet4x64 --samples 100000 -o runs/first")
 @click.argument("recipe", type=flags.PATH, required=False)
-@click.option("--data", type=flags.PATH, multiple=True, help="hcpe or hcpe3 files; .xz, .gz too.")
+@click.option("--data", type=flags.PATH, multiple=True, help="Anything that convert reads.")
+@click.option("--test-data", type=flags.PATH, multiple=True, help="Measured at each checkpoint.")
 @click.option("--network", help="For example resnet10x192_relu.")
+@click.option("--init", type=flags.PATH, help="Weights to start from: ours, .pth, .npz or .ckpt.")
 @click.option("--samples", type=int, help="Positions to learn from. Default: one pass.")
 @click.option("--batch-size", type=int)
+@click.option("--optimizer", type=click.Choice(OPTIMIZERS))
 @click.option("--learning-rate", type=float)
+@click.option("--average", type=int, metavar="STEPS", help="End with weights averaged this long.")
+@click.option("--qat/--no-qat", default=None, help="Fine-tune --init for INT8.")
 @click.option("--seed", type=int)
-@click.option("--device", help="auto, cpu, cuda, cuda:1 or mps.")
+@click.option("--device", help="auto, cpu, cuda, cuda:1, mps or xla.")
+@click.option("--precision", type=click.Choice(PRECISIONS), help="Default: auto.")
+@click.option("--micro-batches", type=int, help="Parts that a batch goes through the device in.")
+@click.option(
+    "--shard", type=int, metavar="RANKS", help="Under torchrun, ranks that share a replica."
+)
+@click.option("--compile/--no-compile", default=None, help="Use torch.compile.")
 @click.option("-o", "--output", "folder", type=flags.PATH, required=True, help="The run's folder.")
 @flags.as_json
-def command(
-    recipe: Path | None, data: tuple[Path, ...], folder: Path, as_json: bool, **settings: object
-) -> None:
+def command(recipe: Path | None, folder: Path, as_json: bool, **given: Any) -> None:
     """Train a network into last.pt. Flags override the RECIPE; the same command resumes a run."""
     from dlshogi_py import train
 
+    settings = {name: value for name, value in given.items() if value != ()}
     with output.progress_bar() as progress:
-        result = train(folder, recipe=recipe, progress=progress, data=data or None, **settings)
-    output.show(result, as_json)
+        result = train(folder, recipe=recipe, progress=progress, notify=output.note, **settings)
+    if os.environ.get("RANK", "0") == "0" or result["ranks"] == 1:
+        output.show(result, as_json)

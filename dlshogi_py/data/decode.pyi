@@ -1,13 +1,19 @@
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
-def decode_samples(
-    positions: NDArray[np.uint8],
-    candidates: NDArray[np.uint8],
-    indices: NDArray[np.int64],
-    mirrored: NDArray[np.uint8],
-    nyugyoku: bool,
-    packed: NDArray[np.uint8],
-    policy: NDArray[np.float32],
-) -> None: ...
+from dlshogi_py.data.batches import SampleBatch
+from dlshogi_py.data.samples import Samples
+
+class Decoder:
+    """Over `parts` end to end, each with the scale of its scores."""
+
+    def __init__(
+        self, parts: Sequence[Samples], scales: Sequence[float], nyugyoku: bool, temperature: float
+    ) -> None: ...
+    def decode(
+        self, indices: NDArray[np.int64], mirrored: NDArray[np.uint8], batch: SampleBatch
+    ) -> None: ...
+
 def pack_hcps(hcps: NDArray[np.uint8], nyugyoku: bool, packed: NDArray[np.uint8]) -> None: ...

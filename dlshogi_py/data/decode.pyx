@@ -1,7 +1,10 @@
-"""Turns stored positions into the network's packed input and policy target, without the GIL."""
+"""Turns stored positions into the network's packed input and its targets, without the GIL."""
 
-from libc.stdint cimport int64_t, uint8_t
+from libc.math cimport expf, powf
+from libc.stdint cimport int16_t, int64_t, uint8_t
 from libc.string cimport memset
+from libcpp.algorithm cimport upper_bound
+from libcpp.vector cimport vector
 
 from dlshogi_py.data.records cimport Candidate, Sample
 from dlshogi_py.rules.core cimport (
@@ -14,6 +17,13 @@ from dlshogi_py.rules.position cimport Position, State, complete
 from dlshogi_py.errors import UserError
 
 
+cdef struct Part:
+    const Sample* samples
+    const Candidate* candidates
+    size_t candidate_count
+    float scale
+
+
 cdef void mirror(Position* position) noexcept nogil:
     cdef int square, other
     for square in range(36):
@@ -24,65 +34,112 @@ cdef void mirror(Position* position) noexcept nogil:
     complete(position, position.state)
 
 
-cdef bint spread_visits(
-    const Candidate* candidates, int count, int side, bint mirrored, float* policy
+cdef bint find_labels(
+    const Candidate* candidates, int count, int side, bint mirrored, int16_t* labels
 ) noexcept nogil:
-    cdef float total = 0
     cdef Move move
     cdef int i
-    memset(policy, 0, LABEL_COUNT * sizeof(float))
-    for i in range(count):
-        total += candidates[i].visits
     for i in range(count):
         move = candidates[i].move
         if move >> 15 or target_of(move) >= SQUARES or origin_of(move) >= 88:
             return False
-        if mirrored:
-            move = mirror_move(move)
-        if move_label(move, side) >= LABEL_COUNT:
+        labels[i] = move_label(mirror_move(move) if mirrored else move, side)
+        if labels[i] >= LABEL_COUNT:
             return False
-        policy[move_label(move, side)] += candidates[i].visits / total
-    return total > 0
+    return True
 
 
-def decode_samples(
-    const uint8_t[::1] positions,
-    const uint8_t[::1] candidates,
-    const int64_t[::1] indices,
-    const uint8_t[::1] mirrored,
-    bint nyugyoku,
-    uint8_t[:, ::1] packed,
-    float[:, ::1] policy,
-):
-    cdef Py_ssize_t row, rows = len(indices)
-    cdef size_t sample_count = len(positions) // sizeof(Sample)
-    cdef size_t candidate_count = len(candidates) // sizeof(Candidate)
-    cdef const Sample* sample
-    cdef Position position
-    cdef State state
-    if not (
-        len(mirrored) == len(packed) == len(policy) == rows
-        and packed.shape[1] == PACKED_SIZE and policy.shape[1] == LABEL_COUNT
-    ):
-        raise ValueError("the buffers do not match the batch")
-    with nogil:
-        for row in range(rows):
-            if <size_t>indices[row] >= sample_count:
-                raise IndexError("no such sample")
-            sample = <const Sample*>&positions[0] + indices[row]
-            if (
-                sample.first >= candidate_count
-                or sample.count > candidate_count - sample.first
-                or read_hcp(sample.hcp, &position, &state) != NULL
-                or not spread_visits(
-                    <const Candidate*>&candidates[0] + sample.first, sample.count,
-                    position.side, mirrored[row], &policy[row, 0],
-                )
-            ):
-                raise ValueError("a sample is damaged")
-            if mirrored[row]:
-                mirror(&position)
-            pack_features(&position, nyugyoku, &packed[row, 0])
+cdef bint share_visits(
+    const Candidate* candidates, int count, float temperature, float* shares
+) noexcept nogil:
+    cdef float total = 0
+    cdef int i, best = 0
+    for i in range(count):
+        if candidates[i].visits > candidates[best].visits:
+            best = i
+    if count == 0 or candidates[best].visits == 0:
+        return False
+    for i in range(count):
+        if temperature == 1:
+            shares[i] = candidates[i].visits
+        elif temperature == 0:
+            shares[i] = i == best
+        else:
+            shares[i] = powf(<float>candidates[i].visits / candidates[best].visits, 1 / temperature)
+        total += shares[i]
+    for i in range(count):
+        shares[i] /= total
+    return True
+
+
+cdef class Decoder:
+    cdef list owners  # keeps the memory alive
+    cdef vector[Part] parts
+    cdef vector[int64_t] starts  # of each part, and last the total
+    cdef bint nyugyoku
+    cdef float temperature
+
+    def __cinit__(self, parts, scales, bint nyugyoku, float temperature):
+        cdef const uint8_t[::1] samples, candidates
+        self.owners, self.nyugyoku, self.temperature = [], nyugyoku, temperature
+        self.starts.push_back(0)
+        for part, scale in zip(parts, scales, strict=True):
+            samples, candidates = part.positions.view("u1"), part.candidates.view("u1")
+            if len(samples) and len(candidates):
+                self.owners.append(part)
+                self.parts.push_back(Part(
+                    <const Sample*>&samples[0], <const Candidate*>&candidates[0],
+                    len(candidates) // sizeof(Candidate), scale,
+                ))
+                self.starts.push_back(self.starts.back() + len(samples) // sizeof(Sample))
+
+    def decode(self, const int64_t[::1] indices, const uint8_t[::1] mirrored, batch):
+        cdef uint8_t[:, ::1] packed = batch.packed
+        cdef int16_t[:, ::1] labels = batch.labels
+        cdef float[:, ::1] shares = batch.shares
+        cdef float[::1] result = batch.result, value = batch.value
+        cdef Py_ssize_t row, which, width = labels.shape[1]
+        cdef const Part* part
+        cdef const Sample* sample
+        cdef Position position
+        cdef State state
+        if not (
+            len(mirrored) == len(packed) == len(labels) == len(shares) == len(indices)
+            and len(result) == len(value) == len(indices)
+            and packed.shape[1] == PACKED_SIZE and shares.shape[1] == width > 0
+        ):
+            raise ValueError("the buffers do not match the batch")
+        with nogil:
+            for row in range(len(indices)):
+                if not 0 <= indices[row] < self.starts.back():
+                    raise IndexError("no such sample")
+                which = upper_bound(
+                    self.starts.begin(), self.starts.end(), indices[row]
+                ) - self.starts.begin() - 1
+                part = &self.parts[which]
+                sample = part.samples + (indices[row] - self.starts[which])
+                memset(&labels[row, 0], 0, width * sizeof(int16_t))
+                memset(&shares[row, 0], 0, width * sizeof(float))
+                if (
+                    sample.first >= part.candidate_count
+                    or sample.count > min(<size_t>width, part.candidate_count - sample.first)
+                    or read_hcp(sample.hcp, &position, &state) != NULL
+                    or not find_labels(
+                        part.candidates + sample.first, sample.count, position.side,
+                        mirrored[row], &labels[row, 0],
+                    )
+                    or not share_visits(
+                        part.candidates + sample.first, sample.count, self.temperature,
+                        &shares[row, 0],
+                    )
+                ):
+                    raise ValueError("a sample is damaged")
+                if mirrored[row]:
+                    mirror(&position)
+                pack_features(&position, self.nyugyoku, &packed[row, 0])
+                result[row] = value[row] = sample.points / <float>2
+                if sample.score:
+                    value[row] = 1 / (1 + expf(min(-sample.score / part.scale, <float>80)))
 
 
 def pack_hcps(const uint8_t[:, ::1] hcps, bint nyugyoku, uint8_t[:, ::1] packed):

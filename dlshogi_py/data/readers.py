@@ -1,110 +1,161 @@
-"""Reads hcp, hcpe and hcpe3 files, plain or compressed, a piece at a time."""
+"""Reads any of the formats as games or as samples, a piece at a time."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from itertools import chain
+import dataclasses
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain, islice
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dlshogi_py.data.compression import inner_suffix, read_chunks
-from dlshogi_py.data.records import parse_hcpe, parse_hcpe3
-from dlshogi_py.data.samples import CANDIDATE, SAMPLE, Samples
+from dlshogi_py.data.record import DRAW, Record
+from dlshogi_py.data.records import game_samples, hcpe_samples
+from dlshogi_py.data.samples import Samples
+from dlshogi_py.data.sieve import Sieve
+from dlshogi_py.data.skips import Reject, refuse
+from dlshogi_py.data.sources import Source, find_files, sources_in
+from dlshogi_py.data.text.reading import text_kind, text_records
+from dlshogi_py.data.transcode import Chain, psv_to_hcpe
 from dlshogi_py.errors import UserError
 from dlshogi_py.progress import Progress, silent
-from dlshogi_py.rules.game import hcp_setup
+from dlshogi_py.rules.game import Game, hcp_setup
 
-MAX_SAMPLES = 200_000_000  # about 10 GB in memory
-_HCP_BYTES = 32
-_PARSERS = {".hcpe": parse_hcpe, ".hcpe2": parse_hcpe, ".hcpe3": parse_hcpe3}
-
-Part = TypeVar("Part")
+MAX_SAMPLES = 200_000_000  # that `read_samples` holds: about 10 GB
+_BINARY = ("hcpe", "hcpe3", "psv", "hcp")
+_HEAD_BYTES = 1 << 16
 
 
-@contextmanager
-def _naming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        raise UserError(f"{path}: {error}") from error
-
-
-def _kind_by_content(head: bytes) -> str:
-    """For files with no telling name, which dlshogi accepts too."""
-    for kind in (".hcpe", ".hcpe3"):
+def _sources(path: Path, reject: Reject) -> Iterator[Source]:
+    """Those that are not empty, each with its kind."""
+    for source in sources_in(path, reject):
+        head = b""
         try:
-            if _PARSERS[kind](head, 0)[2] > 0:
+            while len(head) < (1 if source.kind else _HEAD_BYTES):
+                if not (chunk := next(source.chunks, b"")):
+                    break
+                head += chunk
+        except UserError as error:
+            reject(source.name, "unreadable", str(error))
+            continue
+        if not head:
+            reject(source.name, "empty", "is empty")
+        elif kind := source.kind or _binary_kind(head) or text_kind(head[:_HEAD_BYTES]):
+            yield dataclasses.replace(source, kind=kind, chunks=chain([head], source.chunks))
+        else:
+            reject(source.name, "unknown_format", "is not a game record or a training file")
+
+
+def _binary_kind(head: bytes) -> str | None:
+    """For files with no telling name, which dlshogi accepts too."""
+    for kind in _BINARY[:3]:
+        try:
+            if Sieve(kind, partial(refuse, "")).feed(head[:_HEAD_BYTES]):
                 return kind
         except UserError:
             continue
-    raise UserError("is not an hcpe or hcpe3 file (plain, .xz or .gz)")
+    return None
 
 
-def _parts(
-    chunks: Iterator[bytes], parse: Callable[[bytes, int], tuple[Part, int]]
-) -> Iterator[Part]:
-    """Feed `parse`, which returns what it read and the bytes used, until no record is left."""
-    rest, offset = b"", 0
-    for chunk in chunks:
-        rest += chunk
-        part, used = parse(rest, offset)
-        yield part
-        rest, offset = rest[used:], offset + used
-    if rest:
-        raise UserError(f"is cut off: the record at byte {offset} is incomplete")
-    if offset == 0:
-        raise UserError("is empty")
-
-
-def _parse_hcps(data: bytes, offset: int) -> tuple[NDArray[np.uint8], int]:
-    used = len(data) - len(data) % _HCP_BYTES
-    for start in range(0, used, _HCP_BYTES):
+def _sound_parts(source: Source, reject: Reject) -> Iterator[list[bytes]]:
+    sieve = Sieve(str(source.kind), partial(reject, source.name))
+    while True:
         try:
-            hcp_setup(data[start : start + _HCP_BYTES])
+            chunk = next(source.chunks, b"")
         except UserError as error:
-            raise UserError(f"the record at byte {offset + start} is {error}") from error
-    return np.frombuffer(data, np.uint8, used).reshape(-1, _HCP_BYTES), used
+            return reject(source.name, "unreadable", str(error))
+        if not chunk:
+            return sieve.finish()
+        yield sieve.feed(chunk)
 
 
-def iter_samples(path: Path) -> Iterator[Samples]:
-    """The samples of one hcpe or hcpe3 file, about a megabyte of it at a time."""
-    with _naming(path):
-        chunks = read_chunks(path)
-        head = next(chunks, b"")
-        if not head:
-            raise UserError("is empty")
-        parser = _PARSERS.get(inner_suffix(path)) or _PARSERS[_kind_by_content(head)]
+def _binary_records(source: Source, reject: Reject) -> Iterator[Record]:
+    kind, parts = str(source.kind), chain.from_iterable(_sound_parts(source, reject))
+    if kind == "hcpe3":
+        yield from map(Record.from_hcpe3, parts)
+    elif kind == "hcp":
+        for hcp in (run[at : at + 32] for run in parts for at in range(0, len(run), 32)):
+            yield Record(hcp_setup(hcp), b"", 0, DRAW, "unfinished", kind)
+    else:
+        joined = Chain(kind == "psv")
+        for game, number in chain.from_iterable(map(joined.feed, parts)):
+            yield Record.from_hcpe3(game, kind, number)
+        yield from (Record.from_hcpe3(game, kind, number) for game, number in joined.finish())
 
-        def parse(data: bytes, offset: int) -> tuple[Samples, int]:
-            positions, candidates, used = parser(data, offset)
-            arrays = np.frombuffer(positions, SAMPLE), np.frombuffer(candidates, CANDIDATE)
-            return Samples(*arrays), used
 
-        yield from _parts(chain([head], chunks), parse)
+def iter_records(
+    path: Path, reject: Reject, max_moves: int | None = None
+) -> Iterator[tuple[str, str, Record]]:
+    """Each game, after its file and its place there. Text is read only as far as `max_moves`."""
+    for source in _sources(path, reject):
+        if source.kind in _BINARY:
+            for number, record in enumerate(_binary_records(source, reject), 1):
+                yield source.name, f"game {number}", record
+        else:
+            for line, record in text_records(source, reject, max_moves):
+                yield source.name, f"line {line}", record
+
+
+def is_trainable(name: str, place: str, record: Record, reject: Reject) -> bool:
+    if record.ending == "unfinished":
+        reject(name, "no_result", f"{place}: the game has no result")
+        return False
+    try:
+        if record.kind not in _BINARY:
+            Game(*record.start).hcp()
+    except UserError as error:
+        reject(name, "puzzle", f"{place}: training files cannot hold its start: {error}")
+        return False
+    return True
+
+
+def _samples_of(source: Source, reject: Reject) -> Iterator[Samples]:
+    if source.kind == "hcp":
+        reject(source.name, "no_result", "holds positions alone, with no move to learn")
+    elif source.kind == "hcpe3":
+        yield from (Samples.of(*game_samples(games)) for games in _sound_parts(source, reject))
+    elif source.kind in _BINARY:
+        for records in map(b"".join, _sound_parts(source, reject)):
+            yield Samples.of(
+                *hcpe_samples(psv_to_hcpe(records) if source.kind == "psv" else records)
+            )
+    else:
+        games = (
+            record.hcpe3()
+            for line, record in text_records(source, reject)
+            if is_trainable(source.name, f"line {line}", record, reject)
+        )
+        while some := list(islice(games, 256)):
+            yield Samples.of(*game_samples(some))
+
+
+def iter_samples(path: Path, reject: Reject = refuse) -> Iterator[Samples]:
+    for source in _sources(path, reject):
+        yield from _samples_of(source, reject)
 
 
 def read_samples(paths: Sequence[Path], progress: Progress = silent) -> Samples:
+    """All of them in memory. Any fault is an error."""
     parts: list[Samples] = []
-    total = 0
-    for index, path in enumerate(paths):
-        progress("reading data", index, len(paths))
+    total, files = 0, find_files(paths, refuse)
+    for index, path in enumerate(files):
+        progress("reading data", index, len(files))
         for part in iter_samples(path):
             parts.append(part)
             total += len(part)
             if total > MAX_SAMPLES:
                 raise UserError(f"{path}: the data exceeds the limit of {MAX_SAMPLES:,} positions")
-    progress("reading data", len(paths), len(paths))
+    progress("reading data", len(files), len(files))
     if total == 0:
         raise UserError(f"no position with a move to learn in {', '.join(map(str, paths))}")
     return Samples.join(parts)
 
 
 def iter_positions(path: Path) -> Iterator[NDArray[np.uint8]]:
-    """The positions of one hcp, hcpe or hcpe3 file, as [n, 32] arrays."""
-    if inner_suffix(path) == ".hcp":
-        with _naming(path):
-            yield from _parts(read_chunks(path), _parse_hcps)
-    else:
-        yield from (part.positions["hcp"] for part in iter_samples(path))
+    """The positions in a file or a folder, as [n, 32] arrays of hcps. Any fault is an error."""
+    for source in (s for file in find_files([path], refuse) for s in _sources(file, refuse)):
+        if source.kind == "hcp":
+            for runs in _sound_parts(source, refuse):
+                yield np.frombuffer(b"".join(runs), np.uint8).reshape(-1, 32)
+        else:
+            yield from (part.positions["hcp"] for part in _samples_of(source, refuse))

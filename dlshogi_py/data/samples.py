@@ -27,6 +27,10 @@ class Samples:
         return len(self.positions)
 
     @staticmethod
+    def of(positions: bytes, candidates: bytes) -> "Samples":
+        return Samples(np.frombuffer(positions, SAMPLE), np.frombuffer(candidates, CANDIDATE))
+
+    @staticmethod
     def join(parts: Sequence["Samples"]) -> "Samples":
         positions = np.concatenate([part.positions for part in parts])
         start = offset = 0

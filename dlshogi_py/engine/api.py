@@ -1,7 +1,6 @@
 """The engine for Python programs."""
 
 import dataclasses
-import logging
 import math
 import numbers
 import os
@@ -19,13 +18,12 @@ from dlshogi_py.engine.thought import Thought
 from dlshogi_py.errors import UserError, check_type
 from dlshogi_py.files import StrPath
 from dlshogi_py.inference.evaluator import EvaluatorInfo
-from dlshogi_py.progress import Progress, silent
+from dlshogi_py.progress import Progress, log_note, silent
 from dlshogi_py.recipes import check_range
 from dlshogi_py.rules.board import Board
 
 DEFAULT_NODES = 800
 _POLL_SECONDS = 0.05
-_LOG = logging.getLogger("dlshogi_py")
 
 
 class Engine:
@@ -37,7 +35,7 @@ class Engine:
         *,
         options: Mapping[str, object] | StrPath | None = None,
         progress: Progress = silent,
-        notify: Callable[[str], None] = _LOG.warning,
+        notify: Callable[[str], None] = log_note,
     ) -> None:
         if isinstance(options, str | os.PathLike):
             options = dict(read_option_file(Path(options), notify))

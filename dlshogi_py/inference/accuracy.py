@@ -1,18 +1,26 @@
 """`evaluate`: a network's accuracy on positions with known moves and results."""
 
-import numpy as np
+from typing import Protocol
 
-from dlshogi_py.calibration.measure import log_softmax
+import numpy as np
+from numpy.typing import NDArray
+
+from dlshogi_py.calibration.measure import Outputs, log_softmax
 from dlshogi_py.data.batches import make_batch
 from dlshogi_py.data.samples import Samples
-from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.progress import Progress, silent
 
 _CHUNK = 512
 
 
+class Network(Protocol):
+    nyugyoku: bool
+
+    def run(self, packed: NDArray[np.uint8]) -> Outputs: ...
+
+
 def measure_accuracy(
-    evaluator: Evaluator, samples: Samples, progress: Progress = silent
+    evaluator: Network, samples: Samples, progress: Progress = silent
 ) -> dict[str, float]:
     """As dlshogi counts them: the best of all 2187 labels, and a draw as a win."""
     sums = np.zeros(4)
@@ -20,11 +28,12 @@ def measure_accuracy(
         indices = np.arange(start, min(start + _CHUNK, len(samples)), dtype=np.int64)
         batch = make_batch(samples, indices, nyugyoku=evaluator.nyugyoku)
         logits, win_rate = evaluator.run(batch.packed)
+        policy = batch.policy
         safe = win_rate.astype(np.float64).clip(1e-7, 1 - 1e-7)
         sums += [
-            np.sum(logits.argmax(axis=1) == batch.policy.argmax(axis=1)),
+            np.sum(logits.argmax(axis=1) == policy.argmax(axis=1)),
             np.sum((win_rate >= 0.5) == (batch.result >= 0.5)),
-            -np.sum(batch.policy * log_softmax(logits)),
+            -np.sum(policy * log_softmax(logits)),
             -np.sum(batch.result * np.log(safe) + (1 - batch.result) * np.log(1 - safe)),
         ]
         progress("evaluating", start + len(indices), len(samples))

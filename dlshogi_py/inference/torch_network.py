@@ -27,11 +27,15 @@ class PackedNetwork(nn.Module):
     def __init__(self, source: PolicyValueNetwork, device: torch.device, *, half: bool) -> None:
         super().__init__()
         network = copy.deepcopy(source).eval()
-        _fold(network, "norm1", "l1_1_1", "l1_1_2", "l1_2")
         _fold(network, "value_norm1", "value_conv1")
-        for block in network.blocks:
-            _fold(block, "bn1", "conv1")
-            _fold(block, "bn2", "conv2")
+        if network.shape.family == "wideresnet":  # its other norms follow a sum
+            for block in network.blocks:
+                _fold(block, "bn2", "conv1")
+        else:
+            _fold(network, "norm1", "l1_1_1", "l1_1_2", "l1_2")
+            for block in network.blocks:
+                _fold(block, "bn1", "conv1")
+                _fold(block, "bn2", "conv2")
         self.dtype = torch.float16 if half else torch.float32
         self.network = network.requires_grad_(False).to(device, self.dtype)
         self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]

@@ -1,28 +1,32 @@
 """Checkpoint files: versioned, written whole, and read without running pickled code."""
 
 import io
-import warnings
-import zipfile
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import torch
 
 from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.files import write_whole
-from dlshogi_py.network.names import parse_name
+from dlshogi_py.network.names import Shape, parse_name
+from dlshogi_py.network.pickles import read_saved
 from dlshogi_py.network.resnet import PolicyValueNetwork
 from dlshogi_py.rules.planes import HAND_PLANES, NYUGYOKU_HAND_PLANES
 
 FORMAT = "dlshogi-py checkpoint"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     network: PolicyValueNetwork
     training: dict[str, Any]  # what the trainer needs to go on
+    # After quantisation-aware training, the range of each input of a block's convolutions.
+    ranges: tuple[float, ...] = ()
+    version: int = FORMAT_VERSION  # of the file that it was read from
 
 
 def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
@@ -32,6 +36,7 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "network": checkpoint.network.shape.name,
         "hand_planes": checkpoint.network.hand_planes,
         "model": checkpoint.network.state_dict(),
+        "ranges": list(checkpoint.ranges),
         "training": checkpoint.training,
     }
     # Writing to the file itself, torch reports a full disk as an internal error.
@@ -40,40 +45,46 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     write_whole(path, buffer.getvalue())
 
 
-def _unpickle(path: Path, stream: BinaryIO) -> object:
-    try:
-        # torch writes checksums but does not verify them.
-        with zipfile.ZipFile(stream) as archive:
-            if archive.testzip() is not None:
-                raise ValueError("a checksum is wrong")
-        stream.seek(0)
-        with warnings.catch_warnings(action="ignore"):
-            return torch.load(stream, map_location="cpu", weights_only=True)
-    except Exception as error:  # zipfile and torch raise many types for a damaged file
-        raise UserError(
-            f"{path} is damaged, or is not a checkpoint written by `dlshogi-py train`"
-        ) from error
+def build_network(
+    shape: Shape, hand_planes: int, weights: Mapping[str, torch.Tensor]
+) -> PolicyValueNetwork:
+    """Raises ValueError or RuntimeError if they do not fit together."""
+    if hand_planes not in (HAND_PLANES, NYUGYOKU_HAND_PLANES):
+        raise ValueError("unknown input planes")
+    with torch.random.fork_rng([]):
+        network = PolicyValueNetwork(shape, hand_planes)
+    wrong = sorted(network.state_dict().keys() ^ weights.keys())
+    if wrong := [key for key in wrong if not key.endswith("num_batches_tracked")]:
+        raise ValueError(f"{wrong[0]} is missing, or is not a weight of {shape.name}")
+    network.load_state_dict(dict(weights))
+    if not all(tensor.isfinite().all() for tensor in network.state_dict().values()):
+        raise ValueError("a weight is not a finite number")
+    return network
+
+
+def is_ours(content: object) -> bool:
+    return isinstance(content, dict) and content.get("format") == FORMAT
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
-    try:
-        with path.open("rb") as stream:
-            content = _unpickle(path, stream)
-    except OSError as error:
-        raise UserError(f"cannot read {path.absolute()}: {first_line(error)}") from error
-    if not isinstance(content, dict) or content.get("format") != FORMAT:
-        raise UserError(f"{path} is not a checkpoint written by `dlshogi-py train`")
-    if content.get("format_version") != FORMAT_VERSION:
+    return parse_checkpoint(path, read_saved(path))
+
+
+def parse_checkpoint(path: Path, content: Any) -> Checkpoint:
+    if not is_ours(content):
         raise UserError(
-            f"{path} has format version {content.get('format_version')}; upgrade dlshogi-py"
+            f"{path} is not a checkpoint written by `dlshogi-py train`; "
+            "`dlshogi-py export` turns dlshogi's into ONNX"
         )
+    version = content.get("format_version")
+    if version not in (1, FORMAT_VERSION):
+        raise UserError(f"{path} has format version {version}; upgrade dlshogi-py")
     try:
-        if content["hand_planes"] not in (HAND_PLANES, NYUGYOKU_HAND_PLANES):
-            raise ValueError("unknown input planes")
-        network = PolicyValueNetwork(parse_name(content["network"]), content["hand_planes"])
-        network.load_state_dict(content["model"])
-        if not all(tensor.isfinite().all() for tensor in network.state_dict().values()):
-            raise ValueError("a weight is not a finite number")
-        return Checkpoint(network, dict(content["training"]))
+        shape = parse_name(content["network"])
+        network = build_network(shape, content["hand_planes"], content["model"])
+        ranges = tuple(map(float, content.get("ranges", ())))
+        if len(ranges) not in (0, 2 * shape.blocks) or not all(0 < x < math.inf for x in ranges):
+            raise ValueError("its INT8 ranges do not fit the network")
+        return Checkpoint(network, dict(content["training"]), ranges, version)
     except (AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise UserError(f"{path} is damaged: {first_line(error)}") from error

@@ -1,4 +1,4 @@
-"""Reads and writes hcp. docs/formats.md describes the bit stream."""
+"""Reads and writes hcp and PackedSfen. docs/formats.md describes the bit streams."""
 
 from libc.string cimport memset
 
@@ -19,10 +19,14 @@ cdef struct Code:
 
 
 # Indexed by piece, with ABSENT as a third colour; the decoders by the next eight bits.
-cdef Code[48] board_codes
-cdef Code[48] hand_codes
-cdef Code[256] board_decoder
-cdef Code[256] hand_decoder
+cdef struct Codebook:
+    Code board_codes[48]
+    Code hand_codes[48]
+    Code board_decoder[256]
+    Code hand_decoder[256]
+
+
+cdef Codebook hcp_book, packed_sfen_book
 
 
 cdef void define(Code* codes, Code* decoder, int piece, str text):
@@ -33,22 +37,18 @@ cdef void define(Code* codes, Code* decoder, int piece, str text):
         decoder[rest << code.length | code.bits] = code
 
 
-cdef void fill_codes():
-    # P L N S B R G, in stream order; colour and promotion bits follow.
-    on_board = ["10", "1100", "1110", "1101", "111110", "111111", "11110"]
-    in_hand = ["00", "1000", "1100", "1010", "111110", "111111", "1110"]
-    absent = ["010", "10010", "11010", "10110", "1111000", "1111010", "10111"]
-    define(board_codes, board_decoder, 0, "0")
-    for kind, (board, hand, missing) in enumerate(zip(on_board, in_hand, absent), PAWN):
-        define(hand_codes, hand_decoder, make_piece(ABSENT, kind), missing)
+cdef void fill_codes(Codebook* book, str on_board, str in_hand, str absent):
+    """Codes for P L N S B R G in stream order, with c for colour and p for promotion."""
+    define(book.board_codes, book.board_decoder, 0, "0")
+    columns = zip(on_board.split(), in_hand.split(), absent.split())
+    for kind, (board, hand, missing) in enumerate(columns, PAWN):
+        define(book.hand_codes, book.hand_decoder, make_piece(ABSENT, kind), missing)
         for color in range(2):
             piece = make_piece(color, kind)
-            define(hand_codes, hand_decoder, piece, f"{hand}{color}")
-            if kind == GOLD:
-                define(board_codes, board_decoder, piece, f"{board}{color}")
-            else:
-                define(board_codes, board_decoder, piece, f"{board}{color}0")
-                define(board_codes, board_decoder, piece + PROMOTED, f"{board}{color}1")
+            define(book.hand_codes, book.hand_decoder, piece, hand.replace("c", str(color)))
+            for promoted in range(1 if kind == GOLD else 2):
+                text = board.replace("c", str(color)).replace("p", str(promoted))
+                define(book.board_codes, book.board_decoder, piece + promoted * PROMOTED, text)
 
 
 cdef inline int peek(const uint8_t* hcp, int cursor) noexcept nogil:
@@ -59,7 +59,9 @@ cdef inline int peek(const uint8_t* hcp, int cursor) noexcept nogil:
     return (high << 8 | low) >> (cursor & 7) & 255
 
 
-cdef const char* read_hcp(const uint8_t* hcp, Position* position, State* state) noexcept nogil:
+cdef inline const char* unpack(
+    const Codebook* book, const uint8_t* hcp, Position* position, State* state
+) noexcept nogil:
     cdef int black_king = peek(hcp, 1) & 127
     cdef int white_king = peek(hcp, 8) & 127
     cdef int square, cursor = 15
@@ -73,11 +75,11 @@ cdef const char* read_hcp(const uint8_t* hcp, Position* position, State* state) 
     position.board[white_king] = make_piece(WHITE, KING)
     for square in range(SQUARES):
         if square != black_king and square != white_king:
-            code = board_decoder[peek(hcp, cursor)]
+            code = book.board_decoder[peek(hcp, cursor)]
             position.board[square] = code.piece
             cursor += code.length
     while cursor < 256:
-        code = hand_decoder[peek(hcp, cursor)]
+        code = book.hand_decoder[peek(hcp, cursor)]
         if code.length == 0:
             return "a hand holds an unknown piece"
         if color_of(code.piece) != ABSENT:
@@ -96,7 +98,7 @@ cdef inline int put(uint8_t* hcp, int cursor, Code code) noexcept nogil:
     return cursor + code.length
 
 
-cdef void write_hcp(Position* position, uint8_t* hcp) noexcept nogil:
+cdef inline void pack(const Codebook* book, Position* position, uint8_t* hcp) noexcept nogil:
     cdef int[8] placed = [0, 0, 0, 0, 0, 0, 0, 0]
     cdef int square, piece, owner, index, piece_type, count, _copy
     memset(hcp, 0, HCP_SIZE)
@@ -107,7 +109,7 @@ cdef void write_hcp(Position* position, uint8_t* hcp) noexcept nogil:
         piece = position.board[square]
         if type_of(piece) != KING:
             placed[unpromoted(piece)] += 1
-            cursor = put(hcp, cursor, board_codes[piece])
+            cursor = put(hcp, cursor, book.board_codes[piece])
     for owner in range(3):
         for index in range(7):
             piece_type = hand_order(index)
@@ -117,7 +119,36 @@ cdef void write_hcp(Position* position, uint8_t* hcp) noexcept nogil:
                 count = hand_count(position.hands[owner], piece_type)
             placed[piece_type] += count
             for _copy in range(count):
-                cursor = put(hcp, cursor, hand_codes[make_piece(owner, piece_type)])
+                cursor = put(hcp, cursor, book.hand_codes[make_piece(owner, piece_type)])
 
 
-fill_codes()
+cdef const char* read_hcp(const uint8_t* hcp, Position* position, State* state) noexcept nogil:
+    return unpack(&hcp_book, hcp, position, state)
+
+
+cdef void write_hcp(Position* position, uint8_t* hcp) noexcept nogil:
+    pack(&hcp_book, position, hcp)
+
+
+cdef const char* read_packed_sfen(
+    const uint8_t* data, Position* position, State* state
+) noexcept nogil:
+    return unpack(&packed_sfen_book, data, position, state)
+
+
+cdef void write_packed_sfen(Position* position, uint8_t* data) noexcept nogil:
+    pack(&packed_sfen_book, position, data)
+
+
+fill_codes(
+    &hcp_book,
+    "10cp 1100cp 1110cp 1101cp 111110cp 111111cp 11110c",
+    "00c 1000c 1100c 1010c 111110c 111111c 1110c",
+    "010 10010 11010 10110 1111000 1111010 10111",
+)
+fill_codes(
+    &packed_sfen_book,
+    "10pc 1100pc 1101pc 1110pc 111110pc 111111pc 11110c",
+    "00c 1000c 1010c 1100c 111100c 111110c 1110c",
+    "010 10010 10110 11010 1111010 1111110 11011",
+)

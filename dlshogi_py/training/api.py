@@ -1,10 +1,11 @@
 """`train`: games to a checkpoint. Importable without torch."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from dlshogi_py.extras import require
-from dlshogi_py.files import StrPath
-from dlshogi_py.progress import Progress, silent
+from dlshogi_py.files import StrPath, refuse_overwriting
+from dlshogi_py.progress import Progress, log_note, silent
 from dlshogi_py.recipes import load_settings
 from dlshogi_py.training.settings import TrainingSettings
 
@@ -14,12 +15,27 @@ def train(
     *,
     recipe: StrPath | None = None,
     progress: Progress = silent,
+    notify: Callable[[str], None] = log_note,
     **settings: object,
 ) -> dict[str, object]:
     """Train into `output`/last.pt, resuming it if it is there. `settings` override the recipe."""
     chosen = load_settings(TrainingSettings, None if recipe is None else Path(recipe), settings)
-    chosen.check()
+    return run_training(chosen, Path(output), progress, notify)
+
+
+def run_training(
+    settings: TrainingSettings, folder: Path, progress: Progress, notify: Callable[[str], None]
+) -> dict[str, object]:
+    settings.check()
+    for init in settings.init:
+        refuse_overwriting(init / "last.pt" if init.is_dir() else init, folder / "last.pt")
     require("torch", "train")
+    from dlshogi_py.training.devices import pick_device
+    from dlshogi_py.training.team import join_team
     from dlshogi_py.training.trainer import Trainer
 
-    return Trainer(chosen, Path(output), progress).run()
+    device = pick_device(settings.device, "fp32" if settings.qat else settings.precision)
+    with join_team(device.torch, settings.shard) as team:
+        if team.rank > 0:
+            progress, notify = silent, lambda line: None
+        return Trainer(settings, folder, device, team, progress, notify).run()

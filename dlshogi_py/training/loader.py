@@ -1,46 +1,55 @@
-"""Shuffled batches, decoded one step ahead of the trainer."""
+"""Shuffled batches, decoded ahead of the trainer."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Generator
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
-from numpy.typing import NDArray
 
-from dlshogi_py.data.batches import SampleBatch, make_batch
-from dlshogi_py.data.samples import Samples
+from dlshogi_py.data.batches import SampleBatch
+from dlshogi_py.data.decode import Decoder
+from dlshogi_py.data.scale import fit_scales
+from dlshogi_py.data.store import Dataset
+from dlshogi_py.training.order import shuffle
 from dlshogi_py.training.settings import TrainingSettings
+
+WINDOW = 1 << 23  # samples that are shuffled together
 
 
 class Loader:
-    """A batch depends only on the seed and its step, so a resumed run sees the same data."""
+    """A batch depends only on the seed and its step, so any run of any size sees the same data.
 
-    def __init__(self, samples: Samples, settings: TrainingSettings) -> None:
-        self._samples = samples
-        self._settings = settings
-        self._epoch = -1
-        self._order: NDArray[np.int64] = np.empty(0, np.int64)
+    Of `ranks` loaders, each gives its own slice of every batch.
+    """
+
+    def __init__(
+        self, dataset: Dataset, settings: TrainingSettings, rank: int = 0, ranks: int = 1
+    ) -> None:
+        self._settings, self._count = settings, len(dataset)
+        size = settings.batch_size // ranks
+        self._rows = slice(rank * size, (rank + 1) * size)
+        # One width for the whole run, since XLA and torch.compile want fixed shapes.
+        self._width = max(part.width for part in dataset.parts)
+        self.score_scale, scales = settings.score_scale, [settings.score_scale] * len(dataset.parts)
+        if not settings.score_scale:
+            self.score_scale, scales = fit_scales([part.tally for part in dataset.parts])
+        parts = [part.samples for part in dataset.parts]
+        self._decoder = Decoder(parts, scales, settings.nyugyoku, settings.policy_temperature)
 
     def batch(self, step: int) -> SampleBatch:
-        settings = self._settings
-        drawn = step * settings.batch_size + np.arange(settings.batch_size)
-        epochs, places = np.divmod(drawn, len(self._samples))
-        indices = np.concatenate(
-            [self._shuffled(int(epoch))[places[epochs == epoch]] for epoch in np.unique(epochs)]
-        )
+        settings, size = self._settings, self._settings.batch_size
+        indices = step * size + np.arange(size, dtype=np.int64)[self._rows]
+        shuffle(indices, self._count, settings.seed, WINDOW)
         coins = np.random.default_rng([settings.seed, 1, step])
-        mirrored = coins.integers(1 + settings.mirror, size=len(indices), dtype=np.uint8)
-        return make_batch(self._samples, indices, nyugyoku=settings.nyugyoku, mirrored=mirrored)
+        mirrored = coins.integers(1 + settings.mirror, size=size, dtype=np.uint8)[self._rows]
+        batch = SampleBatch.empty(len(indices), self._width)
+        self._decoder.decode(indices, mirrored, batch)
+        return batch
 
-    def batches(self, start: int, stop: int) -> Iterator[SampleBatch]:
-        with ThreadPoolExecutor(1) as pool:
-            ahead = pool.submit(self.batch, start)
+    def batches(self, start: int, stop: int, threads: int = 1) -> Generator[SampleBatch]:
+        ahead: deque[Future[SampleBatch]] = deque()
+        with ThreadPoolExecutor(threads, "loader") as pool:
             for step in range(start, stop):
-                ready = ahead.result()
-                ahead = pool.submit(self.batch, step + 1)
-                yield ready
-
-    def _shuffled(self, epoch: int) -> NDArray[np.int64]:
-        if epoch != self._epoch:
-            generator = np.random.default_rng([self._settings.seed, 0, epoch])
-            self._epoch, self._order = epoch, generator.permutation(len(self._samples))
-        return self._order
+                while len(ahead) < min(2 * threads, stop - step):
+                    ahead.append(pool.submit(self.batch, step + len(ahead)))
+                yield ahead.popleft().result()

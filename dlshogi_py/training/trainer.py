@@ -1,141 +1,210 @@
 """The training loop, and the run folder that it keeps."""
 
 import dataclasses
-import hashlib
+import math
+import threading
 import time
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import torch
 
-from dlshogi_py.data.readers import read_samples
-from dlshogi_py.data.samples import Samples
+from dlshogi_py.data.store import open_dataset
 from dlshogi_py.errors import UserError, first_line
-from dlshogi_py.network.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from dlshogi_py.network.names import parse_name
-from dlshogi_py.network.resnet import PolicyValueNetwork
+from dlshogi_py.interrupts import stop_requests
+from dlshogi_py.network.checkpoint import Checkpoint, build_network, save_checkpoint
 from dlshogi_py.progress import Progress
 from dlshogi_py.recipes import check_range
-from dlshogi_py.rules.planes import HAND_PLANES, NYUGYOKU_HAND_PLANES
+from dlshogi_py.rules.planes import NYUGYOKU_HAND_PLANES
+from dlshogi_py.training import inspection, origin
+from dlshogi_py.training.devices import Device
+from dlshogi_py.training.journal import Journal
+from dlshogi_py.training.learner import Learner
 from dlshogi_py.training.loader import Loader
 from dlshogi_py.training.settings import TrainingSettings
-from dlshogi_py.training.step import losses, pick_device, rate_share
+from dlshogi_py.training.step import rate_share
+from dlshogi_py.training.team import Team
 
 SAVE_SECONDS = 120.0
-_MAX_GRADIENT_NORM = 10.0
 _LOSS_WINDOW = 100  # steps that the reported losses are averaged over
+_STEPS_A_LOOK = 20  # reading a loss makes an accelerator wait
+_NORM_POSITIONS = 25_000
 
 
 class Trainer:
-    def __init__(self, settings: TrainingSettings, folder: Path, progress: Progress) -> None:
+    def __init__(
+        self,
+        settings: TrainingSettings,
+        folder: Path,
+        device: Device,
+        team: Team,
+        progress: Progress,
+        notify: Callable[[str], None],
+    ) -> None:
+        ways = team.size * device.ways * settings.micro_batches
+        if settings.batch_size % ways:
+            raise UserError(f"batch_size must be a multiple of {ways}: devices times micro_batches")
+        self._path, self._device, self._team = folder / "last.pt", device, team
+        self._progress, self._notify = progress, notify
+        first = origin.first_network(settings)
+        self._shape, self._planes = first.shape, first.hand_planes
+        settings = dataclasses.replace(settings, nyugyoku=self._planes == NYUGYOKU_HAND_PLANES)
         self._settings = settings
-        self._path = folder / "last.pt"
-        self._progress = progress
-        self._device = pick_device(settings.device)
-        self._samples = read_samples(settings.data, progress)
-        self._steps = -(-(settings.samples or len(self._samples)) // settings.batch_size)
-        self._identity = _identity(settings, self._samples)
-        self._step = 0
-        self._losses = [0.0, 0.0]
+        self._dataset = dataset = open_dataset(settings.data, progress, notify)
+        self._test = None
+        if settings.test_data and team.rank == 0:
+            self._test = inspection.spaced_samples(
+                open_dataset(settings.test_data, progress, notify)
+            )
+        self._steps = -(-(settings.samples or len(dataset)) // settings.batch_size)
+        self._identity = origin.identity_of(settings, dataset, first)
+        if team.mean(
+            torch.tensor(
+                float(team.lead(lambda: self._identity) != self._identity), device=device.torch
+            )
+        ):
+            raise UserError("the ranks have different settings or data")
+        self._step, self._losses, self._metrics = 0, [0.0, 0.0], dict[str, float]()
 
-        torch.manual_seed(settings.seed)
-        planes = NYUGYOKU_HAND_PLANES if settings.nyugyoku else HAND_PLANES
-        self._network = PolicyValueNetwork(parse_name(settings.network), planes)
-        self._network.to(self._device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        parameters = list(self._network.parameters())
-        groups: list[dict[str, object]] = [
-            {"params": [p for p in parameters if p.ndim > 1]},
-            {"params": [p for p in parameters if p.ndim == 1], "weight_decay": 0.0},
-        ]
-        self._optimizer = torch.optim.AdamW(groups, weight_decay=settings.weight_decay)
-        earlier = load_checkpoint(self._path) if self._path.exists() else None
-        # A run that stopped before it saved a step has nothing to lose.
-        if earlier is not None and earlier.training.get("step") != 0:
-            self._resume(earlier)
-        else:
+        # Through the leader, so that only its machine needs the folder.
+        earlier = team.lead(lambda: origin.earlier_run(self._path, self._identity, dataset))
+        start = earlier or Checkpoint(
+            first, {}, team.lead(lambda: origin.first_ranges(first, settings, dataset))
+        )
+        self._ranges = start.ranges
+        self._learner = Learner(start, settings, device, team)
+        if earlier is None:
             self._save()  # finds an unwritable folder before any time is spent
+        else:
+            self._resume(earlier.training)
 
     def run(self) -> dict[str, object]:
-        size = self._settings.batch_size
-        first_step = self._step
-        started = saved = time.monotonic()
-        for batch in Loader(self._samples, self._settings).batches(self._step, self._steps):
-            try:
-                weight = self._settings.score_weight
-                self._learn(*losses(self._network, batch, weight, self._device))
-            except torch.OutOfMemoryError as error:
-                raise UserError(
-                    f"{self._device} has too little memory for a batch of {size}; lower batch_size"
-                ) from error
-            task = "training: policy loss {:.3f}, value loss {:.3f}".format(*self._losses)
-            self._progress(task, self._step * size, self._steps * size)
-            if time.monotonic() - saved > SAVE_SECONDS or self._step == self._steps:
-                self._save()
-                saved = time.monotonic()
-        seconds = max(time.monotonic() - started, 1e-9)
+        size, first_step = self._settings.batch_size, self._step
+        loader = Loader(self._dataset, self._settings, self._team.rank, self._team.size)
+        seconds = self._train(loader) if self._step < self._steps else 0
         return {
             "checkpoint": str(self._path),
-            "network": self._network.shape.name,
-            "device": str(self._device),
-            "positions": len(self._samples),
+            "network": self._shape.name,
+            "device": str(self._device.torch),
+            "precision": self._device.precision,
+            "kernels": self._learner.kernels,
+            "ranks": self._team.size,
+            "positions": len(self._dataset),
+            "skipped": self._dataset.skipped,
+            "score_scale": loader.score_scale,
             "samples": self._step * size,
             "resumed_from": first_step * size,
-            "samples_per_second": (self._step - first_step) * size / seconds,
+            "samples_per_second": (self._step - first_step) * size / max(seconds, 1e-9),
             "policy_loss": self._losses[0],
             "value_loss": self._losses[1],
+            **self._metrics,
         }
 
-    def _learn(self, policy_loss: torch.Tensor, value_loss: torch.Tensor) -> None:
-        self._optimizer.zero_grad()
-        (policy_loss + value_loss).backward()  # type: ignore[no-untyped-call]
-        norm = torch.nn.utils.clip_grad_norm_(self._network.parameters(), _MAX_GRADIENT_NORM)
-        if not torch.isfinite(norm + policy_loss + value_loss):
-            raise UserError(
-                f"training diverged at step {self._step + 1}; {self._path} has the last good "
-                "weights. Try a lower learning rate, in another folder"
-            )
-        for group in self._optimizer.param_groups:
-            group["lr"] = self._settings.learning_rate * rate_share(self._step, self._steps)
-        self._optimizer.step()
-        self._step += 1
-        for index, loss in enumerate((policy_loss, value_loss)):
-            change = loss.item() - self._losses[index]
-            self._losses[index] += change / min(self._step, _LOSS_WINDOW)
+    def _train(self, loader: Loader) -> float:
+        """Returns the seconds spent on steps."""
+        settings, size, first_step = self._settings, self._settings.batch_size, self._step
+        on_cpu = self._device.torch.type == "cpu"
+        leads = self._team.rank == 0
+        journal = Journal(self._path.parent, self._step * size, self._notify) if leads else None
+        batches = loader.batches(self._step, self._steps, 1 if on_cpu else 4)
+        unread: list[torch.Tensor] = []
+        started = saved = time.monotonic()
+        with stop_requests() as stop, closing(batches), closing(journal or batches):
+            for batch in batches:
+                share = rate_share(self._step, self._steps, settings.warm_up, settings.decay)
+                unread.append(self._learner.step(batch, self._step, settings.learning_rate * share))
+                self._step += 1
+                last, round_step = self._step == self._steps, self._step % _STEPS_A_LOOK == 0
+                if not (on_cpu or last or round_step):
+                    continue
+                due, stopping = self._look(unread, time.monotonic() - saved > SAVE_SECONDS, stop)
+                seconds = time.monotonic() - started
+                rate = (self._step - first_step) * size / max(seconds, 1e-9)
+                self._progress(self._task(rate), self._step * size, self._steps * size)
+                values = {"policy_loss": self._losses[0], "value_loss": self._losses[1]}
+                values |= {
+                    "learning_rate": settings.learning_rate * share,
+                    "samples_per_second": rate,
+                }
+                if due or stopping or last:
+                    self._save(tested=not stopping or last)
+                    values |= self._metrics
+                    saved = time.monotonic()
+                    started = saved - seconds
+                if journal and (due or last or round_step):
+                    journal.record(self._step * size, values)
+                if stopping:
+                    raise KeyboardInterrupt
+        return seconds
 
-    def _save(self) -> None:
-        state = {
+    def _look(
+        self, unread: list[torch.Tensor], due: bool, stop: threading.Event
+    ) -> tuple[bool, bool]:
+        """Read the losses, and agree with the other ranks on whether to save and to stop."""
+        wishes = torch.tensor([[float(due), float(stop.is_set())]], device=self._device.torch)
+        *rows, agreed = self._team.mean(torch.cat([torch.stack(unread), wishes])).tolist()
+        unread.clear()
+        for step, row in enumerate(rows, self._step - len(rows) + 1):
+            if not math.isfinite(sum(row)):
+                raise self._diverged(step)
+            for index, loss in enumerate(row):
+                self._losses[index] += (loss - self._losses[index]) / min(step, _LOSS_WINDOW)
+        return agreed[0] > 0, agreed[1] > 0
+
+    def _task(self, rate: float) -> str:
+        text = "training: {:,.0f} samples/s, policy loss {:.3f}, value loss {:.3f}"
+        accuracy = self._metrics.get("test_policy_accuracy")
+        return text.format(rate, *self._losses) + (
+            "" if accuracy is None else f", test {accuracy:.1%}"
+        )
+
+    def _diverged(self, step: int) -> UserError:
+        return UserError(
+            f"training diverged at step {step}; {self._path} has the last good "
+            "weights. Try a lower learning rate, in another folder"
+        )
+
+    def _save(self, *, tested: bool = False) -> None:
+        weights, state = self._learner.weights(), self._learner.state()
+        self._metrics = self._team.lead(lambda: self._write(weights, state, tested))
+
+    def _write(
+        self, weights: dict[str, torch.Tensor], state: dict[str, Any], tested: bool
+    ) -> dict[str, float]:
+        settings = self._settings
+        averaged = bool(settings.average) and self._step == self._steps
+        try:
+            network = build_network(
+                self._shape, self._planes, weights | state["average"] if averaged else weights
+            )
+        except ValueError as error:
+            raise self._diverged(self._step) from error
+        if averaged and not settings.qat:
+            size = settings.batch_size // self._team.size // settings.micro_batches
+            count = -(-min(_NORM_POSITIONS, len(self._dataset)) // size)
+            loader = Loader(self._dataset, dataclasses.replace(settings, batch_size=size))
+            inspection.recompute_norms(network, loader.batches(0, count), self._device)
+        checkpoint, metrics = Checkpoint(network, state, self._ranges), self._metrics
+        if tested and self._test is not None:
+            metrics = inspection.measure(checkpoint, self._test, self._device)
+        state |= {
             "run": self._identity,
             "step": self._step,
             "losses": self._losses,
-            "optimizer": self._optimizer.state_dict(),
+            "test": metrics,
         }
-        save_checkpoint(self._path, Checkpoint(self._network, state))
+        save_checkpoint(self._path, checkpoint)
+        return metrics
 
-    def _resume(self, checkpoint: Checkpoint) -> None:
-        state = checkpoint.training
-        earlier = state.get("run")
-        if not isinstance(earlier, dict):
-            raise UserError(f"{self._path} holds no run to resume; choose another folder")
-        changed = [name for name, value in self._identity.items() if earlier.get(name) != value]
-        if changed:
-            raise UserError(
-                f"{self._path} is from a run with other settings ({', '.join(changed)}); "
-                "repeat that run's command to resume it, or choose another folder"
-            )
+    def _resume(self, state: dict[str, Any]) -> None:
         try:
-            self._network.load_state_dict(checkpoint.network.state_dict())
-            self._optimizer.load_state_dict(state["optimizer"])
+            self._learner.restore(state)
             self._step = int(state["step"])
             check_range("its step", self._step, 0, self._steps)
             policy_loss, value_loss = map(float, state["losses"])
+            self._metrics = {str(name): float(x) for name, x in state.get("test", {}).items()}
         except (AttributeError, LookupError, TypeError, ValueError, RuntimeError) as error:
             raise UserError(f"{self._path} is damaged: {first_line(error)}") from error
         self._losses = [policy_loss, value_loss]
-
-
-def _identity(settings: TrainingSettings, samples: Samples) -> dict[str, object]:
-    """What must stay the same for a run to resume. Data counts by content, not by path."""
-    digest = hashlib.sha256(samples.positions.view("u1").data)
-    digest.update(samples.candidates.view("u1").data)
-    identity = dataclasses.asdict(settings) | {"data": digest.hexdigest()}
-    del identity["device"]
-    return identity

@@ -64,7 +64,7 @@ def test_no_file(path):
         (lambda good: good[: len(good) // 2], "is damaged"),
         (lambda good: good.replace(b"\n", b"\r\n"), "is damaged"),
         (gzip.compress, "not an ONNX model"),
-        (lambda good: b"PK\x03\x04" + good, "export a checkpoint with"),
+        (lambda good: b"PK\x03\x04" + good, "`dlshogi-py export` makes"),
         (lambda good: good.replace(b"input2", b"hands2"), r"it takes \['hands2', 'input1'\]"),
         (lambda good: good.replace(b"input2", b"input\xff"), "not a dlshogi model"),
         (lambda good: good.replace(b"Relu", b"Rulu"), "Rulu"),

@@ -23,7 +23,9 @@ def assert_samples(batch, entries, policies):
     for row, (entry, policy) in enumerate(zip(entries, policies, strict=True)):
         assert batch.packed[row].tobytes() == game_of(Board(entry["sfen"])).packed_features(False)
         assert batch.result[row] == entry["result_target"]
-        assert batch.value[row] == pytest.approx(entry["value_target"], abs=1e-6)
+        # dlshogi takes a score of 0 for a level game, and we for no score.
+        value = entry["result_target" if entry["value_target"] == 0.5 else "value_target"]
+        assert batch.value[row] == pytest.approx(value, abs=1e-6)
         expected = np.zeros(2187)
         for label, share in policy:
             expected[label] = share

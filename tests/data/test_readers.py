@@ -106,8 +106,8 @@ def test_a_cut_off_file(write, name, content):
         ("a.hcpe3", patched(HCPE3, 42, b"\xff\xff"), "a candidate move in it is illegal"),
         ("a.hcpe", HCPE3, "is not hcpe"),
         ("a.hcpe3", HCPE, "is not hcpe3"),
-        ("a.kif", b"1 7g7f\n" * 20, "is not an hcpe or hcpe3 file"),
-        ("a.hcp", HCP, "is not an hcpe or hcpe3 file"),
+        ("a.dat", b"1 7g7f\n" * 20, "is not a game record or a training file"),
+        ("a.hcp", HCP, "holds positions alone"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -116,10 +116,11 @@ def test_a_bad_file_is_named_with_the_cause(write, name, content, cause):
         read_samples([write(name, content)])
 
 
-def test_a_missing_file_or_a_folder(tmp_path):
-    for path in (tmp_path / "missing.hcpe", tmp_path):
-        with pytest.raises(UserError, match=f"{path.name}: cannot be read"):
-            read_samples([path])
+def test_a_missing_file_or_an_empty_folder(tmp_path):
+    with pytest.raises(UserError, match=r"missing\.hcpe: cannot be read"):
+        read_samples([tmp_path / "missing.hcpe"])
+    with pytest.raises(UserError, match="no position with a move to learn"):
+        read_samples([tmp_path])
 
 
 @given(st.integers(0, len(HCPE3) - 1), st.binary(min_size=1, max_size=3))
@@ -183,7 +184,7 @@ def test_hcp_files(write, monkeypatch, suffix):
     [
         (b"", "is empty"),
         (HCP[:70], "is cut off: the record at byte 64"),
-        (patched(HCP, 96, bytes(32)), "the record at byte 96 is not a valid hcp"),
+        (patched(HCP, 96, bytes(32)), "the record at byte 96 is not hcp"),
     ],
     ids=["empty", "cut", "damaged"],
 )

@@ -24,12 +24,13 @@ def test_round_trip(tmp_path):
     assert loaded.training == {"step": 3}
 
 
-def test_the_layout_of_version_1(path):
+def test_the_layout_of_version_2(path):
     content = torch.load(path, weights_only=True)
     assert content.pop("model").keys() == tiny_network().state_dict().keys()
     assert content == {
         "format": "dlshogi-py checkpoint",
-        "format_version": 1,
+        "format_version": 2,
+        "ranges": [],
         "network": "resnet1x4_fcl4_relu",
         "hand_planes": 57,
         "training": {"step": 3},
@@ -56,7 +57,8 @@ def test_one_changed_bit_in_a_weight(path):
     ("change", "cause"),
     [
         ({"format": "other"}, "not a checkpoint written by"),
-        ({"format_version": 2}, "format version 2; upgrade"),
+        ({"format_version": 3}, "format version 3; upgrade"),
+        ({"ranges": [1.0]}, "INT8 ranges"),
         ({"hand_planes": 58}, "damaged"),
         ({"network": "resnet2x4_fcl4"}, "damaged"),
         ({"network": 7}, "damaged"),

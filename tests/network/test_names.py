@@ -11,6 +11,9 @@ from dlshogi_py.network.names import parse_name
         ("resnet15_swish", "resnet15x224_fcl256_swish"),
         ("resnet20_fcl8", "resnet20x256_fcl8_relu"),
         ("resnet30_relu", "resnet30x384_fcl256_relu"),
+        ("senet10_swish", "senet10x192_fcl256_reduction8_swish"),
+        ("senet1x10_reduction4", "senet1x10_fcl256_reduction5_relu"),
+        ("wideresnet10", "wideresnet10x192_fcl256_relu"),
         ("resnet3x7", "resnet3x7_fcl256_relu"),
     ],
 )
@@ -23,7 +26,10 @@ def test_defaults_are_dlshogis(short, full):
     ("name", "cause"),
     [
         ("", "unknown network"),
-        ("senet10", "unknown network"),
+        ("densenet10", "unknown network"),
+        ("resnet10_reduction4", "unknown network"),
+        ("senet1x4", "size of 0"),
+        ("senet1x4_reduction0", "size of 0"),
         ("resnet10_relu_fcl8", "unknown network"),
         ("resnet7", "needs a width"),
         ("resnet0x8", "size of 0"),

@@ -1,13 +1,20 @@
+import hashlib
 import math
+import os
+import signal
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
 from support.games import hcpe3_game, random_game
-from support.networks import same_weights
+from support.networks import same_weights, tiny_network
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from dlshogi_py import UserError, train
+from dlshogi_py.data.readers import read_samples
 from dlshogi_py.network.checkpoint import load_checkpoint
+from dlshogi_py.network.weight_files import as_npz
 from dlshogi_py.training import trainer
 
 GAME = hcpe3_game(random_game(0, 30))
@@ -56,7 +63,18 @@ def test_the_default_is_one_pass_in_whole_batches(run):
     assert network_of(report).hand_planes == 119
 
 
-def test_a_resumed_run_equals_an_unbroken_one(run, monkeypatch):
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"network": "senet1x16_fcl4_swish", "average": 4, "micro_batches": 2},
+        {"optimizer": "sgd", "precision": "fp16"},
+        {"network": "wideresnet1x8_fcl4", "precision": "bf16"},
+    ],
+    ids=["plain", "averaged", "sgd-fp16", "bf16"],
+)
+def test_a_resumed_run_equals_an_unbroken_one(run, monkeypatch, settings):
+    run = partial(run, **settings)
     unbroken = run("unbroken")
     monkeypatch.setattr(trainer, "SAVE_SECONDS", -1)
     with pytest.raises(KeyboardInterrupt):
@@ -106,7 +124,7 @@ def test_a_device_out_of_memory(run, monkeypatch):
     def exhausted(*arguments):
         raise torch.OutOfMemoryError
 
-    monkeypatch.setattr(trainer, "losses", exhausted)
+    monkeypatch.setattr("dlshogi_py.training.learner.losses", exhausted)
     with pytest.raises(UserError, match="too little memory for a batch of 8"):
         run()
 
@@ -148,12 +166,86 @@ def test_an_unwritable_folder_is_found_before_any_step(run):
         ("score_weight", 1.5),
         ("seed", -1),
         ("epochs", 3),
+        ("optimizer", "lion"),
+        ("precision", "int8"),
+        ("micro_batches", 3),
+        ("shard", 2),
+        ("qat", True),
     ],
 )
 def test_a_bad_setting_is_named_and_nothing_is_written(run, tmp_path, name, value):
     with pytest.raises(UserError, match=name):
         run(**{name: value})
     assert not (tmp_path / "run").exists()
+
+
+def test_ctrl_c_saves_the_step_that_it_came_in(run):
+    def progress(task, done, total):
+        if task.startswith("training") and done == 16:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    with pytest.raises(KeyboardInterrupt):
+        run(progress=progress)
+    assert run()["resumed_from"] == 24
+
+
+def test_a_run_of_version_1_resumes(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer, "SAVE_SECONDS", -1)
+    monkeypatch.setattr("dlshogi_py.data.store._GROUP_BELOW", 0)
+    data, path = [tmp_path / "a.hcpe3"] * 2, tmp_path / "run/last.pt"
+    with pytest.raises(KeyboardInterrupt):
+        run(data=data, progress=stop_at(24))
+    content, samples = torch.load(path), read_samples(data)
+    digest = hashlib.sha256(samples.positions.tobytes() + samples.candidates.tobytes()).hexdigest()
+    old = {"data": digest, "network": "resnet1x8_fcl4", "samples": 48, "batch_size": 8, "seed": 0}
+    old |= {"learning_rate": 0.003, "weight_decay": 0.01, "score_weight": 0.7}
+    training = {key: content["training"][key] for key in ("step", "losses", "optimizer")}
+    training["run"] = old | {"mirror": True, "nyugyoku": False}
+    del content["ranges"]
+    torch.save(content | {"format_version": 1, "training": training}, path)
+    with pytest.raises(UserError, match=r"other settings \(data, optimizer\)"):
+        run(optimizer="sgd")
+    resumed = run(data=data)
+    assert resumed["resumed_from"] == 16
+    assert same_weights(network_of(resumed), network_of(run("unbroken", data=data)))
+
+
+def test_fine_tuning_starts_from_dlshogis_weights(run, tmp_path):
+    first = tiny_network("resnet1x4_fcl4_swish", 119)
+    (tmp_path / "model").write_bytes(as_npz(first, None)[0])
+    tuned = network_of(run(init=tmp_path / "model", network=first.shape.name, learning_rate=1e-5))
+    assert (tuned.shape, tuned.hand_planes) == (first.shape, 119)
+    assert 0 < (tuned.policy.weight - first.policy.weight).abs().max() < 1e-4
+
+
+def test_averaged_weights_are_the_mean_and_have_their_own_norms(run, tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer, "SAVE_SECONDS", -1)
+    seen = []
+
+    def watch(task, done, total):
+        if task.startswith("training") and done > 8:
+            seen.append(load_checkpoint(tmp_path / "watched/last.pt").network.l1_2.weight)
+
+    seen.append(network_of(run("watched", progress=watch)).l1_2.weight)
+    averaged = network_of(run(average=100))
+    assert torch.allclose(averaged.l1_2.weight, torch.stack(seen).mean(0), atol=1e-6)
+    assert averaged.norm1.running_var.max() < 0.4  # six steps alone leave 0.9**6 of the first 1
+
+
+def test_test_metrics_and_curves(run, tmp_path):
+    report = run(test_data=tmp_path / "a.hcpe3", samples=8 * 40, learning_rate=0.02)
+    assert report["test_policy_loss"] < 7 and 0 < report["test_policy_accuracy"] <= 1
+    curves = EventAccumulator(str(tmp_path / "run/tensorboard")).Reload()
+    assert [event.step for event in curves.Scalars("train/policy_loss")] == [160, 320]
+    assert curves.Scalars("test/policy_loss")[-1].value == pytest.approx(report["test_policy_loss"])
+
+
+def test_a_bad_game_is_skipped_and_told_of(run, tmp_path):
+    (tmp_path / "a.hcpe3").write_bytes(GAME + GAME[:50])
+    for folder in ("unpacking", "cached"):
+        notes = []
+        assert run(folder, notify=notes.append)["skipped"] == {"cut_off": 1}
+        assert f"a.hcpe3: is cut off: the record at byte {len(GAME)}" in notes[0]
 
 
 def test_arguments_override_a_recipe(tmp_path):

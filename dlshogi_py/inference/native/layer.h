@@ -5,6 +5,12 @@
 #pragma once
 #include <cstdint>
 
+#if defined(__x86_64__) || (defined(_M_X64) && !defined(_M_ARM64EC))
+#define NATIVE_X86_64 1
+#else
+#define NATIVE_X86_64 0
+#endif
+
 namespace native {
 
 constexpr int BLOCK = 16;  // channels that the kernels take together

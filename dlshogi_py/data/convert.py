@@ -1,0 +1,166 @@
+"""`convert`: games from any format to another, filtered and checked."""
+
+import dataclasses
+import hashlib
+import os
+import struct
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from dlshogi_py.data.compression import inner_suffix
+from dlshogi_py.data.readers import is_trainable, iter_records
+from dlshogi_py.data.record import ENDINGS, Record
+from dlshogi_py.data.skips import Skips
+from dlshogi_py.data.sources import find_files
+from dlshogi_py.data.writers import TRAINING_FILES, check_output, open_writer
+from dlshogi_py.errors import UserError, counts_text
+from dlshogi_py.files import StrPath, refuse_overwriting
+from dlshogi_py.progress import Progress, log_note, silent
+from dlshogi_py.recipes import check_choice, check_range, load_settings
+
+DUPLICATES = ("auto", "drop", "keep")
+_FULL_SET = 40
+
+
+@dataclass(frozen=True)
+class ConvertSettings:
+    min_rating: float = 0.0
+    min_moves: int = 0
+    max_moves: int = 0  # 0 is no limit
+    endings: str = ""  # those to keep, parted by commas; empty for all
+    even_only: bool = False
+    duplicates: str = "auto"
+    unfinished_as_draws: bool = False
+    test_share: float = 0.05
+    seed: int = 0
+
+    @property
+    def kept_endings(self) -> Sequence[str]:
+        return self.endings.replace(",", " ").split() or ENDINGS
+
+    def check(self) -> None:
+        check_range("min_rating", self.min_rating, 0, 100_000)
+        check_range("min_moves", self.min_moves, 0, 100_000)
+        check_range("max_moves", self.max_moves, 0, 100_000)
+        check_range("test_share", self.test_share, 0, 1)
+        check_range("seed", self.seed, 0, 2**32 - 1)
+        for ending in self.kept_endings:
+            check_choice("an ending", ending, ENDINGS)
+        check_choice("duplicates", self.duplicates, DUPLICATES)
+
+
+class _Filter:
+    def __init__(self, settings: ConvertSettings) -> None:
+        self._settings, self._endings = settings, settings.kept_endings
+        self._seen: set[bytes] = set()
+        self.counts: Counter[str] = Counter()
+
+    def wants(self, record: Record) -> bool:
+        settings = self._settings
+        if settings.min_rating and min(record.ratings) < settings.min_rating:
+            self.counts["rating"] += 1
+        elif not settings.min_moves <= record.length <= (settings.max_moves or record.length):
+            self.counts["length"] += 1
+        elif record.ending not in self._endings:
+            self.counts["ending"] += 1
+        elif settings.even_only and _pieces(record) < _FULL_SET:
+            self.counts["handicap"] += 1
+        else:
+            return True
+        return False
+
+    def is_new(self, record: Record) -> bool:
+        # In training files a repeat has labels of its own, and gives its position more weight.
+        labelled = record.kind in ("hcpe", "hcpe3", "psv")
+        if self._settings.duplicates == "keep" or (
+            labelled and self._settings.duplicates == "auto"
+        ):
+            return True
+        if (key := self._key(record)) in self._seen:
+            self.counts["duplicate"] += 1
+            return False
+        self._seen.add(key)
+        return True
+
+    def is_test(self, record: Record) -> bool:
+        """By the moves, so that a game falls on the same side in every file and every run."""
+        return int.from_bytes(self._key(record)[:8]) < self._settings.test_share * 2**64
+
+    def _key(self, record: Record) -> bytes:
+        board, hands, side, _ = record.start
+        numbers = struct.pack(f"<IB{record.length}H", self._settings.seed, side, *record.moves)
+        return hashlib.blake2b(board + hands + numbers, digest_size=16).digest()
+
+
+def _pieces(record: Record) -> int:
+    return 81 - record.start[0].count(0) + sum(record.start[1])
+
+
+def convert(
+    inputs: StrPath | Sequence[StrPath],
+    output: StrPath,
+    *,
+    test_output: StrPath | None = None,
+    progress: Progress = silent,
+    notify: Callable[[str], None] = log_note,
+    **settings: object,
+) -> dict[str, Any]:
+    """Write the games in `inputs` to `output`. `notify` hears of the ones that are skipped."""
+    chosen = load_settings(ConvertSettings, None, settings)
+    chosen.check()
+    targets = [Path(path) for path in (output, test_output) if path is not None]
+    if test_output is None and settings.get("test_share") is not None:
+        raise UserError("a test share needs --test-output, the file for those games")
+    if len({os.path.realpath(target) for target in targets}) < len(targets):
+        raise UserError("the test games need a file of their own")
+    skips, wanted = Skips(notify), _Filter(chosen)
+    given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    files = find_files([Path(path) for path in given], skips)
+    for target in targets:
+        check_output(target)
+        for file in files:
+            refuse_overwriting(file, target)
+    for_training = any(inner_suffix(target) in TRAINING_FILES for target in targets)
+
+    with ExitStack() as stack:
+        writers = [stack.enter_context(open_writer(target)) for target in targets]
+        for index, file in enumerate(files):
+            progress(f"converting: {writers[0].games:,} games", index, len(files))
+            for count, (name, place, record) in enumerate(iter_records(file, skips), 1):
+                if count % 4096 == 0:
+                    progress(f"converting: {writers[0].games:,} games", index, len(files))
+                if not wanted.wants(record):
+                    continue
+                if chosen.unfinished_as_draws and record.ending == "unfinished":
+                    record = dataclasses.replace(record, ending="other")
+                if for_training and not is_trainable(name, place, record, skips):
+                    continue
+                if wanted.is_new(record):
+                    writers[len(writers) > 1 and wanted.is_test(record)].write(record)
+        if not any(writer.games for writer in writers):
+            raise UserError(_nothing_left(skips, wanted.counts))
+    test = writers[1] if len(writers) > 1 else None
+    return {
+        "output": str(writers[0].path),
+        "files": len(files),
+        "games": writers[0].games,
+        "moves": writers[0].moves,
+        "test_output": test and str(test.path),
+        "test_games": test and test.games,
+        "test_moves": test and test.moves,
+        "filtered": dict(wanted.counts),
+        "skipped": dict(skips.counts),
+        "skipped_examples": skips.examples,
+    }
+
+
+def _nothing_left(skips: Skips, filtered: Counter[str]) -> str:
+    counts = skips.counts + filtered
+    if not counts:
+        return "no game to write: the inputs hold no file"
+    hint = "; --unfinished-as-draws keeps games without a result" * ("no_result" in counts)
+    return f"no game to write; left out: {counts_text(counts)}{hint}"

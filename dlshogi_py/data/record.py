@@ -1,0 +1,100 @@
+"""A game, whatever format it came from."""
+
+import struct
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from dlshogi_py.data.transcode import MAX_MOVES_A_GAME, moves_and_scores
+from dlshogi_py.rules.game import Game, hcp_setup
+from dlshogi_py.rules.notation import format_sfen
+
+if TYPE_CHECKING:
+    from dlshogi_py.rules.game import Setup
+
+DRAW, BLACK_WON, WHITE_WON = 0, 1, 2
+MAX_SCORE = 30_000
+ENDINGS = (
+    "resignation",
+    "checkmate",
+    "declaration",
+    "repetition",
+    "perpetual_check",
+    "impasse",
+    "move_limit",
+    "time",
+    "foul",
+    "other",
+    "unfinished",
+)
+_FLAGS = {"repetition": 0x04, "declaration": 0x08, "move_limit": 0x10}
+_HEADER = struct.Struct("<32sHBB")
+
+
+def win_for(side: int) -> int:
+    return 1 + side
+
+
+def pack_ply(move: int, score: int, candidates: Sequence[tuple[int, int]]) -> bytes:
+    """One move as hcpe3 has it. `score` is the mover's; `candidates` are moves with visits."""
+    numbers = [number for candidate in candidates for number in candidate]
+    score = max(-MAX_SCORE, min(MAX_SCORE, score))
+    return struct.pack(f"<HhH{len(numbers)}H", move, score, len(candidates), *numbers)
+
+
+@dataclass(frozen=True)
+class Record:
+    """Every move is legal."""
+
+    start: "Setup"  # its move number is 0 if the format has none
+    plies: bytes  # from `pack_ply`, end to end; a score of 0 stands for none
+    length: int
+    result: int  # a draw if unfinished
+    ending: str
+    kind: str = ""  # the format that it was read from
+    names: tuple[str, str] = ("", "")
+    ratings: tuple[float, float] = (0, 0)  # 0 if unknown
+    opponent: int = 0  # hcpe3's field
+    flags: int | None = None  # the result byte's upper bits, if they were read and not derived
+
+    @classmethod
+    def from_hcpe3(cls, game: bytes, kind: str = "hcpe3", first_number: int = 0) -> "Record":
+        hcp, length, result, opponent = _HEADER.unpack_from(game)
+        ending = next((name for name, flag in _FLAGS.items() if result & flag), "other")
+        start, plies = (*hcp_setup(hcp)[:3], first_number), game[_HEADER.size :]
+        return cls(
+            start, plies, length, result & 3, ending, kind, opponent=opponent, flags=result & ~3
+        )
+
+    @property
+    def sfen(self) -> str:
+        return format_sfen((*self.start[:3], max(1, self.start[3])))
+
+    @property
+    def moves(self) -> list[int]:
+        return moves_and_scores(self.plies)[0]
+
+    @property
+    def scores(self) -> list[int]:
+        return moves_and_scores(self.plies)[1]
+
+    def hcpe3(self, *, flagged: bool = True) -> bytes:
+        """Raises UserError if the start is that of a puzzle, such as one that lacks a king."""
+        return self._header(Game(*self.start), self.length, flagged) + self.plies
+
+    def hcpe3_parts(self) -> list[bytes]:
+        """The same, as several games if it is too long for dlshogi."""
+        if self.length <= MAX_MOVES_A_GAME or self.kind == "hcpe3":
+            return [self.hcpe3()]
+        game, parts, at = Game(*self.start), list[bytes](), 0
+        for ply in range(self.length):
+            if ply % MAX_MOVES_A_GAME == 0:
+                parts.append(self._header(game, min(MAX_MOVES_A_GAME, self.length - ply), True))
+            move, _, count = struct.unpack_from("<HhH", self.plies, at)
+            parts[-1] += self.plies[at : (at := at + 6 + 4 * count)]
+            game.push(move)
+        return parts
+
+    def _header(self, game: Game, length: int, flagged: bool) -> bytes:
+        flags = _FLAGS.get(self.ending, 0) if self.flags is None else self.flags
+        return _HEADER.pack(game.hcp(), length, self.result | flags * flagged, self.opponent)

@@ -1,0 +1,194 @@
+"""The cache of unpacked samples: one file for each input, mapped and not read into memory.
+
+A file holds the samples, their candidates, a JSON trailer, and the trailer's length.
+"""
+
+import hashlib
+import json
+import mmap
+import shutil
+import struct
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+from numpy.typing import NDArray
+
+from dlshogi_py.data.readers import iter_samples
+from dlshogi_py.data.samples import CANDIDATE, SAMPLE, Samples
+from dlshogi_py.data.scale import tally_scores
+from dlshogi_py.data.skips import Skips
+from dlshogi_py.data.sources import find_files
+from dlshogi_py.errors import UserError, counts_text, first_line
+from dlshogi_py.files import whole_file
+from dlshogi_py.folders import cache_folder
+from dlshogi_py.progress import Progress
+
+VERSION = 1  # a file of another version is made again
+MAX_FILES = 20_000  # each stays open and mapped
+_GROUP_BELOW = 1 << 18  # smaller files, such as single games, share a cache file
+_GROUP_FILES = 4096
+_LENGTH = struct.Struct("<Q")
+
+
+@dataclass(frozen=True)
+class Stored:
+    samples: Samples
+    digest: str  # of the samples, whatever file they came from
+    width: int  # the most candidates of a sample
+    tally: NDArray[np.int64]  # see scale.py
+
+
+@dataclass(frozen=True)
+class Dataset:
+    parts: list[Stored]
+    skipped: dict[str, int]
+
+    def __len__(self) -> int:
+        return sum(len(part.samples) for part in self.parts)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256("".join(part.digest for part in self.parts).encode()).hexdigest()
+
+
+def open_dataset(
+    inputs: Sequence[Path], progress: Progress, notify: Callable[[str], None]
+) -> Dataset:
+    """Unpack whatever is not in the cache yet. Bad games are skipped, and told of every time."""
+    skips = Skips()
+    groups = _groups(find_files(inputs, skips))
+    if len(groups) > MAX_FILES:
+        raise UserError(f"the data is in more than {MAX_FILES:,} files; join some with `convert`")
+    _allow_open_files(len(groups))
+    folder, parts, swept = cache_folder() / "samples", list[Stored](), False
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for index, files in enumerate(groups):
+
+            def tick(positions: int = 0, index: int = index) -> None:
+                progress(f"unpacking data: {positions:,} positions", index, len(groups))
+
+            tick()
+            names = [str(file.resolve()) for file in files]
+            stamps = [_stamp(file) for file in files]
+            path = folder / f"{hashlib.sha256(json.dumps(names).encode()).hexdigest()[:32]}.samples"
+            if (found := _open(path, stamps)) is None:
+                with filelock.FileLock(folder / "lock"):  # ranks on one machine unpack once
+                    if (found := _open(path, stamps)) is None:
+                        swept = swept or _sweep(folder)
+                        _unpack(files, path, {"sources": names, "stamps": stamps}, tick)
+                        found = _open(path, stamps)
+            if found is None:
+                raise UserError(f"{path} was changed by another program; run the command again")
+            parts += [found[0]] * bool(len(found[0].samples))
+            skips.counts.update(found[1]["skipped"])
+            skips.examples += found[1]["examples"]
+    except OSError as error:
+        raise UserError(
+            f"cannot unpack the data into {folder}: {first_line(error)}; "
+            "set DLSHOGI_PY_CACHE to another folder"
+        ) from error
+    if not parts:
+        cause = skips.examples[0] if skips.examples else ", ".join(map(str, inputs))
+        raise UserError(f"no position with a move to learn: {cause}")
+    for example in skips.examples[:20]:
+        notify(f"skipped {example}")
+    if skips.counts:
+        notify(f"skipped in all: {counts_text(skips.counts)}")
+    return Dataset(parts, dict(skips.counts))
+
+
+def _stamp(file: Path) -> list[int]:
+    try:
+        status = file.stat()
+    except OSError:  # reading it will give the cause
+        return [0, 0, 0]
+    return [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+
+
+def _groups(files: list[Path]) -> list[list[Path]]:
+    groups: list[list[Path]] = []
+    open_ended = False
+    for file in files:
+        small = _stamp(file)[0] < _GROUP_BELOW
+        if not (small and open_ended and len(groups[-1]) < _GROUP_FILES):
+            groups.append([])
+        groups[-1].append(file)
+        open_ended = small
+    return groups
+
+
+def _allow_open_files(count: int) -> None:
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        if 0 <= soft < count + 512:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (count + 512, hard))
+
+
+def _unpack(
+    files: list[Path], path: Path, trailer: dict[str, Any], tick: Callable[[int], None]
+) -> None:
+    skips, digests = Skips(), (hashlib.sha256(), hashlib.sha256())
+    positions = candidates = width = 0
+    tally = tally_scores(np.empty(0, SAMPLE))
+    with whole_file(path) as stream, tempfile.TemporaryFile(dir=path.parent) as later:
+        for part in (part for file in files for part in iter_samples(file, skips)):
+            moved = part.positions.copy()
+            moved["first"] += candidates
+            for array, file, digest in zip(
+                (moved, part.candidates), (stream, later), digests, strict=True
+            ):
+                file.write(array.view("u1").data)
+                digest.update(array.view("u1").data)
+            positions, candidates = positions + len(part), candidates + len(part.candidates)
+            width = max(width, int(moved["count"].max(initial=0)))
+            tally += tally_scores(moved)
+            tick(positions)
+        later.seek(0)
+        shutil.copyfileobj(later, stream)
+        trailer |= {"version": VERSION, "positions": positions, "candidates": candidates}
+        trailer |= {"digest": "".join(digest.hexdigest() for digest in digests), "width": width}
+        trailer |= {"tally": tally.tolist(), "skipped": skips.counts, "examples": skips.examples}
+        text = json.dumps(trailer).encode()
+        stream.write(text + _LENGTH.pack(len(text)))
+
+
+def _map(path: Path) -> tuple[mmap.mmap, dict[str, Any]]:
+    with path.open("rb") as stream:
+        content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+    (length,) = _LENGTH.unpack(content[-_LENGTH.size :])
+    if length > 1 << 28:
+        raise ValueError("there is no trailer")
+    return content, dict(json.loads(content[-_LENGTH.size - length : -_LENGTH.size]))
+
+
+def _open(path: Path, stamps: list[list[int]]) -> tuple[Stored, dict[str, Any]] | None:
+    try:
+        content, trailer = _map(path)
+        if trailer["version"] != VERSION or trailer["stamps"] != stamps:
+            return None
+        positions = np.frombuffer(content, SAMPLE, trailer["positions"])
+        candidates = np.frombuffer(content, CANDIDATE, trailer["candidates"], positions.nbytes)
+        samples, tally = Samples(positions, candidates), np.array(trailer["tally"])
+        return Stored(samples, trailer["digest"], trailer["width"], tally), trailer
+    except (FileNotFoundError, ValueError, LookupError, TypeError, struct.error):
+        return None
+
+
+def _sweep(folder: Path) -> bool:
+    """Delete what was unpacked from files that are gone, and what a killed run left half done."""
+    for path in (*folder.glob("*.samples"), *folder.glob(".*.partial")):
+        with suppress(OSError, ValueError, LookupError, TypeError, struct.error):
+            if path.suffix == ".partial" or not all(
+                Path(name).exists() for name in _map(path)[1]["sources"]
+            ):
+                path.unlink()
+    return True

@@ -1,0 +1,1 @@
+"""Game records as text: KIF, KI2, CSA and USI lines."""

@@ -1,0 +1,137 @@
+"""Opens any file of weights: our checkpoints, and dlshogi's .pth, .ckpt and .npz."""
+
+import dataclasses
+import io
+import re
+import zipfile
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from dlshogi_py.errors import UserError, first_line
+from dlshogi_py.network import dlshogi_keys as keys
+from dlshogi_py.network.checkpoint import Checkpoint, build_network, is_ours, parse_checkpoint
+from dlshogi_py.network.names import LEGACY_NAMES, MAX_PARAMETERS, NAME, Shape, parse_name
+from dlshogi_py.network.pickles import read_saved
+from dlshogi_py.network.resnet import PolicyValueNetwork
+
+Weights = dict[str, torch.Tensor]
+_WRAPPERS = re.compile(r"^(?:(?:module|_orig_mod)\.)+")
+
+
+def open_weights(path: Path, name: str | None = None, *, averaged: bool = False) -> Checkpoint:
+    """`name` is checked against the file, and gives the activation where the file does not."""
+    path = path / "last.pt" if path.is_dir() else path
+    wanted = None if name is None else parse_name(name)
+    content = _read_npz(path) or read_saved(path)
+    if is_ours(content):
+        if averaged:
+            raise UserError(f"{path} holds one set of weights; leave out --averaged")
+        checkpoint = parse_checkpoint(path, content)
+    else:
+        try:
+            weights, saved_name = _weights_in(content, averaged)
+            checkpoint = Checkpoint(_network_of(weights, name or saved_name, path), {})
+        except UserError as error:
+            raise UserError(f"{path}: {error}") from error
+        except (AttributeError, LookupError, TypeError, ValueError, RuntimeError) as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else first_line(error)
+            raise UserError(f"{path} is not one of dlshogi's networks: {cause}") from error
+    shape = checkpoint.network.shape
+    if wanted is not None and name in LEGACY_NAMES:  # they name a layout, whatever its width
+        wanted = dataclasses.replace(wanted, channels=shape.channels, value_units=shape.value_units)
+    if wanted not in (None, shape):
+        raise UserError(f"{path} holds {shape.name}, not {name}")
+    return checkpoint
+
+
+def _read_npz(path: Path) -> Weights | None:
+    """dlshogi often saves these without an extension."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            members = archive.infolist()
+    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
+        return None
+    if not members or not all(member.filename.endswith(".npy") for member in members):
+        return None
+    if sum(member.file_size for member in members) > 8 * MAX_PARAMETERS:
+        raise UserError(f"{path} exceeds the limit of {MAX_PARAMETERS:,} parameters")
+    try:
+        with np.load(path, allow_pickle=False) as arrays:
+            return {keys.from_npz_key(key): torch.tensor(array) for key, array in arrays.items()}
+    except (OSError, EOFError, TypeError, ValueError, zipfile.BadZipFile, zlib.error) as error:
+        raise UserError(f"{path} is damaged: {first_line(error)}") from error
+
+
+def _weights_in(content: Any, averaged: bool) -> tuple[Weights, str | None]:
+    name, prefix = None, ""
+    if "state_dict" in content:  # Lightning's
+        weights, prefix = content["state_dict"], "ema_model." if averaged else "model."
+        settings = content.get("hyper_parameters")
+        name = settings.get("network") if isinstance(settings, Mapping) else None
+    elif "model" in content:
+        weights = content.get("swa_model", {}) if averaged else content["model"]
+    else:
+        weights = {} if averaged and "n_averaged" not in content else content
+    chosen = {
+        _WRAPPERS.sub("", key.removeprefix(prefix)): tensor
+        for key, tensor in weights.items()
+        if key.startswith(prefix) and "_aux" not in key and not key.endswith("n_averaged")
+    }
+    if averaged and not chosen:
+        raise UserError("it has no second, averaged set of weights; leave out --averaged")
+    return chosen, name if isinstance(name, str) and NAME.fullmatch(name) else None
+
+
+def _network_of(weights: Weights, name: str | None, path: Path) -> PolicyValueNetwork:
+    legacy, wide = "l22.weight" in weights, "l22_v.bias" in weights
+    if legacy:
+        ours = {theirs: own for own, theirs in keys.legacy_layers(wide=wide).items()}
+        weights = {keys.renamed(key, ours): tensor for key, tensor in weights.items()}
+    channels, hand_planes = weights["l1_2.weight"].shape[:2]
+    gate_units = len(weights.get("blocks.0.se.fc1.weight", ()))
+    shape = Shape(
+        sum(key.endswith(".conv1.weight") for key in weights),
+        channels,
+        len(weights["value_fc1.weight"]),
+        "swish" if legacy and not wide else "relu",
+        "wideresnet" if wide else "senet" if gate_units else "resnet",
+        gate_units,
+    )
+    if not legacy:
+        shape = dataclasses.replace(shape, activation=_activation(shape, name, path))
+    return build_network(parse_name(shape.name), hand_planes, weights)
+
+
+def _activation(shape: Shape, name: str | None, path: Path) -> str:
+    """A wrong guess would give a network that runs and plays badly."""
+    if name is not None:
+        return parse_name(name).activation
+    if (found := NAME.search(path.name)) and found[6] and int(found[2]) == shape.blocks:
+        return found[6]
+    stem = shape.name.removesuffix("_relu")
+    raise UserError(
+        f"the file does not record its activation; give --network {stem}_relu or {stem}_swish"
+    )
+
+
+def as_npz(network: PolicyValueNetwork, name: str | None) -> tuple[bytes, str]:
+    """The file that dlshogi's tools read, and the name that they need with it."""
+    shape, layers = network.shape, dict[str, str]()
+    if shape.family == "wideresnet":
+        if shape != parse_name("wideresnet10"):
+            raise UserError(f"dlshogi has no {shape.name}, only wideresnet10")
+        name = "wideresnet10"
+    if name in LEGACY_NAMES:
+        layers = keys.legacy_layers(wide=name == "wideresnet10")
+    arrays: dict[str, Any] = {
+        keys.to_npz_key(keys.renamed(key, layers)): tensor.contiguous().numpy()
+        for key, tensor in network.state_dict().items()
+    }
+    buffer = io.BytesIO()
+    np.savez_compressed(buffer, **arrays)
+    return buffer.getvalue(), name if name in LEGACY_NAMES else shape.name

@@ -1,0 +1,1 @@
+"""Training's own kernels for a CPU with AVX2."""

@@ -1,0 +1,283 @@
+// Winograd's F(3x3, 3x3) as in inference/native/winograd.h, with its transposes for the gradients.
+#include "passes.h"
+
+#include <cstring>
+
+#include "layer.h"
+
+#if !NATIVE_X86_64
+namespace passes {
+void spread_weights(const float*, Sizes, bool, float*) {}
+void gather_weights(const float*, Sizes, float*) {}
+void convolve(const float*, const float*, Sizes, float*, float*) {}
+void add_weight_gradient(const float*, const float*, Sizes, float*, float*) {}
+void add_moments(const float*, int64_t, int64_t, double*) {}
+void deactivate(Affine, const float*, int64_t, int64_t, float*, double*) {}
+void activate(Affine, int64_t, int64_t, float*) {}
+void mix(const float*, const float*, const float*, int64_t, int64_t, float*) {}
+}  // namespace passes
+#else
+#include "avx2_begin.h"
+
+namespace passes {
+namespace {
+
+using namespace native;
+
+#include "avx2_vectors.h"
+#include "matmul.h"
+#include "finish.h"
+#include "winograd.h"
+
+using Real = Arithmetic<float, Floats, float, Floats>;
+
+// G / 6, so that the two sides together divide by 36.
+constexpr float G[5][3] = {{3 / 6.f, 0, 0},
+                           {-3 / 6.f, -3 / 6.f, -3 / 6.f},
+                           {1 / 6.f, -1 / 6.f, 1 / 6.f},
+                           {1 / 6.f, 2 / 6.f, 4 / 6.f},
+                           {0, 0, 1}};
+
+KERNEL Floats tap_in_point(int point, int tap) {
+    return Floats::all(G[point / 5][tap / 3] * G[point % 5][tap % 3]);
+}
+
+// The transpose of A, for three neighbours.
+KERNEL void widen(Floats a, Floats b, Floats c, float* out, int64_t stride) {
+    const Floats outer = a + c, twice = c + c + b;
+    a.store(out);
+    (outer + b).store(out + stride);
+    (b - outer).store(out + 2 * stride);
+    (a + twice + twice).store(out + 3 * stride);
+    c.store(out + 4 * stride);
+}
+
+// One block of board [81][channels] -> out [25, `point` apart][9][BLOCK].
+void widen_board(const float* board, int64_t channels, float* out, int64_t point) {
+    alignas(32) float half[5][3][8];
+    for (int tile = 0; tile < TILES; ++tile)
+        for (int c = 0; c < BLOCK; c += 8) {
+            const float* in = board + (27 * (tile / 3) + 3 * (tile % 3)) * channels + c;
+            for (int rank = 0; rank < 3; ++rank, in += channels)
+                widen(Floats::load(in), Floats::load(in + 9 * channels),
+                      Floats::load(in + 18 * channels), half[0][rank], 3 * 8);
+            for (int i = 0; i < 5; ++i)
+                widen(Floats::load(half[i][0]), Floats::load(half[i][1]), Floats::load(half[i][2]),
+                      out + 5 * i * point + tile * BLOCK + c, point);
+        }
+}
+
+// out [ROWS][BLOCK] += the first ROWS channels of patches, transposed, times widened.
+template <int ROWS>
+KERNEL void add_products(const float* patches, int64_t channels, const float* widened, int tiles,
+                         float* out) {
+    RowSums<Real, ROWS> sums;
+    sums.clear();
+    for (int tile = 0; tile < tiles; ++tile, patches += channels, widened += BLOCK)
+        sums.add(patches, 1, Floats::load(widened), Floats::load(widened + 8));
+    alignas(32) float part[ROWS * BLOCK];
+    sums.store(part);
+    for (int i = 0; i < ROWS * BLOCK; i += 8)
+        (Floats::load(out + i) + Floats::load(part + i)).store(out + i);
+}
+
+// The patches of a group of positions, and room for one block of their products.
+struct Group {
+    int count, tiles;
+    int64_t in_point, out_point;
+    float *products, *patches;
+
+    Group(const float* x, int64_t left, int64_t channels, float* scratch) {
+        count = left < GROUP ? int(left) : GROUP;
+        tiles = TILES * count;
+        in_point = tiles * channels + BLOCK;  // the extra keeps points out of one cache set
+        out_point = (tiles | 1) * BLOCK;
+        products = scratch;
+        patches = scratch + POINTS * out_point;
+        for (int p = 0; p < count; ++p)
+            spread_board<Floats>(x + p * SQUARES * channels, channels, patches + p * TILES * channels,
+                                 in_point);
+    }
+};
+
+// Three rows of a block at a time, which keeps swish's long chain busy.
+constexpr int ROWS = 3;
+using Rows = Patch<ROWS>;
+
+KERNEL int64_t offset(int i, int64_t channels) { return i / 2 * channels + i % 2 * 8; }
+
+KERNEL Rows before_activation(const Affine& in, int64_t at, int64_t c, int64_t channels) {
+    Rows z;
+    EVERY z.v[i] = Floats::load(in.y + at + offset(i, channels)) * Floats::load(in.scale + c + i % 2 * 8) +
+                   Floats::load(in.shift + c + i % 2 * 8);
+    if (in.skip) EVERY z.v[i] = z.v[i] + Floats::load(in.skip + at + offset(i, channels));
+    return z;
+}
+
+KERNEL Rows sigmoid(const Rows& z) {
+    Rows s;
+    EVERY s.v[i] = z.v[i] * Floats::all(-1.44269504f);
+    one_plus_exp2(s);
+    EVERY s.v[i] = Floats::all(1.f) / s.v[i];
+    return s;
+}
+
+// Floats sum one position, and doubles the batch.
+struct Totals {
+    Floats v[4];
+
+    KERNEL Totals() { v[0] = v[1] = v[2] = v[3] = Floats::all(0); }
+    KERNEL void add(int half, Floats first, Floats second) {
+        v[half] = v[half] + first;
+        v[2 + half] = v[2 + half] + second;
+    }
+    KERNEL void flush(double* sums, int64_t channels) const {
+        alignas(32) float part[2 * BLOCK];
+        for (int i = 0; i < 4; ++i) v[i].store(part + 8 * i);
+        for (int i = 0; i < BLOCK; ++i) sums[i] += part[i], sums[channels + i] += part[BLOCK + i];
+    }
+};
+
+}  // namespace
+
+void spread_weights(const float* taps, Sizes sizes, bool reversed, float* points) {
+    alignas(32) float some[9][8];
+    for (int64_t out = 0; out < sizes.outputs; out += 8)
+        for (int64_t in = 0; in < sizes.inputs; ++in) {
+            for (int lane = 0; lane < 8; ++lane)
+                for (int tap = 0; tap < 9; ++tap)
+                    some[tap][lane] = reversed ? taps[(in * sizes.outputs + out + lane) * 9 + 8 - tap]
+                                               : taps[((out + lane) * sizes.inputs + in) * 9 + tap];
+            float* to = points + (out / BLOCK * POINTS * sizes.inputs + in) * BLOCK + out % BLOCK;
+            for (int point = 0; point < POINTS; ++point) {
+                Floats sum = Floats::all(0);
+                for (int tap = 0; tap < 9; ++tap) sum = sum + tap_in_point(point, tap) * Floats::load(some[tap]);
+                sum.store(to + point * sizes.inputs * BLOCK);
+            }
+        }
+}
+
+void gather_weights(const float* points, Sizes sizes, float* taps) {
+    alignas(32) float some[8];
+    for (int64_t out = 0; out < sizes.outputs; out += 8)
+        for (int64_t in = 0; in < sizes.inputs; ++in) {
+            const float* from = points + (out / BLOCK * POINTS * sizes.inputs + in) * BLOCK + out % BLOCK;
+            Floats sums[9];
+            for (int tap = 0; tap < 9; ++tap) sums[tap] = Floats::all(0);
+            for (int point = 0; point < POINTS; ++point)
+                for (int tap = 0; tap < 9; ++tap)
+                    sums[tap] = sums[tap] + tap_in_point(point, tap) * Floats::load(from + point * sizes.inputs * BLOCK);
+            for (int tap = 0; tap < 9; ++tap) {
+                sums[tap].store(some);
+                for (int lane = 0; lane < 8; ++lane) taps[((out + lane) * sizes.inputs + in) * 9 + tap] = some[lane];
+            }
+        }
+}
+
+void convolve(const float* x, const float* points, Sizes sizes, float* scratch, float* y) {
+    alignas(32) float board[SQUARES * BLOCK];
+    for (int64_t first = 0; first < sizes.count; first += GROUP) {
+        const Group group(x + first * SQUARES * sizes.inputs, sizes.count - first, sizes.inputs, scratch);
+        const float* weights = points;
+        for (int64_t c = 0; c < sizes.outputs; c += BLOCK) {
+            for (int point = 0; point < POINTS; ++point, weights += sizes.inputs * BLOCK)
+                multiply<Real>(group.patches + point * group.in_point, group.tiles, sizes.inputs, weights,
+                               group.products + point * group.out_point);
+            for (int p = 0; p < group.count; ++p) {
+                gather_board<Floats>(group.products + p * TILES * BLOCK, group.out_point, board);
+                float* out = y + (first + p) * SQUARES * sizes.outputs + c;
+                for (int square = 0; square < SQUARES; ++square)
+                    std::memcpy(out + square * sizes.outputs, board + square * BLOCK, sizeof(float[BLOCK]));
+            }
+        }
+    }
+}
+
+void add_weight_gradient(const float* x, const float* dy, Sizes sizes, float* scratch, float* points) {
+    const int64_t inputs = sizes.inputs;
+    for (int64_t first = 0; first < sizes.count; first += GROUP) {
+        const Group group(x + first * SQUARES * inputs, sizes.count - first, inputs, scratch);
+        float* out = points;
+        for (int64_t c = 0; c < sizes.outputs; c += BLOCK) {
+            for (int p = 0; p < group.count; ++p)
+                widen_board(dy + (first + p) * SQUARES * sizes.outputs + c, sizes.outputs,
+                            group.products + p * TILES * BLOCK, group.out_point);
+            for (int point = 0; point < POINTS; ++point) {
+                const float* patches = group.patches + point * group.in_point;
+                const float* widened = group.products + point * group.out_point;
+                for (int64_t in = 0; in < inputs; in += BLOCK, out += BLOCK * BLOCK) {
+                    add_products<6>(patches + in, inputs, widened, group.tiles, out);
+                    add_products<5>(patches + in + 6, inputs, widened, group.tiles, out + 6 * BLOCK);
+                    add_products<5>(patches + in + 11, inputs, widened, group.tiles, out + 11 * BLOCK);
+                }
+            }
+        }
+    }
+}
+
+void add_moments(const float* y, int64_t count, int64_t channels, double* sums) {
+    for (; count > 0; --count, y += SQUARES * channels)
+        for (int64_t c = 0; c < channels; c += BLOCK) {
+            Totals totals;
+            for (int square = 0; square < SQUARES; ++square)
+                for (int half = 0; half < 2; ++half) {
+                    const Floats value = Floats::load(y + square * channels + c + 8 * half);
+                    totals.add(half, value, value * value);
+                }
+            totals.flush(sums + c, channels);
+        }
+}
+
+void activate(Affine in, int64_t count, int64_t channels, float* out) {
+    for (int64_t row = 0; row < count * SQUARES; row += ROWS)
+        for (int64_t c = 0; c < channels; c += BLOCK) {
+            const int64_t at = row * channels + c;
+            Rows z = before_activation(in, at, c, channels);
+            if (in.swish) {
+                const Rows s = sigmoid(z);
+                EVERY z.v[i] = z.v[i] * s.v[i];
+            } else {
+                EVERY z.v[i] = larger(Floats::all(0), z.v[i]);  // in this order a NaN stays one
+            }
+            EVERY z.v[i].store(out + at + offset(i, channels));
+        }
+}
+
+void deactivate(Affine in, const float* dout, int64_t count, int64_t channels, float* dz, double* sums) {
+    const Floats zero = Floats::all(0), one = Floats::all(1.f);
+    for (int64_t first = 0; first < count * SQUARES; first += SQUARES)
+        for (int64_t c = 0; c < channels; c += BLOCK) {
+            Totals totals;
+            for (int64_t row = first; row < first + SQUARES; row += ROWS) {
+                const int64_t at = row * channels + c;
+                Rows slope = before_activation(in, at, c, channels);
+                if (in.swish) {
+                    const Rows s = sigmoid(slope);
+                    EVERY slope.v[i] = s.v[i] * (one + slope.v[i] * (one - s.v[i]));
+                } else {
+                    EVERY slope.v[i] = {_mm256_and_ps(_mm256_cmp_ps(slope.v[i].v, zero.v, _CMP_GT_OQ), one.v)};
+                }
+                EVERY {
+                    const int64_t here = at + offset(i, channels);
+                    const Floats gradient = slope.v[i] * Floats::load(dout + here);
+                    gradient.store(dz + here);
+                    totals.add(i % 2, gradient, gradient * Floats::load(in.y + here));
+                }
+            }
+            totals.flush(sums + c, channels);
+        }
+}
+
+void mix(const float* dz, const float* y, const float* factors, int64_t count, int64_t channels, float* dy) {
+    for (int64_t row = 0; row < count * SQUARES * channels; row += channels)
+        for (int64_t c = 0; c < channels; c += 8)
+            (Floats::load(dz + row + c) * Floats::load(factors + c) +
+             Floats::load(y + row + c) * Floats::load(factors + channels + c) +
+             Floats::load(factors + 2 * channels + c))
+                .store(dy + row + c);
+}
+
+}  // namespace passes
+
+#include "avx2_end.h"
+#endif

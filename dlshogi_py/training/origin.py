@@ -1,0 +1,92 @@
+"""Where a run starts: its folder's checkpoint, the weights of `init`, or random ones."""
+
+import dataclasses
+import hashlib
+from pathlib import Path
+
+import torch
+
+from dlshogi_py.data.store import Dataset
+from dlshogi_py.errors import UserError
+from dlshogi_py.network.checkpoint import Checkpoint, load_checkpoint
+from dlshogi_py.network.names import parse_name
+from dlshogi_py.network.resnet import PolicyValueNetwork
+from dlshogi_py.network.weight_files import open_weights
+from dlshogi_py.rules.planes import HAND_PLANES, NYUGYOKU_HAND_PLANES
+from dlshogi_py.training.loader import Loader
+from dlshogi_py.training.qat import measure_ranges
+from dlshogi_py.training.settings import DEFAULT_NETWORK, TrainingSettings
+from dlshogi_py.training.step import unpack
+
+_FREE = ("test_data", "device", "precision", "micro_batches", "shard", "compile", "cpu_kernels")
+_RANGE_POSITIONS = 1024
+
+
+def first_network(settings: TrainingSettings) -> PolicyValueNetwork:
+    if not settings.init:
+        with torch.random.fork_rng([]):
+            torch.manual_seed(settings.seed)
+            planes = NYUGYOKU_HAND_PLANES if settings.nyugyoku else HAND_PLANES
+            return PolicyValueNetwork(parse_name(settings.network or DEFAULT_NETWORK), planes)
+    network = open_weights(settings.init[0], settings.network or None).network
+    if settings.nyugyoku and network.hand_planes != NYUGYOKU_HAND_PLANES:
+        raise UserError(f"{settings.init[0]} does not take the nyugyoku planes")
+    if settings.qat and network.shape.family == "wideresnet":
+        raise UserError("qat takes a resnet or a senet; use `calibrate` for a wideresnet")
+    return network
+
+
+def first_ranges(
+    network: PolicyValueNetwork, settings: TrainingSettings, dataset: Dataset
+) -> tuple[float, ...]:
+    if not settings.qat:
+        return ()
+    batch = Loader(dataset, dataclasses.replace(settings, batch_size=_RANGE_POSITIONS)).batch(0)
+    return measure_ranges(network, unpack(torch.from_numpy(batch.packed), network.hand_planes))
+
+
+def identity_of(
+    settings: TrainingSettings, dataset: Dataset, first: PolicyValueNetwork
+) -> dict[str, object]:
+    """What must stay the same for a run to resume. Files count by content, not by path."""
+    digest = hashlib.sha256()
+    for tensor in first.state_dict().values() if settings.init else ():
+        digest.update(tensor.numpy().tobytes())
+    files = {"data": dataset.digest, "init": digest.hexdigest(), "network": first.shape.name}
+    return {k: v for k, v in (dataclasses.asdict(settings) | files).items() if k not in _FREE}
+
+
+def earlier_run(path: Path, identity: dict[str, object], dataset: Dataset) -> Checkpoint | None:
+    checkpoint = load_checkpoint(path) if path.exists() else None
+    # A run that stopped before it saved a step has nothing to lose.
+    if checkpoint is None or checkpoint.training.get("step") == 0:
+        return None
+    earlier = checkpoint.training.get("run")
+    if not isinstance(earlier, dict):
+        raise UserError(f"{path} holds no run to resume; choose another folder")
+    if checkpoint.version == 1:
+        earlier = _from_version_1(earlier, checkpoint.network, dataset)
+    if changed := [name for name, value in identity.items() if earlier.get(name) != value]:
+        raise UserError(
+            f"{path} is from a run with other settings ({', '.join(changed)}); "
+            "repeat that run's command to resume it, or choose another folder"
+        )
+    return checkpoint
+
+
+def _from_version_1(
+    run: dict[str, object], network: PolicyValueNetwork, dataset: Dataset
+) -> dict[str, object]:
+    """It had fewer settings, and hashed the samples of all the files as one array."""
+    digest, offset = hashlib.sha256(), 0
+    for part in dataset.parts:
+        for start in range(0, len(part.samples), 1 << 16):
+            positions = part.samples.positions[start : start + (1 << 16)].copy()
+            positions["first"] += offset
+            digest.update(positions.view("u1").data)
+        offset += len(part.samples.candidates)
+    for part in dataset.parts:
+        digest.update(part.samples.candidates.view("u1").data)
+    defaults = identity_of(TrainingSettings(), dataset, network)
+    same_data = run.get("data") == digest.hexdigest()
+    return defaults | run | {"network": defaults["network"], "data": same_data and dataset.digest}
