@@ -18,25 +18,37 @@ _MAX_BYTES = 1 << 20
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
+def read_recipe(path: Path) -> dict[str, Any]:
+    raw = read_bytes(path, _MAX_BYTES)
+    try:
+        return tomllib.loads("\n".join(text_lines(decode_text(raw))))
+    except (ValueError, RecursionError) as error:
+        hint = "" if path.suffix.lower() == ".toml" else "; data files go after --data"
+        raise UserError(f"{path} is not valid TOML: {first_line(error)}{hint}") from error
+
+
 def load_settings(
     kind: type[Settings], recipe: Path | None, overrides: Mapping[str, object]
+) -> Settings:
+    written = {} if recipe is None else read_recipe(recipe)
+    return fill_settings(kind, written, recipe or Path(), overrides)
+
+
+def fill_settings(
+    kind: type[Settings],
+    written: Mapping[str, object],
+    recipe: Path,
+    overrides: Mapping[str, object],
 ) -> Settings:
     """Fill the dataclass `kind`, whose defaults give each setting's type.
 
     A tuple default stands for a list of files, which a recipe names relative to itself.
     """
     defaults = dataclasses.asdict(kind())  # type: ignore[call-overload]
-    values: dict[str, Any] = {}
-    if recipe is not None:
-        raw = read_bytes(recipe, _MAX_BYTES)
-        try:
-            for name, value in tomllib.loads("\n".join(text_lines(decode_text(raw)))).items():
-                values[name] = _checked(name, value, defaults, recipe.parent)
-        except UserError as error:
-            raise UserError(f"{recipe}: {error}") from error
-        except (ValueError, RecursionError) as error:
-            hint = "" if recipe.suffix.lower() == ".toml" else "; data files go after --data"
-            raise UserError(f"{recipe} is not valid TOML: {first_line(error)}{hint}") from error
+    try:
+        values = {n: _checked(n, value, defaults, recipe.parent) for n, value in written.items()}
+    except UserError as error:
+        raise UserError(f"{recipe}: {error}") from error
     for name, value in overrides.items():
         if value is not None:
             values[name] = _checked(name, value, defaults, Path())

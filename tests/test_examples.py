@@ -13,6 +13,7 @@ from dlshogi_py import Board, bundled
 from dlshogi_py.arena.study import CompareSettings
 from dlshogi_py.calibration.pipeline import CalibrationSettings
 from dlshogi_py.recipes import load_settings
+from dlshogi_py.training.loop_recipe import load_recipe
 from dlshogi_py.training.settings import TrainingSettings
 
 ROOT = Path(__file__).parents[1]
@@ -26,6 +27,9 @@ def script(name, *arguments):
 
 @pytest.mark.parametrize("recipe", sorted(ROOT.glob("[tc]*/*.toml")), ids=lambda path: path.name)
 def test_recipes_are_valid(recipe):
+    if recipe.name.startswith("loop"):
+        assert load_recipe(recipe, {"generations": 7}).loop.generations == 7
+        return
     kind = {"training": TrainingSettings, "calibration": CalibrationSettings}[recipe.parent.name]
     kind = CompareSettings if recipe.name.startswith("compare") else kind
     settings = load_settings(kind, recipe, {"data": ["games.hcpe3"]})

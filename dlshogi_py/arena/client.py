@@ -5,6 +5,7 @@ import re
 import subprocess
 import threading
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -21,7 +22,8 @@ _FREE_BYTES = 16 << 20
 _KEPT = (b"usiok", b"readyok", b"bestmove", b"id name", b"option name")
 _MAX_KEPT_LINES = 1000
 _SCORE = re.compile(rb"\bscore (cp|mate) ([-+]?)([0-9]{0,9})")
-_OTHER_LINE = re.compile(rb"\bmultipv (?!1\b)")
+_LINE = re.compile(rb"\bmultipv ([0-9]{1,3})")
+_MOVE = re.compile(rb"\bpv +([!-~]{4,5})")
 _NODES = re.compile(rb"\bnodes ([0-9]{1,18})")
 
 
@@ -36,6 +38,7 @@ class Reply:
     when: float  # that it was read, which a busy referee cannot make later
     score: int | None = None  # the last of its best line, for the side to move
     nodes: int = 0
+    lines: tuple[tuple[str, int], ...] = ()  # the first move and the score of each MultiPV line
 
 
 def _thinking(info: bytes) -> tuple[int | None, int]:
@@ -45,6 +48,11 @@ def _thinking(info: bytes) -> tuple[int | None, int]:
         value = MAX_SCORE if score[1] == b"mate" else min(int(score[3]), MAX_SCORE)
         value *= -1 if score[2] == b"-" else 1
     return value, int(nodes[1]) if nodes else 0
+
+
+def _lines(infos: Iterable[bytes]) -> tuple[tuple[str, int], ...]:
+    found = ((_MOVE.search(info), _thinking(info)[0]) for info in infos)
+    return tuple((move[1].decode(), score) for move, score in found if move and score is not None)
 
 
 class Client:
@@ -65,7 +73,8 @@ class Client:
         self._guardian = guardian
         self.remarks: list[str] = []  # its `info string` lines, until there are many
         self.last_line = b""
-        self._info, self._bytes, self._since = b"", 0, time.monotonic()
+        self._infos: dict[int, bytes] = {}  # the last of each line, by its number
+        self._bytes, self._since = 0, time.monotonic()
         self._replies: queue.SimpleQueue[Reply | EngineFault] = queue.SimpleQueue()
         self._commands: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         for work in (self._read, self._write):
@@ -127,10 +136,12 @@ class Client:
             if len(self.remarks) < _MAX_KEPT_LINES:
                 self.remarks.append(decode_text(line[12:]))
         elif line.startswith(b"info"):
-            if b" score " in line and not _OTHER_LINE.search(line):
-                self._info = line
+            if b" score " in line:
+                number = _LINE.search(line)
+                self._infos[int(number[1]) if number else 1] = line
         elif line.startswith(_KEPT):
+            words, now, infos = decode_text(line).split(), time.monotonic(), self._infos
             self._replies.put(
-                Reply(decode_text(line).split(), time.monotonic(), *_thinking(self._info))
+                Reply(words, now, *_thinking(infos.get(1, b"")), _lines(infos.values()))
             )
-            self._info = b""
+            self._infos = {}

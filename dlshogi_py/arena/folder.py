@@ -39,31 +39,40 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
     write_whole(path, json.dumps(content, indent=1).encode() + b"\n")
 
 
+def _stored(path: Path) -> dict[str, Any]:
+    try:
+        stored = dict(json.loads(read_bytes(path, _MAX_BYTES)))
+        version, stored["settings"] = stored["format_version"], dict(stored["settings"])
+    except (KeyError, TypeError, ValueError, RecursionError) as error:
+        raise UserError(f"{path} is damaged, or is not ours: {first_line(error)}") from error
+    if version != FORMAT_VERSION:
+        raise UserError(f"{path} has format version {version}; upgrade dlshogi-py")
+    return stored
+
+
+def changed_settings(path: Path, settings: Mapping[str, Any]) -> list[str]:
+    """Those that the run at `path`, if there is one, began with other values of."""
+    now = json.loads(json.dumps(settings))
+    earlier = _stored(path)["settings"] if path.exists() else now
+    return [
+        f"{name} {earlier[name]}" if isinstance(earlier.get(name), int | float) else name
+        for name in now
+        if earlier.get(name) != now[name]
+    ]
+
+
 def begin_or_resume(
     path: Path, settings: Mapping[str, Any], begin: Callable[[], dict[str, Any]]
 ) -> dict[str, Any]:
     """What `begin` gave when the run was new. Other settings than those are refused."""
     if not path.exists():
         write_json(path, {"format_version": FORMAT_VERSION, "settings": settings, **begin()})
-    try:
-        stored = dict(json.loads(read_bytes(path, _MAX_BYTES)))
-        version, earlier = stored["format_version"], dict(stored["settings"])
-    except (KeyError, TypeError, ValueError, RecursionError) as error:
-        raise UserError(f"{path} is damaged, or is not ours: {first_line(error)}") from error
-    if version != FORMAT_VERSION:
-        raise UserError(f"{path} has format version {version}; upgrade dlshogi-py")
-    now = json.loads(json.dumps(settings))
-    changed = [
-        f"{name} {earlier[name]}" if isinstance(earlier.get(name), int | float) else name
-        for name in now
-        if earlier.get(name) != now[name]
-    ]
-    if changed:
+    if changed := changed_settings(path, settings):
         raise UserError(
             f"{path.parent} holds a run with other settings ({', '.join(changed)}); "
             "repeat its command to go on with it, or choose another folder"
         )
-    return stored
+    return _stored(path)
 
 
 def summary_comment(summary: GameSummary) -> str:

@@ -2,35 +2,36 @@
 
 import dataclasses
 import hashlib
+import json
 import os
-import queue
-import threading
+import re
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from dlshogi_py.arena import folder as files
+from dlshogi_py.arena.cluster import Needs, RayCrew, model_files
 from dlshogi_py.arena.csa import csa_record
-from dlshogi_py.arena.game import play_game
-from dlshogi_py.arena.guardian import Guardian
+from dlshogi_py.arena.match_play import Fixture, MatchWorker, model_of
 from dlshogi_py.arena.openings import MAX_BYTES, make_openings, read_openings
 from dlshogi_py.arena.referee import Referee, Rules
-from dlshogi_py.arena.seat import Seat
+from dlshogi_py.arena.seat import own_cores
 from dlshogi_py.arena.spec import EngineSpec
 from dlshogi_py.arena.standings import GameSummary, Standings
 from dlshogi_py.arena.stats import Sprt
+from dlshogi_py.arena.workers import Crew, LocalCrew
 from dlshogi_py.errors import UserError
 from dlshogi_py.files import read_bytes, write_whole
-from dlshogi_py.inference.request import available_cores
+from dlshogi_py.inference.choices import GPU_BACKENDS
 from dlshogi_py.progress import Progress, silent
 from dlshogi_py.recipes import check_range
-from dlshogi_py.rules.board import Board
 
 MAX_GAMES = 200_000
-_QUIT_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -71,34 +72,59 @@ def share_cores(cores: Sequence[int], tables: int, pondering: bool) -> list[list
     return [runs[2 * i : 2 * i + 2] if pondering else [runs[i]] * 2 for i in range(tables)]
 
 
+@dataclass(frozen=True)
+class Cluster:
+    address: str
+    games: int = 0  # at a time; 0 is as many as fit
+
+
 def run_match(
     settings: MatchSettings,
     folder: Path,
     progress: Progress = silent,
     notify: Callable[[str], None] = lambda _: None,
+    cluster: Cluster | None = None,
 ) -> tuple[dict[str, Any], Standings]:
     settings.check()
-    pinnable = hasattr(os, "sched_getaffinity")
-    cores = sorted(os.sched_getaffinity(0) if pinnable else range(available_cores()))
-    shares = share_cores(cores, settings.concurrency, any(e.ponder for e in settings.engines))
-    rules = settings.rules
-    suggested = dict.fromkeys(("Draw_Ply", "MaxMovesToDraw"), str(rules.max_moves))
-    suggested["EnteringKingRule"] = rules.entering_king_rule
+    pondering = any(engine.ponder for engine in settings.engines)
+    if cluster is None:
+        shares = share_cores(own_cores(), settings.concurrency, pondering)
 
-    with files.sole_use(folder), Guardian() as guardian:
-        tables = [
-            [
-                Seat(spec, suggested, own, guardian)
-                for spec, own in zip(settings.engines, share, strict=True)
-            ]
-            for share in shares
-        ]
-        match = _Match(settings, folder, tables, progress, notify)
+        def hire(fixture: Fixture) -> Crew[Referee]:
+            return LocalCrew(MatchWorker(fixture, shares, {}, pinned=True), reserve=0)
+
+    else:
+
+        def hire(fixture: Fixture) -> Crew[Referee]:
+            return _cluster_crew(fixture, cluster, pondering, notify)
+
+    with files.sole_use(folder), closing(_Match(settings, folder, hire, progress, notify)) as match:
         result = match.run()
-        for seat in (seat for table in tables for seat in table):
-            seat.dismiss(_QUIT_SECONDS)
         files.write_json(folder / "result.json", result)
     return result, match.standings
+
+
+def _cluster_crew(
+    fixture: Fixture, cluster: Cluster, pondering: bool, notify: Callable[[str], None]
+) -> Crew[Referee]:
+    """A game gets a core, or as many as an engine's Threads; and a GPU if ours may want one."""
+    options = [{n.lower(): x for n, x in engine.options.items()} for engine in fixture.engines]
+    threads = (
+        max(int(x) if (x := own.get("threads", "")).isdecimal() else 1 for own in options) or 1
+    )
+    gpu = any(
+        not engine.program and own.get("backend", "auto") in GPU_BACKENDS
+        for engine, own in zip(fixture.engines, options, strict=True)
+    )
+    make = partial(MatchWorker, fixture, [[range(threads)] * 2], pinned=False)
+    models = model_files(filter(None, map(model_of, fixture.engines)))
+    needs = Needs(threads * (1 + pondering), gpu, cluster.games)
+    return RayCrew(cluster.address, make, models, needs, notify, reserve=0)
+
+
+def _essence(runs: str) -> str:
+    """A model's path depends on the machine that plays."""
+    return re.sub(r"model .* \(sha256", "", runs)
 
 
 class _Match:
@@ -106,24 +132,28 @@ class _Match:
         self,
         settings: MatchSettings,
         folder: Path,
-        tables: list[list[Seat]],
+        hire: Callable[[Fixture], Crew[Referee]],
         progress: Progress,
         notify: Callable[[str], None],
     ) -> None:
-        self._settings, self._folder, self._tables = settings, folder, tables
+        self._settings, self._folder, self._hire = settings, folder, hire
         self._progress, self._notify = progress, notify
         self.standings = Standings(settings.sprt)
         self._fingerprints: dict[str, int] = {}
-        self._openings: list[str] = []
+        self._crew: Crew[Referee] | None = None
         self._names: list[str] = []
+
+    def close(self) -> None:
+        if self._crew is not None:
+            self._crew.close()
 
     def run(self) -> dict[str, Any]:
         settings, folder = self._settings, self._folder
         stored = files.begin_or_resume(folder / "match.json", settings.identity(), self._begin)
-        engines, self._openings = stored["engines"], stored["openings"]
+        engines, openings = stored["engines"], stored["openings"]
         self._names = [engine["name"] for engine in engines]
-        if 2 * len(self._openings) < settings.games:
-            self._notify(f"there are only {len(self._openings)} openings, so they will repeat")
+        if 2 * len(openings) < settings.games:
+            self._notify(f"there are only {len(openings)} openings, so they will repeat")
         for game in files.saved_games(folder, settings.games):
             self._count(game)
         missing = [n for n in range(1, settings.games + 1) if n not in self.standings.games]
@@ -133,87 +163,54 @@ class _Match:
                 self._notify(f"going on from the {len(self.standings.games)} games in {folder}")
             if settings.games % 2:
                 self._notify("the last game has no partner, so the Elo leaves it out")
-            if [engine["runs"] for engine in self._meet()] != [e["runs"] for e in engines]:
+            crew, now = self._meet(openings)
+            if [_essence(e["runs"]) for e in now] != [_essence(e["runs"]) for e in engines]:
                 raise UserError(f"an engine no longer runs the model that it did in {folder}")
-            share = self._play_all(missing)
+            share = self._play_all(crew, missing)
         return {**self.standings.summary(), "engines": engines, "runner_cpu_share": share}
 
     def _begin(self) -> dict[str, Any]:
         settings, rules = self._settings, self._settings.rules
         if any(self._folder.glob("games/*")):
             raise UserError(f"{self._folder} has games but no match.json; choose another folder")
-        pairs, seed, limit = (settings.games + 1) // 2, settings.seed, rules.max_moves
+        pairs, seed = (settings.games + 1) // 2, settings.seed
         if settings.openings is None:
-            make = partial(make_openings, pairs, seed, limit, self._progress)
-            return {"engines": self._meet(), "openings": make()}
-        openings = read_openings(settings.openings, pairs, seed, rules, self._notify)
-        return {"engines": self._meet(), "openings": openings}
+            openings = make_openings(pairs, seed, rules.max_moves, self._progress)
+        else:
+            openings = read_openings(settings.openings, pairs, seed, rules, self._notify)
+        return {"engines": self._meet(openings)[1], "openings": openings}
 
-    def _meet(self) -> list[dict[str, str]]:
-        """Start the first table, so that a mistake in an engine shows before anything is kept."""
+    def _meet(self, openings: list[str]) -> tuple[Crew[Referee], list[dict[str, str]]]:
+        settings = self._settings
         self._progress("starting the engines", 0, 1)
-        for seat in self._tables[0]:
-            seat.prepare(self._settings.patience)
-        names = [seat.name or "unnamed" for seat in self._tables[0]]
-        return [
-            {"name": f"{name} ({n})" if names[0] == names[1] else name, "runs": seat.runs}
-            for n, (name, seat) in enumerate(zip(names, self._tables[0], strict=True), 1)
+        if self._crew is None:
+            self._crew = self._hire(
+                Fixture(settings.engines, settings.rules, settings.patience, openings)
+            )
+        self._crew.wait_for_a_worker()
+        engines = json.loads(self._crew.runs[0])
+        return self._crew, [
+            {"name": f"{name} ({n})" if engines[0][0] == engines[1][0] else name, "runs": runs}
+            for n, (name, runs) in enumerate(engines, 1)
         ]
 
     def _count(self, game: GameSummary) -> None:
         self._fingerprints.setdefault(game.fingerprint, game.number)
         self.standings.add(game)
 
-    def _play_all(self, missing: list[int]) -> float:
+    def _play_all(self, crew: Crew[Referee], missing: list[int]) -> float:
         """Returns this process's share of the CPU time, taking engines to use all of theirs."""
-        numbers, started, thought = iter(missing), time.process_time(), 0.0
-        done: queue.SimpleQueue[tuple[int, Referee] | Exception | None] = queue.SimpleQueue()
-        over = threading.Event()
-
-        def work(seats: list[Seat]) -> None:
-            try:
-                while not over.is_set() and (number := next(numbers, 0)):
-                    done.put((number, self._play(seats, number)))
-                done.put(None)
-            except Exception as error:
-                done.put(error)
-
-        for seats in self._tables:
-            threading.Thread(target=work, args=(seats,), daemon=True).start()
+        started, thought = time.process_time(), 0.0
         try:
             # Only this thread saves, so a game cut short by Ctrl-C can never be taken for a crash.
-            working = len(self._tables)
-            while working:
+            for finished in crew.work(takewhile(lambda _: not self.standings.decision, missing)):
+                thought += sum(sum(self._save(*game).seconds) for game in finished)
                 self._progress(str(self.standings), len(self.standings.games), self._settings.games)
-                try:
-                    item = done.get(timeout=1)  # on Windows, Ctrl-C cannot break an endless wait
-                except queue.Empty:
-                    continue
-                if isinstance(item, Exception):
-                    raise item
-                if item is None:
-                    working -= 1
-                    continue
-                thought += sum(self._save(*item).seconds)
-                if self.standings.decision:
-                    over.set()
         except KeyboardInterrupt:
             self._notify(f"{len(self.standings.games)} games are saved; the same command goes on")
             raise
-        finally:
-            over.set()
         spent = time.process_time() - started
         return spent / (spent + thought or 1)
-
-    def _play(self, seats: list[Seat], number: int) -> Referee:
-        settings = self._settings
-        for seat in seats:
-            seat.prepare(settings.patience)
-        black, white = seats if number % 2 else seats[::-1]
-        board = Board.from_usi(self._openings[(number - 1) // 2 % len(self._openings)])
-        referee = Referee(board, (black.spec.limit, white.spec.limit), settings.rules)
-        play_game((black, white), referee, settings.patience)
-        return referee
 
     def _save(self, number: int, referee: Referee) -> GameSummary:
         result, first_side = referee.result, 1 - number % 2

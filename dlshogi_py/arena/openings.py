@@ -22,7 +22,7 @@ _OWN_PLIES, _LEVEL_NODES, _LEVEL_MARGIN = 14, 32, 0.06
 
 
 def _is_record(path: Path) -> bool:
-    return KINDS.get(path.suffix.lower()) in ("kif", "csa")
+    return KINDS.get(path.suffix.lower()) in ("kif", "csa", "hcp")
 
 
 def _records(path: Path, reject: Reject) -> Iterator[tuple[str, str]]:

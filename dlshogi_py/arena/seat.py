@@ -9,11 +9,23 @@ from dlshogi_py.arena.guardian import Guardian
 from dlshogi_py.arena.spec import EngineSpec
 from dlshogi_py.errors import UserError, quoted
 from dlshogi_py.files import decode_text
+from dlshogi_py.inference.request import available_cores
 
 USI_SECONDS = 30.0
 LOAD_SECONDS = 3600.0  # a first start may calibrate a model and build its engine
 _ALWAYS_KNOWN = {"usi_hash", "usi_ponder"}
 _CAUSES = {"crash": "ended", "hang": "did not answer", "flood": "flooded its output"}
+
+
+def own_cores() -> list[int]:
+    pinnable = hasattr(os, "sched_getaffinity")
+    return sorted(os.sched_getaffinity(0) if pinnable else range(available_cores()))
+
+
+def rule_options(max_moves: int, entering_king_rule: str) -> dict[str, str]:
+    """The rules, under the names that engines know them by."""
+    limits = dict.fromkeys(("Draw_Ply", "MaxMovesToDraw"), str(max_moves))
+    return limits | {"EnteringKingRule": entering_king_rule}
 
 
 class Seat:
@@ -23,11 +35,14 @@ class Seat:
         suggested: Mapping[str, object],
         cores: Sequence[int],
         guardian: Guardian,
+        *,
+        pinned: bool = True,
     ) -> None:
         """`suggested` options are set if the engine has them and `spec` does not name them."""
         self.spec, self.name = spec, spec.name
         self.runs = ""  # what this project's engine says that it really runs
         self._suggested, self._cores, self._guardian = suggested, cores, guardian
+        self._pinned = pinned and hasattr(os, "sched_setaffinity")
         self._client: Client | None = None
 
     @property
@@ -55,13 +70,13 @@ class Seat:
 
     def _start(self) -> None:
         self.dismiss()
-        if hasattr(os, "sched_setaffinity"):  # it is this thread's, and a child inherits it
+        if self._pinned:  # it is this thread's, and a child inherits it
             before = os.sched_getaffinity(0)
             os.sched_setaffinity(0, self._cores)
         try:
             client = self._client = Client(self.spec, self._guardian)
         finally:
-            if hasattr(os, "sched_setaffinity"):
+            if self._pinned:
                 os.sched_setaffinity(0, before)
         label = self.spec.name or self.spec.program or "dlshogi-py"
         try:

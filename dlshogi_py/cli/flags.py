@@ -46,6 +46,7 @@ model = click.option(
 )
 backend = click.option("--backend", type=click.Choice(BACKENDS), help="Default: auto.")
 precision = click.option("--precision", type=click.Choice(PRECISIONS), help="Default: auto.")
+ray = click.option("--ray", metavar="ADDRESS", help="Play on a Ray cluster: HOST:PORT, or auto.")
 threads = click.option(
     "--threads", type=click.IntRange(0, MAX_THREADS), metavar="N", help="CPU cores. Default: all."
 )

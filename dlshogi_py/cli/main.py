@@ -19,8 +19,10 @@ from dlshogi_py.cli import (
     evaluate,
     export,
     launcher,
+    loop,
     match,
     perft,
+    selfplay,
     train,
     usi,
 )
@@ -38,8 +40,10 @@ _MODULES = (
     evaluate,
     export,
     launcher,
+    loop,
     match,
     perft,
+    selfplay,
     train,
     usi,
 )

@@ -28,7 +28,10 @@ _EXAMPLE = "--engine option.C_init=120 --engine cmd=./other --games 100 --byoyom
     "--openings", type=flags.PATH, help="USI or SFEN lines, a record, or a folder of them."
 )
 @click.option("--seed", type=int, default=0, help="Chooses the openings.")
-@click.option("--concurrency", type=int, default=1, help="Games at a time, on cores of their own.")
+@click.option(
+    "--concurrency", type=int, help="Games at a time. Default: 1; with --ray, all that fit."
+)
+@flags.ray
 @click.option("--max-moves", type=int, default=320, show_default=True, help="Then it is a draw.")
 @click.option(
     "--rule",
@@ -55,7 +58,7 @@ _EXAMPLE = "--engine option.C_init=120 --engine cmd=./other --games 100 --byoyom
 @flags.as_json
 def command(specs: tuple[str, ...], folder: Path, as_json: bool, **given: Any) -> None:
     """Play two USI engines against each other. The same command goes on after a stop."""
-    from dlshogi_py.arena.match import MatchSettings, run_match
+    from dlshogi_py.arena.match import Cluster, MatchSettings, run_match
     from dlshogi_py.arena.referee import Rules
     from dlshogi_py.arena.spec import parse_limit, parse_spec
     from dlshogi_py.arena.stats import Sprt
@@ -64,18 +67,19 @@ def command(specs: tuple[str, ...], folder: Path, as_json: bool, **given: Any) -
         raise UserError(f"a match needs --engine twice, not {len(specs)} times")
     limit = parse_limit(given["nodes"], given["byoyomi"], given["tc"])
     first, second = (parse_spec(spec, limit, given["ponder"]) for spec in specs)
+    cluster = Cluster(given["ray"], max(given["concurrency"] or 0, 0)) if given["ray"] else None
     settings = MatchSettings(
         (first, second),
         given["games"],
         Rules(given["max_moves"], given["rule"], given["grace"] / 1000, given["adjudicate"]),
         given["openings"],
         given["seed"],
-        given["concurrency"],
+        1 if cluster or given["concurrency"] is None else given["concurrency"],
         given["timeout"],
         given["sprt"] and Sprt(given["sprt"][0], given["sprt"][1], given["alpha"], given["beta"]),
     )
     with output.progress_bar() as progress:
-        result, _ = run_match(settings, folder, progress, output.note)
+        result, _ = run_match(settings, folder, progress, output.note, cluster)
     if as_json:
         output.show(result, as_json)
     else:

@@ -22,6 +22,7 @@ KINDS = {
     ".hcp": "hcp",
     ".hcpe3": "hcpe3",
 }
+_OUR_NOTES = {"manifest.json", "match.json", "result.json"}  # beside the games of our own runs
 _TARS = (".tar", ".tgz", ".txz")
 
 
@@ -63,7 +64,11 @@ def _walk(folder: Path, reject: Reject) -> Iterator[Path]:
             for name in folders
             if not _hidden(PurePath(name)) and os.path.realpath(Path(parent, name)) not in seen
         )
-        yield from (Path(parent, name) for name in sorted(names) if not _hidden(PurePath(name)))
+        yield from (
+            Path(parent, name)
+            for name in sorted(set(names) - _OUR_NOTES)
+            if not _hidden(PurePath(name))
+        )
 
 
 def sources_in(path: Path, reject: Reject) -> Iterator[Source]:

@@ -13,6 +13,7 @@ class Solver:
     def nodes(self) -> int:
         """Positions expanded, ever."""
 
+    def clear(self) -> None: ...
     def next_problem(self) -> None:
         """Let what is in the table now be the first to make room."""
 

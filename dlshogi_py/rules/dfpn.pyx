@@ -11,6 +11,7 @@ of the whole path, until the search backs up to where the cycle began.
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memset
 
 from dlshogi_py.rules.bitboard cimport tables
 from dlshogi_py.rules.core cimport (
@@ -103,6 +104,9 @@ cdef class Solver:
     def __dealloc__(self):
         free(self.table.entries)
         free(self.children)
+
+    def clear(self):
+        memset(self.table.entries, 0, self.table.buckets * BUCKET * sizeof(Entry))
 
     def next_problem(self):
         self.table.age += 1

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from dlshogi_py.extras import require
 from dlshogi_py.files import StrPath, refuse_overwriting
@@ -25,7 +26,7 @@ def train(
 
 def run_training(
     settings: TrainingSettings, folder: Path, progress: Progress, notify: Callable[[str], None]
-) -> dict[str, object]:
+) -> dict[str, Any]:
     settings.check()
     for init in settings.init:
         refuse_overwriting(init / "last.pt" if init.is_dir() else init, folder / "last.pt")

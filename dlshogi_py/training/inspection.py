@@ -57,9 +57,14 @@ def recompute_norms(
     """The average of several networks has statistics that none of them had."""
     network.to(device.torch).train()
     norms = [module for module in network.modules() if isinstance(module, torch.nn.BatchNorm2d)]
-    runner = _Runner(network, device)
-    for count, batch in enumerate(batches, 1):
-        for norm in norms:
-            norm.momentum = 1 / count
+    # Each batch replaces the statistics. A momentum that changed would make XLA compile again.
+    for norm in norms:
+        norm.momentum = 1.0
+    buffers = [norm.get_buffer(name) for norm in norms for name in ("running_mean", "running_var")]
+    runner, seen = _Runner(network, device), []
+    for batch in batches:
         runner.run(batch.packed)
+        seen.append([buffer.to("cpu", copy=True) for buffer in buffers])
+    for buffer, values in zip(buffers, zip(*seen, strict=True), strict=True):
+        buffer.copy_(torch.stack(values).mean(0))
     network.cpu()

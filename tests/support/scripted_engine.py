@@ -17,7 +17,7 @@ options = {
     "Log": "",
     "Seed": "",
 }
-options |= {"Threads": "", "USI_Ponder": "", "MaxMovesToDraw": "", "Child": ""}
+options |= {"Threads": "", "USI_Ponder": "", "MaxMovesToDraw": "", "Child": "", "MultiPV": ""}
 
 
 def log(text):
@@ -48,6 +48,10 @@ def answer(board):
     if vice.startswith("say"):
         return print("bestmove", vice[4:])
     move, after = choose(board), board.copy()
+    if options["MultiPV"] == "2":
+        other = next((x for x in board.legal_moves() if x != move), move)
+        print(f"info multipv 1 score cp {options['Score']} pv {move}")
+        print(f"info multipv 2 score cp {int(options['Score']) - 100} pv {other}")
     if move in board.legal_moves():
         after.push(move)
     print(f"bestmove {move} ponder {choose(after)}")

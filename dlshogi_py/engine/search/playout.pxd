@@ -1,4 +1,6 @@
 # One descent from the root, and carrying its result back up.
+from libc.stdint cimport uint64_t
+
 from dlshogi_py.engine.search.cache cimport Evaluation
 from dlshogi_py.engine.search.proof cimport (
     DRAW, UNPROVEN, Proof, loses, one_ply_before, wins,
@@ -15,6 +17,16 @@ cdef struct Playout:
     Evaluation evaluation
     Node* path[MAX_DEPTH + 1]
     Move moves[MAX_MOVES]  # from the leaf
+
+
+cdef inline uint64_t rank(const Node* node) noexcept nogil:
+    """The quickest win, else the most visited move not known to lose, else the slowest loss."""
+    cdef uint64_t standing = 256
+    if loses(node.proof):
+        standing = 512 - node.proof
+    elif wins(node.proof):
+        standing = node.proof
+    return standing << 48 | <uint64_t>node.visits << 16 | node.prior
 
 
 cdef inline void withdraw(Node** nodes, int count) noexcept nogil:

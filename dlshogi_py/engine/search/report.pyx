@@ -2,8 +2,9 @@
 
 from libc.stdint cimport uint64_t
 
+from dlshogi_py.engine.search.playout cimport rank
 from dlshogi_py.engine.search.proof cimport (
-    BY_ENTERING, BY_MATE, BY_RECURRENCE, DRAW, UNPROVEN, Proof, loses, wins,
+    BY_ENTERING, BY_MATE, BY_RECURRENCE, DRAW, UNPROVEN, Proof, loses,
 )
 from dlshogi_py.engine.search.search cimport Counts, Search
 from dlshogi_py.engine.search.tree cimport (
@@ -13,16 +14,6 @@ from dlshogi_py.engine.search.tree cimport (
 from dlshogi_py.rules.core cimport MAX_MOVES, NO_MOVE, Move
 
 from dlshogi_py.engine.search.results import Proven, RootMove, Statistics
-
-
-cdef uint64_t rank(const Node* node) noexcept nogil:
-    """The quickest win, else the most visited move not known to lose, else the slowest loss."""
-    cdef uint64_t standing = 256
-    if loses(node.proof):
-        standing = 512 - node.proof
-    elif wins(node.proof):
-        standing = node.proof
-    return standing << 48 | <uint64_t>node.visits << 16 | node.prior
 
 
 cdef object proven(Proof proof):

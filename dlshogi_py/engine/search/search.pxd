@@ -9,7 +9,7 @@ from dlshogi_py.engine.search.lock cimport SpinLock
 from dlshogi_py.engine.search.playout cimport Playout
 from dlshogi_py.engine.search.proof cimport Proof
 from dlshogi_py.engine.search.puct cimport Puct
-from dlshogi_py.engine.search.tree cimport Prior, Tree
+from dlshogi_py.engine.search.tree cimport Node, Prior, Tree
 from dlshogi_py.rules.game cimport Game
 from dlshogi_py.rules.position cimport Position
 
@@ -49,6 +49,7 @@ cdef class Search:
     cdef float temperature
     cdef uint64_t key_salt  # priors for another temperature must not be found
     cdef bint nyugyoku
+    cdef Node* forced  # the child of the root that the next playout takes, or NULL for PUCT's
 
     cdef void configure(self, settings, Game game) except *
     cdef double value_of(self, Proof proof, int mover) noexcept nogil
@@ -59,5 +60,7 @@ cdef class Search:
     cdef bint needs_network(self, Playout* playout, Position* position) noexcept nogil
     cdef void open_leaf(self, Batch batch) noexcept nogil
     cdef void gather_rows(self, Batch batch, int size) noexcept nogil
+    cdef Descent start_playout(self, Batch batch) noexcept nogil
+    cdef bint apply_row(self, Batch batch, int row) noexcept nogil
     cdef bint apply_rows(self, Batch batch) noexcept nogil
     cdef void empty(self, Batch batch, int first_unused) noexcept nogil

@@ -4,6 +4,7 @@ from dlshogi_py.engine.search.settings import SearchSettings
 from dlshogi_py.rules.game import Game
 
 MIN_BYTES: int
+UNSOUND: str
 
 class Search:
     """Any thread may call anything at any time, but `begin` needs every batch to be back."""

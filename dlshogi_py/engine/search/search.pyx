@@ -23,6 +23,7 @@ from dlshogi_py.errors import UserError
 from dlshogi_py.rules.entering import winning_points
 
 MIN_BYTES = 1 << 16
+UNSOUND = "the model gave NaN, or a win rate outside 0 to 1"
 
 cdef enum:
     # Each keeps a counter in Node from overflowing.
@@ -66,8 +67,8 @@ cdef class Search:
     def begin(self, Game game not None, settings, uint64_t playouts=0, bint reuse=True):
         if self.tree.root.in_flight:
             raise RuntimeError("a batch of the last search is still in flight")
-        moves = game.history()
-        known = [] if self.game is None else self.game.history()
+        moves = game.history() if reuse else []
+        known = self.game.history() if reuse and self.game is not None else []
         if (
             reuse and settings == self.settings and moves[:len(known)] == known
             and game.start() == self.game.start()
@@ -77,6 +78,7 @@ cdef class Search:
         else:
             clear(&self.tree)
         self.tree.root.proof = UNPROVEN  # a move is wanted from it, whatever is known
+        self.forced = NULL
         self.configure(settings, game)
         self.game, self.settings = game.copy(), settings
         memset(&self.counts, 0, sizeof(Counts))
@@ -118,36 +120,38 @@ cdef class Search:
         with nogil:
             sound = self.apply_rows(batch)
         if not sound:
-            raise UserError("the model gave NaN, or a win rate outside 0 to 1")
+            raise UserError(UNSOUND)
 
     def abandon(self, Batch batch not None):
         self.empty(batch, 0)
 
     cdef void gather_rows(self, Batch batch, int size) noexcept nogil:
-        cdef Playout* playout
-        cdef Descent descent
         cdef int _attempt
         # Proofs and cache hits fill no row, and the caller must get its turn in the end.
         for _attempt in range(4 * size + 16):
             if batch.count >= size or batch.collisions >= size or self.halted.load():
                 break
-            playout = &batch.playouts[batch.count]
-            self.lock.acquire()
-            descent = self.descend(playout)
-            self.lock.release()
-            if descent == NOTHING:
+            if self.start_playout(batch) == NOTHING:
                 break
-            if descent == OPENED:
-                self.open_leaf(batch)
-            elif descent == COLLIDED:
-                memcpy(
-                    batch.collided + batch.collided_nodes, playout.path,
-                    (playout.depth + 1) * sizeof(Node*),
-                )
-                batch.collided_nodes += playout.depth + 1
-                batch.collisions += 1
         if batch.count == 0:
             self.empty(batch, 0)
+
+    cdef Descent start_playout(self, Batch batch) noexcept nogil:
+        """The batch must have a free row."""
+        cdef Playout* playout = &batch.playouts[batch.count]
+        self.lock.acquire()
+        cdef Descent descent = self.descend(playout)
+        self.lock.release()
+        if descent == OPENED:
+            self.open_leaf(batch)
+        elif descent == COLLIDED:
+            memcpy(
+                batch.collided + batch.collided_nodes, playout.path,
+                (playout.depth + 1) * sizeof(Node*),
+            )
+            batch.collided_nodes += playout.depth + 1
+            batch.collisions += 1
+        return descent
 
     cdef Descent descend(self, Playout* playout) noexcept nogil:
         cdef Tree* tree = &self.tree
@@ -163,7 +167,10 @@ cdef class Search:
             playout.path[depth] = node
             if node.shape < LEAF or node.proof != UNPROVEN or depth == MAX_DEPTH:
                 break
-            node = select_child(tree, node, &self.puct[depth > 0])
+            if depth == 0 and self.forced != NULL:
+                node = self.forced
+            else:
+                node = select_child(tree, node, &self.puct[depth > 0])
             if node == NULL:
                 withdraw(playout.path, depth + 1)
                 node = &tree.root
@@ -252,22 +259,27 @@ cdef class Search:
         self.counts.evaluations += not cached
         self.lock.release()
 
-    cdef bint apply_rows(self, Batch batch) noexcept nogil:
+    cdef bint apply_row(self, Batch batch, int row) noexcept nogil:
+        """False if the network's answer is not sound."""
         cdef Prior[MAX_MOVES] priors
-        cdef Playout* playout
+        cdef Playout* playout = &batch.playouts[row]
+        playout.evaluation.value = batch.value[row]
+        if not (
+            0 <= batch.value[row] <= 1
+            and softmax(playout, &batch.policy[row, 0], self.temperature, priors)
+        ):
+            return False
+        if self.cache is not None:
+            self.cache.store(&playout.evaluation, priors)
+        self.expand(playout, priors, False)
+        return True
+
+    cdef bint apply_rows(self, Batch batch) noexcept nogil:
         cdef int row
         for row in range(batch.count):
-            playout = &batch.playouts[row]
-            playout.evaluation.value = batch.value[row]
-            if not (
-                0 <= batch.value[row] <= 1
-                and softmax(playout, &batch.policy[row, 0], self.temperature, priors)
-            ):
+            if not self.apply_row(batch, row):
                 self.empty(batch, row)
                 return False
-            if self.cache is not None:
-                self.cache.store(&playout.evaluation, priors)
-            self.expand(playout, priors, False)
         self.empty(batch, batch.count)
         return True
 

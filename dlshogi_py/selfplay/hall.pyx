@@ -1,0 +1,71 @@
+"""The games that fill one slot of an evaluator, each with a row of it.
+
+A game has one playout in flight at most. So no virtual loss bends its search, and it comes out
+the same whatever games it shares a batch with.
+"""
+
+cimport cython
+from cpython.ref cimport PyObject
+from libcpp.vector cimport vector
+
+from dlshogi_py.engine.search.batch cimport Batch
+from dlshogi_py.selfplay.table cimport Table
+
+from dlshogi_py.engine.search.search import UNSOUND
+from dlshogi_py.errors import UserError
+
+
+@cython.final
+cdef class Hall:
+    cdef Batch batch
+    cdef list owned
+    cdef vector[PyObject*] tables
+    cdef vector[int] owners  # the table of each row
+    cdef vector[int] waiting  # tables with no row
+    cdef vector[int] over
+
+    def __cinit__(self, slot, tables):
+        self.batch, self.owned = Batch(slot), list(tables)
+        if len(self.owned) > self.batch.capacity:
+            raise ValueError("there are more tables than rows")
+        for table in self.owned:
+            self.waiting.push_back(self.tables.size())
+            self.tables.push_back(<PyObject*><Table?>table)
+        self.owners.resize(self.tables.size())
+        self.over.reserve(self.tables.size())
+
+    @property
+    def count(self):
+        return self.batch.count
+
+    def gather(self):
+        cdef int i, index, row, kept = 0
+        self.over.clear()
+        with nogil:
+            for i in range(<int>self.waiting.size()):
+                index, row = self.waiting[i], self.batch.count
+                while (<Table>self.tables[index]).active and self.batch.count == row:
+                    if not (<Table>self.tables[index]).play_out(self.batch):
+                        (<Table>self.tables[index]).active = False
+                        self.over.push_back(index)
+                if self.batch.count > row:
+                    self.owners[row] = index
+                else:
+                    self.waiting[kept] = index
+                    kept += 1
+        self.waiting.resize(kept)
+        return self.over
+
+    def apply(self):
+        cdef int row
+        cdef bint sound = True
+        with nogil:
+            for row in range(self.batch.count):
+                sound &= (<Table>self.tables[self.owners[row]]).search.apply_row(self.batch, row)
+        for row in range(self.batch.count):
+            self.waiting.push_back(self.owners[row])
+        self.batch.count = 0
+        if not sound:
+            for table in self.owned:
+                (<Table>table).active = False
+            raise UserError(UNSOUND)

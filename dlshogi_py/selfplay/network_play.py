@@ -1,0 +1,184 @@
+"""A worker in which the network plays both sides of as many games as its batches have rows."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from dlshogi_py.arena.workers import Counts, ThreadWorker
+from dlshogi_py.data.record import MAX_SCORE
+from dlshogi_py.data.samples import SCORE_SCALE
+from dlshogi_py.engine.resources import request_for
+from dlshogi_py.engine.scores import score_of
+from dlshogi_py.engine.search.cache import Cache
+from dlshogi_py.engine.search.search import MIN_BYTES, Search
+from dlshogi_py.engine.thought import search_settings
+from dlshogi_py.errors import UserError
+from dlshogi_py.inference.evaluator import Slot
+from dlshogi_py.inference.loading import load_evaluator
+from dlshogi_py.progress import Progress
+from dlshogi_py.rules import dfpn
+from dlshogi_py.selfplay.hall import Hall
+from dlshogi_py.selfplay.settings import SelfplaySettings
+from dlshogi_py.selfplay.story import Played, Story
+from dlshogi_py.selfplay.table import Table
+
+_MATE_PLIES, _SHORT_MATE_PLIES = 33, 3
+_MAX_TREE_BYTES = 64 << 20  # past this a tree is pruned
+_IDLE_SECONDS = 0.02
+
+
+class _Player:
+    """Takes one table's games from search to search."""
+
+    def __init__(self, table: Table, worker: "NetworkWorker", solver: dfpn.Solver) -> None:
+        self.table, self._worker, self._solver = table, worker, solver
+        self._story: Story | None = None
+        self._full = True
+        self._mate_plies = [_MATE_PLIES] * 2
+
+    @property
+    def idle(self) -> bool:
+        return self._story is None
+
+    def take_result(self) -> None:
+        story, settings = self._story, self._worker.settings
+        assert story is not None
+        early = story.moves_played < settings.temperature_moves
+        move, win_rate, target = self.table.result(settings.temperature * early)
+        if not story.resigns_at(win_rate):
+            # A score of 0 would be read as none.
+            story.play(move, score_of(win_rate, SCORE_SCALE) or 1, target if self._full else ())
+
+    def go_on(self) -> None:
+        """Until a search has begun, or there is no game left to play."""
+        worker, settings = self._worker, self._worker.settings
+        while True:
+            if (story := self._story) is not None and story.end is not None:
+                worker.finish(story.number, story.played())
+                story = self._story = None
+            if story is None:
+                if (number := worker.take(0)) is None:
+                    return None
+                self._story, self._mate_plies = (
+                    Story(number, settings, worker.openings),
+                    [_MATE_PLIES] * 2,
+                )
+                continue
+            self._full = not settings.fast_nodes or story.dice.random() < settings.full_share
+            if len(moves := story.game.useful_moves()) == 1:
+                story.play(moves[0], 0, ())
+            elif move := self._mating_move(story):
+                story.play(move, MAX_SCORE, [(move, 1)] * self._full)
+            else:
+                nodes, seed = (
+                    settings.nodes if self._full else settings.fast_nodes,
+                    story.dice.getrandbits(64),
+                )
+                return self.table.begin(story.game, worker.search_settings, nodes, self._full, seed)
+
+    def _mating_move(self, story: Story) -> int:
+        settings, game = self._worker.settings, story.game
+        limit = min(self._mate_plies[game.side], settings.max_moves - game.move_number)
+        if not settings.mate_nodes or limit < 1 or not game.checking_moves():
+            return 0
+        if short := game.short_mate(min(limit, _SHORT_MATE_PLIES)):  # df-pn may wander past these
+            self._mate_plies[game.side] = _MATE_PLIES
+            return short[0]
+        self._solver.clear()  # or a game would depend on those that were solved before it
+        verdict, move, plies = self._solver.solve(game, limit, settings.mate_nodes)
+        # Each mate must be shorter than the last, or the checks could go round in a circle.
+        self._mate_plies[game.side] = plies - 2 if verdict == "mate" else _MATE_PLIES
+        return move if verdict == "mate" else 0
+
+
+class NetworkWorker(ThreadWorker[Played]):
+    def __init__(
+        self,
+        settings: SelfplaySettings,
+        openings: Sequence[str],
+        progress: Progress,
+        notify: Callable[[str], None],
+    ) -> None:
+        self.settings, self.openings = settings, openings
+        options = settings.engine_options()
+        model = settings.model[0] if settings.model else None
+        self._evaluator = evaluator = load_evaluator(model, request_for(options, progress, notify))
+        self.search_settings = search_settings(options, evaluator.nyugyoku)
+        try:
+            cache = Cache(options.number("USI_Hash") << 20) if options["Eval_Cache"] else None
+            lanes = [self._seat(slots, cache) for slots in evaluator.lanes]
+        except MemoryError:
+            evaluator.close()
+            raise UserError(
+                "there is too little memory; lower USI_Hash or DNN_Batch_Size"
+            ) from None
+        rows = evaluator.batch_size * sum(map(len, lanes))
+        super().__init__([partial(self._drive, lane) for lane in lanes], rows, str(evaluator.info))
+
+    def close(self) -> None:
+        super().close()
+        self._evaluator.close()
+
+    def _seat(
+        self, slots: Sequence[Slot], cache: Cache | None
+    ) -> list[tuple[Slot, Hall, list[_Player]]]:
+        settings, halls = self.settings, []
+        solver = dfpn.Solver(dfpn.MIN_BYTES + 64 * settings.mate_nodes)
+        size = min(2 * MIN_BYTES + 1024 * settings.nodes, _MAX_TREE_BYTES)
+        rule = (
+            settings.root == "gumbel",
+            settings.considered,
+            settings.dirichlet_alpha,
+            settings.noise_share,
+        )
+        for slot in slots:
+            tables = [Table(Search(size, cache), *rule) for _ in slot.value]
+            halls.append((slot, Hall(slot, tables), [_Player(x, self, solver) for x in tables]))
+        return halls
+
+    def _drive(self, lane: list[tuple[Slot, Hall, list[_Player]]], counts: Counts) -> None:
+        """With two slots, one is gathered while the device works on the other."""
+        free, busy = deque(lane), deque[tuple[Slot, Hall, list[_Player]]]()
+        busy_since = 0.0
+        try:
+            while not self.closed:
+                turn_began = time.perf_counter()
+                for _ in range(len(free)):
+                    slot, hall, players = seat = free.popleft()
+                    self._fill(hall, players, counts)
+                    if hall.count == 0:
+                        free.append(seat)
+                        continue
+                    counts["evaluations"] += hall.count
+                    counts["rows"] += len(players)
+                    busy_since = busy_since if busy else time.perf_counter()
+                    self._evaluator.submit(slot, hall.count)
+                    busy.append(seat)
+                if busy:
+                    free.append(seat := busy.popleft())
+                    self._evaluator.wait(seat[0])
+                    now = time.perf_counter()
+                    counts["busy_seconds"] += now - busy_since
+                    busy_since = now
+                    seat[1].apply()
+                else:
+                    time.sleep(_IDLE_SECONDS)
+                counts["lane_seconds"] += time.perf_counter() - turn_began
+        finally:
+            for slot, _, _ in busy:
+                self._evaluator.wait(slot)
+
+    @staticmethod
+    def _fill(hall: Hall, players: list[_Player], counts: Counts) -> None:
+        may_be_idle = True
+        while (over := hall.gather()) or (may_be_idle and hall.count < len(players)):
+            for index in over:
+                counts["playouts"] += players[index].table.search.playouts
+                players[index].take_result()
+                players[index].go_on()
+            if not over:
+                may_be_idle = False
+                for player in players:
+                    if player.idle:
+                        player.go_on()

@@ -1,0 +1,113 @@
+"""What a self-play run can be told; docs/selfplay.md explains each setting."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from dlshogi_py.arena.spec import EngineSpec, Limit, parse_spec
+from dlshogi_py.engine.options import Options, find_option
+from dlshogi_py.errors import UserError, quoted
+from dlshogi_py.recipes import check_choice, check_range
+
+ROOT_RULES = ("puct", "gumbel")
+MAX_GAMES = 10**9
+# Where self-play's defaults differ from those of play.
+_DEFAULT_OPTIONS = {"Softmax_Temperature": 100, "Leaf_Mate_Depth": 3, "USI_Hash": 256}
+SEARCH_OPTIONS = (
+    *(f"C_{name}{root}" for name in ("init", "base", "fpu_reduction") for root in ("", "_root")),
+    *("Softmax_Temperature", "Leaf_Mate_Depth", "Draw_Value_Black", "Draw_Value_White"),
+)
+_MACHINE_OPTIONS = ("DNN_Batch_Size", "Devices", "USI_Hash", "Eval_Cache", "Torch_Compile")
+
+
+@dataclass(frozen=True)
+class SelfplaySettings:
+    games: int = 0
+    nodes: int = 0
+    model: tuple[Path, ...] = ()  # at most one
+    precision: str = "auto"
+    options: str = ""  # NAME=VALUE words
+    root: str = "puct"
+    dirichlet_alpha: float = 0.15
+    noise_share: float = 0.25
+    temperature: float = 1.0
+    temperature_moves: int = 30
+    considered: int = 16
+    fast_nodes: int = 0  # 0 makes every search a full one
+    full_share: float = 0.25
+    mate_nodes: int = 200
+    resign: float = 0.02
+    play_out_share: float = 0.1
+    max_moves: int = 320
+    openings: tuple[Path, ...] = ()  # at most one
+    random_moves: int = -1  # 8 without openings, and 0 with them
+    engine: str = ""  # a teacher's SPEC
+    multipv: int = 1
+    score_temperature: float = 100.0
+    shard_games: int = 100
+    seed: int = 0
+    # These say where and how fast, so they may change when a run goes on.
+    backend: str = "auto"
+    threads: int = 0
+    workers: int = 0
+    ray: str = ""
+
+    def check(self) -> None:
+        if not self.games or not (self.nodes or self.engine):
+            raise UserError("self-play needs --games and --nodes, or those settings in a recipe")
+        if len(self.model) > 1 or len(self.openings) > 1:
+            raise UserError("model and openings each name one file")
+        check_choice("root", self.root, ROOT_RULES)
+        for name, low, high in (
+            ("games", 1, MAX_GAMES),
+            ("nodes", 0, 10**9 if self.engine else 10**6),
+            ("dirichlet_alpha", 0.01, 100),
+            ("noise_share", 0, 1),
+            ("temperature", 0, 100),
+            ("temperature_moves", 0, 512),
+            ("considered", 1, 256),
+            ("fast_nodes", 0, self.nodes),
+            ("full_share", 0.001, 1),
+            ("mate_nodes", 0, 100_000),
+            ("resign", 0, 0.5),
+            ("play_out_share", 0, 1),
+            ("max_moves", 2, 512),  # dlshogi's trainer takes no longer game
+            ("random_moves", -1, self.max_moves - 1),
+            ("multipv", 1, 593),
+            ("score_temperature", 1, 10_000),
+            ("shard_games", 1, 100_000),
+            ("seed", 0, 2**32 - 1),
+            ("workers", 0, 100_000),
+        ):
+            check_range(name, getattr(self, name), low, high)
+        self.engine_options()
+        if self.engine:
+            self.teacher()
+            if self.model or self.options or self.fast_nodes or self.root != "puct":
+                raise UserError(
+                    "a teacher takes no model, options, root or fast_nodes; "
+                    "put option.NAME=VALUE in its SPEC"
+                )
+        elif self.multipv > 1:
+            raise UserError("multipv is for a teacher, which --engine names")
+
+    def teacher(self) -> EngineSpec:
+        if not self.nodes and "nodes=" not in self.engine and "byoyomi=" not in self.engine:
+            raise UserError("a teacher needs --nodes, or byoyomi=MS in its SPEC")
+        spec = parse_spec(self.engine, Limit(nodes=self.nodes))
+        if spec.ponder or not (spec.limit.nodes or spec.limit.byoyomi):
+            raise UserError("a teacher plays by nodes or byoyomi, and does not ponder")
+        return spec
+
+    def engine_options(self) -> Options:
+        options = Options(_DEFAULT_OPTIONS)
+        for word in self.options.split():
+            name, equals, value = word.partition("=")
+            if not equals:
+                raise UserError(f"an option is written NAME=VALUE, not {quoted(word)}")
+            check_choice("an option", find_option(name).name, SEARCH_OPTIONS + _MACHINE_OPTIONS)
+            options.set(name, value)
+        cores = self.threads or (0 if self.ray else self.workers)
+        named = {"Backend": self.backend, "Precision": self.precision, "Threads": cores}
+        for name, chosen in (named | {"Draw_Ply": self.max_moves}).items():
+            options.set(name, chosen)
+        return options

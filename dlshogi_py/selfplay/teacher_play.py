@@ -1,0 +1,121 @@
+"""A worker in which USI engines, each on cores of its own, play both sides of their games."""
+
+import math
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
+
+from dlshogi_py.arena.client import EngineFault, Reply
+from dlshogi_py.arena.guardian import Guardian
+from dlshogi_py.arena.seat import Seat, own_cores, rule_options
+from dlshogi_py.arena.workers import Counts, ThreadWorker
+from dlshogi_py.data.samples import SCORE_SCALE
+from dlshogi_py.errors import UserError, quoted
+from dlshogi_py.rules.entering import DEFAULT_RULE
+from dlshogi_py.rules.notation import parse_move
+from dlshogi_py.selfplay.settings import SelfplaySettings
+from dlshogi_py.selfplay.story import Played, Story
+
+PATIENCE = 300.0  # seconds for a move, beyond its byoyomi
+_TRIES = 3
+_BEST_VISITS = 10_000
+
+
+class _BadAnswer(Exception):
+    pass
+
+
+class TeacherWorker(ThreadWorker[Played]):
+    def __init__(self, settings: SelfplaySettings, openings: Sequence[str]) -> None:
+        self._settings, self._openings = settings, openings
+        spec, cores = settings.teacher(), own_cores()
+        size = 1 if settings.ray else settings.threads or 1
+        count = (
+            (settings.threads or 1)
+            if settings.ray
+            else settings.workers or max(1, len(cores) // size)
+        )
+        # Engines clear their hash before each game, and hold back lines that come quickly.
+        suggested = rule_options(settings.max_moves, DEFAULT_RULE) | {
+            "USI_Hash": "64",
+            "PvInterval": "0",
+        }
+        if settings.multipv > 1 and "multipv" not in map(str.lower, spec.options):
+            spec.options["MultiPV"] = str(settings.multipv)
+        with ExitStack() as stack:
+            guardian = stack.enter_context(Guardian())
+            shares = [
+                [cores[(size * n + i) % len(cores)] for i in range(size)] for n in range(count)
+            ]
+            self._seats = [
+                Seat(spec, suggested, share, guardian, pinned=not settings.ray) for share in shares
+            ]
+            for seat in self._seats:
+                stack.callback(seat.dismiss)
+            self._seats[0].prepare(PATIENCE)
+            self._resources = stack.pop_all()
+        runs = self._seats[0].runs or self._seats[0].name
+        super().__init__([partial(self._drive, seat) for seat in self._seats], count, runs)
+
+    def close(self) -> None:
+        self.closed = True
+        self._resources.close()
+        super().close()
+
+    def _drive(self, seat: Seat, counts: Counts) -> None:
+        while not self.closed:
+            if (number := self.take(0.1)) is not None:
+                self.finish(number, self._play(seat, number, counts))
+
+    def _play(self, seat: Seat, number: int, counts: Counts) -> Played:
+        for _ in range(_TRIES):
+            story = Story(number, self._settings, self._openings)
+            seat.prepare(PATIENCE)
+            try:
+                while story.end is None:
+                    self._move(story, reply := self._ask(seat, story))
+                    counts["playouts"] += reply.nodes
+                seat.client.send("gameover draw")
+                return story.played()
+            except (EngineFault, _BadAnswer) as fault:
+                cause = f"a {fault.cause}" if isinstance(fault, EngineFault) else str(fault)
+                counts["teacher_faults"] += 1
+                seat.dismiss()
+                if self.closed:
+                    break
+        raise UserError(f"{seat.name} failed {_TRIES} times in game {number + 1}, last by {cause}")
+
+    def _ask(self, seat: Seat, story: Story) -> Reply:
+        limit = seat.spec.limit
+        byoyomi = f"btime 0 wtime 0 byoyomi {round(1000 * limit.byoyomi)}"
+        seat.client.send(
+            story.board.usi(), f"go nodes {limit.nodes}" if limit.nodes else f"go {byoyomi}"
+        )
+        reply = seat.client.wait_for("bestmove", time.monotonic() + limit.byoyomi + PATIENCE)
+        if reply is None:
+            raise EngineFault("hang")
+        return reply
+
+    def _move(self, story: Story, reply: Reply) -> None:
+        word, legal = "".join(reply.words[1:2]), story.board.legal_moves()
+        if word == "resign":
+            story.resign()
+        elif word not in legal:  # a true declaration has ended the game already
+            raise _BadAnswer(f"the illegal move {quoted(word)}")
+        elif reply.score is None:
+            story.play(parse_move(word), 0, [(parse_move(word), 1)])
+        elif not story.resigns_at(1 / (1 + math.exp(-reply.score / SCORE_SCALE))):
+            scores = {move: score for move, score in reply.lines if move in legal}
+            scores = {word: reply.score} | scores if len(scores) > 1 else {word: reply.score}
+            target = soft_target(scores, self._settings.score_temperature)
+            story.play(parse_move(word), reply.score or 1, target)
+
+
+def soft_target(scores: dict[str, int], temperature: float) -> list[tuple[int, int]]:
+    """A softmax of the scores, as visits."""
+    best = max(scores.values())
+    visits = {
+        m: round(_BEST_VISITS * math.exp((x - best) / temperature)) for m, x in scores.items()
+    }
+    return [(parse_move(move), count) for move, count in visits.items() if count]
