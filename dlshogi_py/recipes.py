@@ -91,6 +91,15 @@ def check_range(name: str, value: float, low: float, high: float) -> None:
         raise UserError(f"{name} must be from {low:,} to {high:,}, not {value}")
 
 
+def differences(earlier: Mapping[str, object], now: Mapping[str, object]) -> list[str]:
+    """The settings that have changed, each with its earlier value if that is a number."""
+    return [
+        f"{name} {earlier[name]}" if isinstance(earlier.get(name), int | float) else name
+        for name in now
+        if earlier.get(name) != now[name]
+    ]
+
+
 def check_choice(name: str, value: str, choices: Sequence[str]) -> None:
     if value not in choices:
         raise UserError(f"{name} must be one of {', '.join(choices)}, not {quoted(value)}")

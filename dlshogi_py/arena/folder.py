@@ -13,6 +13,7 @@ import filelock
 from dlshogi_py.arena.standings import GameSummary
 from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.files import read_bytes, write_whole
+from dlshogi_py.recipes import differences
 
 FORMAT_VERSION = 1
 _MAX_BYTES = 1 << 30
@@ -53,12 +54,7 @@ def _stored(path: Path) -> dict[str, Any]:
 def changed_settings(path: Path, settings: Mapping[str, Any]) -> list[str]:
     """Those that the run at `path`, if there is one, began with other values of."""
     now = json.loads(json.dumps(settings))
-    earlier = _stored(path)["settings"] if path.exists() else now
-    return [
-        f"{name} {earlier[name]}" if isinstance(earlier.get(name), int | float) else name
-        for name in now
-        if earlier.get(name) != now[name]
-    ]
+    return differences(_stored(path)["settings"], now) if path.exists() else []
 
 
 def begin_or_resume(

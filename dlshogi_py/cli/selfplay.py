@@ -4,6 +4,7 @@ from typing import Any
 import click
 
 from dlshogi_py.cli import flags, output
+from dlshogi_py.errors import UserError
 
 
 @flags.command("selfplay", "--games 1000 --nodes 64 --root gumbel -o runs/games")
@@ -18,6 +19,7 @@ from dlshogi_py.cli import flags, output
 @click.option("--max-moves", type=int, help="Then it is a draw. Default: 320.")
 @click.option(
     "--engine",
+    multiple=True,
     metavar="SPEC",
     help="A USI engine that plays instead: cmd=PATH option.NAME=VALUE ...",
 )
@@ -44,8 +46,10 @@ def command(
     from dlshogi_py.selfplay.run import selfplay
 
     given["options"] = " ".join(pairs) or None
-    if given["engine"] == "":  # this engine, through USI
-        given["engine"] = "ponder=false"
+    if len(specs := given["engine"]) > 1:
+        raise UserError("one engine plays both sides; give --engine once")
+    # An empty SPEC is this engine, through USI.
+    given["engine"] = (specs[0] or "ponder=false") if specs else None
     with output.progress_bar() as progress:
         result = selfplay(folder, recipe=recipe, progress=progress, notify=output.note, **given)
     output.show(result if as_json else result | {"runs": "; ".join(result["runs"])}, as_json)

@@ -57,6 +57,7 @@ class _Filter:
     def __init__(self, settings: ConvertSettings) -> None:
         self._settings, self._endings = settings, settings.kept_endings
         self._seen: set[bytes] = set()
+        self.seen_labelled: set[bool] = set()
         self.counts: Counter[str] = Counter()
 
     def wants(self, record: Record) -> bool:
@@ -75,7 +76,7 @@ class _Filter:
 
     def is_new(self, record: Record) -> bool:
         # In training files a repeat has labels of its own, and gives its position more weight.
-        labelled = record.kind in ("hcpe", "hcpe3", "psv")
+        self.seen_labelled.add(labelled := record.kind in ("hcpe", "hcpe3", "psv"))
         if self._settings.duplicates == "keep" or (
             labelled and self._settings.duplicates == "auto"
         ):
@@ -144,6 +145,10 @@ def convert(
         if not any(writer.games for writer in writers):
             raise UserError(_nothing_left(skips, wanted.counts))
     test = writers[1] if len(writers) > 1 else None
+    for writer in (writer for writer in writers if not writer.games):
+        notify(f"{writer.path} is empty: no game fell on its side; change --test-share")
+    if chosen.duplicates == "auto" and len(wanted.seen_labelled) > 1:
+        notify("records and training files were mixed; --duplicates drop removes games in both")
     return {
         "output": str(writers[0].path),
         "files": len(files),
@@ -163,4 +168,5 @@ def _nothing_left(skips: Skips, filtered: Counter[str]) -> str:
     if not counts:
         return "no game to write: the inputs hold no file"
     hint = "; --unfinished-as-draws keeps games without a result" * ("no_result" in counts)
+    hint += "; in training files most endings are `other`" * ("ending" in counts)
     return f"no game to write; left out: {counts_text(counts)}{hint}"

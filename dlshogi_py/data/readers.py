@@ -31,30 +31,42 @@ def _sources(path: Path, reject: Reject) -> Iterator[Source]:
     for source in sources_in(path, reject):
         head = b""
         try:
-            while len(head) < (1 if source.kind else _HEAD_BYTES):
+            while len(head) < _HEAD_BYTES:
                 if not (chunk := next(source.chunks, b"")):
                     break
                 head += chunk
         except UserError as error:
-            reject(source.name, "unreadable", str(error))
-            continue
+            if not head:
+                reject(source.name, "unreadable", str(error))
+                continue
+            source = dataclasses.replace(source, chunks=_failing(error))
+        found = _binary_kind(head, source.kind) if source.kind in (None, *_BINARY[:3]) else None
         if not head:
             reject(source.name, "empty", "is empty")
-        elif kind := source.kind or _binary_kind(head) or text_kind(head[:_HEAD_BYTES]):
+        elif source.kind and found not in (None, source.kind):
+            # Some records of one format pass for the other's, as positions that never were.
+            reject(source.name, "unknown_format", f"is not {source.kind} but {found}; rename it")
+        elif kind := source.kind or found or text_kind(head[:_HEAD_BYTES]):
             yield dataclasses.replace(source, kind=kind, chunks=chain([head], source.chunks))
         else:
             reject(source.name, "unknown_format", "is not a game record or a training file")
 
 
-def _binary_kind(head: bytes) -> str | None:
-    """For files with no telling name, which dlshogi accepts too."""
-    for kind in _BINARY[:3]:
-        try:
-            if Sieve(kind, partial(refuse, "")).feed(head[:_HEAD_BYTES]):
-                return kind
-        except UserError:
-            continue
-    return None
+def _failing(error: UserError) -> Iterator[bytes]:
+    yield from ()
+    raise error
+
+
+def _binary_kind(head: bytes, likeliest: str | None) -> str | None:
+    """The format in which most of the bytes are sound. dlshogi takes files by content too."""
+    head = head[:_HEAD_BYTES]
+    for kind in dict.fromkeys((likeliest or _BINARY[0], *_BINARY[:3])):
+        if 2 * sum(map(len, Sieve(kind, lambda *_: None).feed(head))) > len(head):
+            return kind
+    # A game with many candidates can be longer than the head.
+    faults: list[str] = []
+    Sieve("hcpe3", lambda reason, _: faults.append(reason)).feed(head)
+    return "hcpe3" if len(head) == _HEAD_BYTES and not faults else None
 
 
 def _sound_parts(source: Source, reject: Reject) -> Iterator[list[bytes]]:

@@ -54,6 +54,9 @@ class Record:
     kind: str = ""  # the format that it was read from
     names: tuple[str, str] = ("", "")
     ratings: tuple[float, float] = (0, 0)  # 0 if unknown
+    fields: tuple[tuple[str, str], ...] = ()  # such as the event, under KIF's names
+    comments: tuple[str, ...] = ()  # none, or one for the start and one for each move
+    seconds: tuple[float, ...] = ()  # none, or one for each move
     opponent: int = 0  # hcpe3's field
     flags: int | None = None  # the result byte's upper bits, if they were read and not derived
 

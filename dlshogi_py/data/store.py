@@ -96,7 +96,7 @@ def open_dataset(
         ) from error
     if not parts:
         cause = skips.examples[0] if skips.examples else ", ".join(map(str, inputs))
-        raise UserError(f"no position with a move to learn: {cause}")
+        raise UserError(f"there is no usable position: {cause}")
     for example in skips.examples[:20]:
         notify(f"skipped {example}")
     if skips.counts:

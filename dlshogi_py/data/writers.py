@@ -79,12 +79,12 @@ def open_writer(path: Path) -> Iterator[Writer]:
 
 @contextmanager
 def _kif_writer(path: Path) -> Iterator[Writer]:
-    """A KIF holds one game, so several go into a folder with the file's name."""
-    suffix, folder = path.suffix.lower(), path.with_suffix("")
+    """A KIF holds one game, so for several `path` becomes a folder."""
+    suffix = path.suffix.lower()
 
     def put(record: Record) -> None:
-        if writer.games == 1 and folder.exists():
-            raise UserError(f"several games go into the folder {folder}, which exists already")
+        if writer.games == 1 and path.exists():
+            raise UserError(f"several games go into a folder, and {path} exists already")
         content = encode_kif(kif_text(record), suffix)
         (partial / f"{writer.games + 1:06}{suffix}").write_bytes(content)
 
@@ -95,7 +95,7 @@ def _kif_writer(path: Path) -> Iterator[Writer]:
             (partial := Path(scratch, "games")).mkdir()
             yield (writer := Writer(path, put))
             if writer.games > 1:
-                writer.path = partial.rename(folder)
+                partial.rename(path)
             else:
                 write_whole(path, b"".join(file.read_bytes() for file in partial.iterdir()))
         finally:

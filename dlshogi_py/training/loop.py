@@ -21,6 +21,7 @@ from dlshogi_py.calibration.pipeline import quantize
 from dlshogi_py.errors import UserError
 from dlshogi_py.extras import require
 from dlshogi_py.files import StrPath, read_bytes, write_whole
+from dlshogi_py.inference.choices import GPU_BACKENDS
 from dlshogi_py.progress import Progress, log_note, silent
 from dlshogi_py.selfplay.run import run_selfplay
 from dlshogi_py.selfplay.settings import SelfplaySettings
@@ -91,11 +92,9 @@ class _Loop:
         int8 = self._home(number) / "model.int8.onnx"
         if int8.exists():
             return int8, "int8"
-        precision = self._recipe.selfplay.precision
-        return self._home(number) / "model.onnx", "fp16" if precision in (
-            "auto",
-            "int8",
-        ) else precision
+        chosen = self._recipe.selfplay
+        floats = "fp16" if chosen.backend in GPU_BACKENDS and chosen.precision != "fp32" else "fp32"
+        return self._home(number) / "model.onnx", floats
 
     def _seed(self, number: int) -> int:
         return int.from_bytes(
@@ -145,7 +144,7 @@ class _Loop:
         played = run_selfplay(games, home / "games", progress, notify)
 
         oldest = max(1, number - recipe.loop.window + 1)
-        stage(f"training on the games of generations {oldest} to {number}")
+        stage(f"training on the games since generation {oldest}")
         window = tuple(self._home(n) / "games" for n in range(oldest, number + 1))
         # From the latest weights, accepted or not: one bad match should not undo their learning.
         init = (self._home(number - 1) / "train",)

@@ -12,6 +12,7 @@ from dlshogi_py.network.checkpoint import Checkpoint, load_checkpoint
 from dlshogi_py.network.names import parse_name
 from dlshogi_py.network.resnet import PolicyValueNetwork
 from dlshogi_py.network.weight_files import open_weights
+from dlshogi_py.recipes import differences
 from dlshogi_py.rules.planes import HAND_PLANES, NYUGYOKU_HAND_PLANES
 from dlshogi_py.training.loader import Loader
 from dlshogi_py.training.qat import measure_ranges
@@ -66,7 +67,7 @@ def earlier_run(path: Path, identity: dict[str, object], dataset: Dataset) -> Ch
         raise UserError(f"{path} holds no run to resume; choose another folder")
     if checkpoint.version == 1:
         earlier = _from_version_1(earlier, checkpoint.network, dataset)
-    if changed := [name for name, value in identity.items() if earlier.get(name) != value]:
+    if changed := differences(earlier, identity):
         raise UserError(
             f"{path} is from a run with other settings ({', '.join(changed)}); "
             "repeat that run's command to resume it, or choose another folder"
@@ -89,4 +90,8 @@ def _from_version_1(
         digest.update(part.samples.candidates.view("u1").data)
     defaults = identity_of(TrainingSettings(), dataset, network)
     same_data = run.get("data") == digest.hexdigest()
-    return defaults | run | {"network": defaults["network"], "data": same_data and dataset.digest}
+    return (
+        defaults
+        | run
+        | {"network": defaults["network"], "data": dataset.digest if same_data else ""}
+    )

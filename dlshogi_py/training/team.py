@@ -1,6 +1,7 @@
 """The processes that train together under torchrun; without it, a team of one."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -56,6 +57,8 @@ class MeshTeam(Team):
 
     def wrap(self, network: PolicyValueNetwork) -> nn.Module:
         if not self._sharded:
+            # For a 1x1 convolution the two strides that it compares mean the same.
+            warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
             group = self._mesh.get_group("replicate")
             return nn.parallel.DistributedDataParallel(
                 network, process_group=group, broadcast_buffers=False

@@ -136,6 +136,9 @@ class Trainer:
                 if journal and (due or last or round_step):
                     journal.record(self._step * size, values)
                 if stopping:
+                    self._notify(
+                        f"{self._step * size:,} samples are saved; the same command goes on"
+                    )
                     raise KeyboardInterrupt
         return seconds
 

@@ -88,7 +88,7 @@ def test_cshogi_reads_what_is_written(here):
     parsed = cshogi.CSA.Parser.parse_file("b.csa")
     assert [[cshogi.move_to_usi(move) for move in game.moves] for game in parsed] == GAMES
     assert (parsed[1].win, parsed[1].scores[:2]) == (cshogi.BLACK_WIN, [-70, 70])
-    kif = cshogi.KIF.Parser.parse_file("b/000002.kif")
+    kif = cshogi.KIF.Parser.parse_file("b.kif/000002.kif")
     assert ([cshogi.move_to_usi(move) for move in kif.moves], kif.win) == (
         GAMES[1],
         cshogi.BLACK_WIN,
@@ -140,8 +140,32 @@ def test_damage_costs_only_the_damaged_game(here):
         3,
         {"damaged": 1, "cut_off": 1, "unreadable": 2},
     )
-    assert f"b.hcpe3: the game at byte {len(first)} is not hcpe3" in notes[0] and len(notes) == 4
+    assert f"b.hcpe3: the game at byte {len(first)} is not hcpe3" in notes[0] and len(notes) == 5
     assert convert("e.tar", "out.hcpe3")["skipped"] == {"unreadable": 1}
+
+
+def test_a_file_under_another_formats_extension_is_not_misread(here):
+    convert("a.hcpe3", "b.psv")
+    (here / "b.psv").rename("b.hcpe")
+    notes = []
+    assert convert(["a.hcpe3", "b.hcpe"], "c.usi", notify=notes.append)["games"] == 3
+    assert notes == ["skipped b.hcpe: is not hcpe but psv; rename it"]
+
+
+def test_comments_times_and_fields_survive(here):
+    text = "棋戦\uff1a練習\n*start\n1 ７六歩(77) ( 1:05/00:01:05)\n*one\n*two\n**評価値=9\n2 投了\n"
+    (here / "a.kifu").write_text(text, "utf-8")
+    convert("a.kifu", "b.csa")
+    convert("b.csa", "c.kif")
+    ((*_, game),) = iter_records(here / "c.kif", refuse)
+    assert (game.fields, game.comments) == ((("棋戦", "練習"),), ("start", "one\ntwo"))
+    assert (game.seconds, game.scores) == ((65,), [9])
+
+
+def test_an_empty_side_of_the_split_is_told_of():
+    notes = []
+    convert("a.hcpe3", "b.hcpe", test_output="c.hcpe", test_share=0.001, notify=notes.append)
+    assert notes == ["c.hcpe is empty: no game fell on its side; change --test-share"]
 
 
 def test_filters_and_duplicates(here):
@@ -174,7 +198,6 @@ def test_the_split_is_by_game_even_for_single_positions(here):
         ("a.hcpe3", "b.kif", {"endings": "mate"}, "an ending must be one of"),
         ("a.hcpe3", "b.usi", {"test_share": 0.5}, "needs --test-output"),
         ("a.hcpe3", "b.usi", {"test_output": "./b.usi"}, "a file of their own"),
-        ("a.hcpe3", "a.hcpe3.kif", {}, "exists already"),
     ],
 )
 def test_refusals_write_nothing(here, inputs, output, settings, cause):

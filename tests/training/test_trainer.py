@@ -97,7 +97,7 @@ def test_a_finished_run_is_left_alone_even_if_its_data_moved(run, tmp_path):
 def test_changed_settings_or_data_are_refused(run, tmp_path):
     run()
     content = (tmp_path / "run/last.pt").read_bytes()
-    with pytest.raises(UserError, match=r"other settings \(network, samples\)"):
+    with pytest.raises(UserError, match=r"other settings \(network, samples 48\)"):
         run(network="resnet1x4", samples=96)
     (tmp_path / "a.hcpe3").write_bytes(hcpe3_game(random_game(1, 30)))
     with pytest.raises(UserError, match=r"other settings \(data\)"):

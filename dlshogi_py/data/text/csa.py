@@ -35,6 +35,13 @@ _ENDINGS = {
     "-ILLEGAL_ACTION": ("foul", 0),
     **dict.fromkeys(("CHUDAN", "MATTA", "FUZUMI", "ERROR"), ("unfinished", NOBODY)),
 }
+FIELDS = {
+    "$EVENT": "棋戦",
+    "$SITE": "場所",
+    "$START_TIME": "開始日時",
+    "$END_TIME": "終了日時",
+    "$OPENING": "戦型",
+}
 _SUMMARIES = {
     "toryo": "resignation",
     "kachi": "declaration",
@@ -93,6 +100,10 @@ def read_csa(lines: Sequence[str]) -> Iterator[Draft]:
             draft.moves.append(WrittenMove(number, text))
         elif text[0] == "%" and text[1:] in _ENDINGS:
             (draft.ending, draft.winner), ended = _ENDINGS[text[1:]], True
+        elif re.fullmatch(r"T[0-9]{1,7}(\.[0-9]*)?", text) and draft.moves and not ended:
+            draft.moves[-1].seconds = float(text[1:])
+        elif (key := text.partition(":")[0]) in FIELDS:
+            draft.fields.append((FIELDS[key], text.partition(":")[2].strip()))
         elif text[:2] in ("N+", "N-"):
             draft.names[text[1] == "-"] = text[2:]
         elif _SETUP.fullmatch(text) and not draft.moves:
@@ -106,6 +117,8 @@ def read_csa(lines: Sequence[str]) -> Iterator[Draft]:
 def _comment(draft: Draft, text: str, ended: bool) -> None:
     if (score := _SCORE.match(text)) and draft.moves and not ended:
         draft.moves[-1].score = int(score[1])
+    elif text.startswith("'*") and not text.startswith("'**"):
+        draft.remark(text[2:])
     elif rating := _RATING.fullmatch(text):
         draft.ratings[rating[1] == "white"] = float(rating[2])
     elif summary := _SUMMARY.fullmatch(text):

@@ -35,6 +35,8 @@ class WrittenMove:
     line: int
     text: str
     score: int = 0  # for Black
+    seconds: float = 0
+    comments: list[str] = field(default_factory=list)
     piece: int = 0  # the type that the text names, where rsshogi does not check it
 
 
@@ -64,8 +66,13 @@ class Draft:
     winner: int = NOBODY
     names: list[str] = field(default_factory=lambda: ["", ""])
     ratings: list[float] = field(default_factory=lambda: [0, 0])
+    fields: list[tuple[str, str]] = field(default_factory=list)
+    comments: list[str] = field(default_factory=list)  # before the first move
     fault: BadGame | None = None
     moves_before_fault: int = 0
+
+    def remark(self, text: str) -> None:
+        (self.moves[-1] if self.moves else self).comments.append(text)
 
     def spoil(self, line: int, cause: str) -> None:
         if self.fault is None:
@@ -109,7 +116,17 @@ class Draft:
 
     def _record(self, start: "Setup", plies: list[bytes], result: int, ending: str) -> Record:
         names, ratings = (self.names[0], self.names[1]), (self.ratings[0], self.ratings[1])
-        return Record(start, b"".join(plies), len(plies), result, ending, self.kind, names, ratings)
+        moves = self.moves[: len(plies)]
+        comments = ("\n".join(self.comments), *("\n".join(move.comments) for move in moves))
+        seconds = tuple(move.seconds for move in moves)
+        extras = (
+            tuple(self.fields),
+            comments if any(comments) else (),
+            seconds if any(seconds) else (),
+        )
+        return Record(
+            start, b"".join(plies), len(plies), result, ending, self.kind, names, ratings, *extras
+        )
 
     def _readable(self, written: list[WrittenMove]) -> tuple["Setup", list[str]]:
         """The start position, and the moves before the first that cannot be read."""

@@ -102,6 +102,8 @@ class _Reader:
         elif line[0] == "*":
             if draft.moves and not self._ended and (score := _SCORE.match(line)):
                 draft.moves[-1].score = int(score[1])
+            if not re.fullmatch(r"\*[*#]評価値=-?[0-9]+", line):
+                draft.remark(line[1:])
         elif line.startswith("まで"):
             self._summary(number, line)
         elif re.match("[▲△▽☗☖]", line):
@@ -135,6 +137,8 @@ class _Reader:
         elif re.match(rf"[|+]|９ ８|{_SIDE}(番$|の持駒)|手数＝", line):
             self.has_diagram |= line[0] == "|"
             self._draft.header.append(raw)
+        elif field:
+            self._draft.fields.append((field[1], field[2]))
 
     def _kif_move(self, number: int, count: int, text: str) -> None:
         draft, self.started = self._draft, True
@@ -146,8 +150,10 @@ class _Reader:
             draft.spoil(number, f"move {count} follows move {self._number}")
         self._number = count
         if (move := _KIF_MOVE.match(text)) and re.search(r"[打)]$", move[0]):
+            spent = re.search(r"\(\s*([0-9]{1,5}):([0-9]{1,2})\s*[/)]", text)
+            seconds = 60 * int(spent[1]) + int(spent[2]) if spent else 0
             text = f"{len(draft.moves) + 1} {_plain(move[0])}"
-            draft.moves.append(WrittenMove(number, text, piece=_PIECES[move[1]]))
+            draft.moves.append(WrittenMove(number, text, seconds=seconds, piece=_PIECES[move[1]]))
         elif word := next((word for word in ENDINGS if text.startswith(word)), None):
             (draft.ending, draft.winner), self._ended = ENDINGS[word], True
         else:

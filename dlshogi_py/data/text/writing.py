@@ -6,6 +6,7 @@ import rsshogi.core
 import rsshogi.record
 
 from dlshogi_py.data.record import DRAW, Record, win_for
+from dlshogi_py.data.text.csa import FIELDS
 from dlshogi_py.rules.notation import START_SFEN, format_move
 
 # CSA's word, and KIF's.
@@ -47,6 +48,10 @@ def _words(record: Record) -> tuple[str, str] | None:
     return ("KACHI", "入玉勝ち") if record.ending == "declaration" else None
 
 
+def _comments(record: Record) -> Sequence[str]:
+    return record.comments or [""] * (record.length + 1)
+
+
 def _one_line(text: str) -> str:
     return " ".join(text.split())
 
@@ -71,28 +76,42 @@ def csa_lines(
 def csa_text(record: Record) -> str:
     sides = zip(("black", "white"), record.names, record.ratings, strict=True)
     rates = [f"'{side}_rate:{_one_line(name)}:{rate}" for side, name, rate in sides if rate]
-    notes = [[f"'** {score}"] * bool(score) for score in _black_scores(record)]
+    fields = [
+        f"{key}:{x}" for key, name in FIELDS.items() for own, x in record.fields if own == name
+    ]
+    first, *comments = ([f"'*{line}" for line in x.splitlines()] for x in _comments(record))
+    times = [[f"T{int(x)}"] for x in record.seconds] or [[]] * record.length
+    notes = [
+        [*time, *[f"'** {score}"] * bool(score), *comment]
+        for time, score, comment in zip(times, _black_scores(record), comments, strict=True)
+    ]
     moves = zip(map(format_move, record.moves), notes, strict=True)
-    lines = csa_lines(record.names, rates, record.sfen, moves)
+    lines = csa_lines(record.names, fields + rates + first, record.sfen, moves)
     if words := _words(record):
         return "\n".join([*lines, f"%{words[0]}", ""])
     black, white = ("win", "lose") if record.result == win_for(0) else ("lose", "win")
     return "\n".join([*lines, "%CHUDAN", f"'summary:other:+ {black}:- {white}", ""])
 
 
-def kif_text(record: Record, comments: Sequence[str] | None = None) -> str:
-    """`comments` has one for each move. By default they are the scores, as ShogiHome has them."""
-    if comments is None:
-        comments = [f"#評価値={score}" * bool(score) for score in _black_scores(record)]
+def kif_text(record: Record, notes: Sequence[str] | None = None) -> str:
+    """`notes` follow each move's comment. By default they are the scores, as ShogiHome has them."""
+    if notes is None:
+        notes = [f"#評価値={score}" * bool(score) for score in _black_scores(record)]
+    (first, *comments), times = _comments(record), record.seconds or [0] * record.length
     entries = [
-        rsshogi.record.MoveEntry(format_move(move), comment=comment or None)
-        for move, comment in zip(record.moves, comments, strict=True)
+        rsshogi.record.MoveEntry(
+            format_move(move),
+            time_ms=1000 * int(time),
+            comment=f"{comment}\n{note}".strip() or None,
+        )
+        for move, time, comment, note in zip(record.moves, times, comments, notes, strict=True)
     ]
     black, white = (_one_line(name) or None for name in record.names)
     players = rsshogi.record.RecordMetadata(black_player=black, white_player=white)
     sfen = f"{record.sfen.rpartition(' ')[0]} 1"
-    text = rsshogi.record.Record.from_main_line(sfen, entries, metadata=players).to_kif()
-    lines = text.rstrip().splitlines()
+    game = rsshogi.record.Record.from_main_line(sfen, entries, None, players, first or None)
+    lines = [f"{name}\uff1a{value}" for name, value in record.fields]
+    lines += game.to_kif().rstrip().splitlines()
     words = _words(record)
     word = words[1] if words else "中断"
     summary = word if record.result == DRAW else f"{('先手', '後手')[record.result - 1]}の勝ち"
