@@ -51,6 +51,10 @@ class ThreadWorker(Generic[Result]):
         except Exception as error:
             self._done.put(error)
 
+    @property
+    def has_games_waiting(self) -> bool:
+        return not self._numbers.empty()
+
     def take(self, seconds: float) -> int | None:
         try:
             return self._numbers.get(seconds > 0, seconds or None)

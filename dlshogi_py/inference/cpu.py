@@ -34,8 +34,9 @@ class CpuEvaluator(Evaluator):
             slot: [np.zeros((size, n, 9, 9), np.float32) for n in (BOARD_PLANES, model.hand_planes)]
             for slot in self.slots
         }
+        self._shown = {slot: np.zeros_like(slot.packed) for slot in self.slots}
 
     def unpack(self, slot: Slot, count: int) -> dict[str, NDArray[np.float32]]:
         input1, input2 = self._planes[slot]
-        unpack_into(slot.packed[:count], input1, input2)
+        unpack_into(slot.packed[:count], self._shown[slot], input1, input2)
         return {"input1": input1[:count], "input2": input2[:count]}

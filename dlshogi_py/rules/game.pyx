@@ -144,6 +144,10 @@ cdef class Game:
         cdef Move[MAX_MOVES] moves
         return as_list(moves, movegen.checking_moves(&self.position, moves))
 
+    def useful_move_count(self):
+        cdef Move[MAX_MOVES] moves
+        return movegen.useful_moves(&self.position, moves)
+
     def is_legal(self, Move move):
         return movegen.is_legal(&self.position, move)
 

@@ -66,8 +66,8 @@ class _Player:
                 )
                 continue
             self._full = not settings.fast_nodes or story.dice.random() < settings.full_share
-            if len(moves := story.game.useful_moves()) == 1:
-                story.play(moves[0], 0, ())
+            if story.choices == 1:
+                story.play(story.game.useful_moves()[0], 0, ())
             elif move := self._mating_move(story):
                 story.play(move, MAX_SCORE, [(move, 1)] * self._full)
             else:
@@ -80,7 +80,7 @@ class _Player:
     def _mating_move(self, story: Story) -> int:
         settings, game = self._worker.settings, story.game
         limit = min(self._mate_plies[game.side], settings.max_moves - game.move_number)
-        if not settings.mate_nodes or limit < 1 or not game.checking_moves():
+        if not settings.mate_nodes or limit < 1:
             return 0
         if short := game.short_mate(min(limit, _SHORT_MATE_PLIES)):  # df-pn may wander past these
             self._mate_plies[game.side] = _MATE_PLIES
@@ -169,9 +169,8 @@ class NetworkWorker(ThreadWorker[Played]):
             for slot, _, _ in busy:
                 self._evaluator.wait(slot)
 
-    @staticmethod
-    def _fill(hall: Hall, players: list[_Player], counts: Counts) -> None:
-        may_be_idle = True
+    def _fill(self, hall: Hall, players: list[_Player], counts: Counts) -> None:
+        may_be_idle = self.has_games_waiting
         while (over := hall.gather()) or (may_be_idle and hall.count < len(players)):
             for index in over:
                 counts["playouts"] += players[index].table.search.playouts

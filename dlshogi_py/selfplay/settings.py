@@ -16,7 +16,14 @@ SEARCH_OPTIONS = (
     *(f"C_{name}{root}" for name in ("init", "base", "fpu_reduction") for root in ("", "_root")),
     *("Softmax_Temperature", "Leaf_Mate_Depth", "Draw_Value_Black", "Draw_Value_White"),
 )
-_MACHINE_OPTIONS = ("DNN_Batch_Size", "Devices", "USI_Hash", "Eval_Cache", "Torch_Compile")
+_MACHINE_OPTIONS = (
+    "DNN_Batch_Size",
+    "UCT_Threads",
+    "Devices",
+    "USI_Hash",
+    "Eval_Cache",
+    "Torch_Compile",
+)
 
 
 @dataclass(frozen=True)

@@ -42,6 +42,7 @@ class Story:
         self.board = Board.from_usi(openings[number % len(openings)]) if openings else Board()
         self.game = game_of(self.board)
         self.end: tuple[str, int] | None = None
+        self.choices = 0  # moves that a search would consider here
         self._positions = 0
         self._would_resign: int | None = None
         self._plays_out = self.dice.random() < settings.play_out_share
@@ -79,6 +80,12 @@ class Story:
         self.end = "resignation", win_for(1 - self.game.side)
 
     def _judge(self) -> None:
+        game = self.game
+        self.choices = game.useful_move_count()
+        # Most positions can be passed over at a tenth of the cost of the full judgement.
+        in_time = game.move_number <= self._settings.max_moves
+        if self.choices and in_time and not game.fourfold() and not game.can_declare(0):
+            return
         if outcome := self.board.outcome(max_moves=self._settings.max_moves):
             ending = "checkmate" if outcome.reason == "no_legal_move" else outcome.reason
             self.end = ending, win_for(COLORS.index(outcome.winner)) if outcome.winner else DRAW

@@ -12,6 +12,8 @@ class Table:
     def search(self) -> Search: ...
     def begin(
         self, game: Game, settings: SearchSettings, playouts: int, noisy: bool, seed: int
-    ) -> None: ...
+    ) -> None:
+        """`game` is not copied, and must stay as it is until the search is over."""
+
     def result(self, temperature: float) -> tuple[int, float, list[tuple[int, int]]]:
         """The move to play, the mover's win rate, and the policy target as moves with visits."""

@@ -9,9 +9,10 @@ from dlshogi_py.engine.search.playout cimport rank
 from dlshogi_py.engine.search.proof cimport UNPROVEN, loses, wins
 from dlshogi_py.engine.search.search cimport NOTHING, Descent
 from dlshogi_py.engine.search.tree cimport (
-    EDGES_A_CELL, LEAF, Tree, add_child, first_child, next_child, pack_prior, unpack_prior,
+    EDGES_A_CELL, LEAF, Tree, add_child, clear, first_child, next_child, pack_prior, unpack_prior,
 )
 from dlshogi_py.rules.core cimport MAX_MOVES
+from dlshogi_py.rules.game cimport Game
 from dlshogi_py.selfplay.dice cimport gamma_draw, gumbel_draw, uniform
 from dlshogi_py.selfplay.gumbel cimport Arm
 
@@ -32,8 +33,13 @@ cdef class Table:
         self.moves.reserve(MAX_MOVES)
         self.children.reserve(MAX_MOVES)
 
-    def begin(self, game, settings, int playouts, bint noisy, uint64_t seed):
-        self.search.begin(game, settings, max(playouts, 1), False)
+    def begin(self, Game game not None, settings, int playouts, bint noisy, uint64_t seed):
+        if self.active:
+            raise RuntimeError("the last search is not over")
+        if settings is not self.search.settings:
+            self.search.configure(settings, game)
+        clear(&self.search.tree)
+        self.search.start_on(game, max(playouts, 1))
         self.playouts, self.noisy, self.dice = max(playouts, 1), noisy, seed
         self.active, self.prepared, self.last_arm = True, False, -1
 

@@ -46,4 +46,4 @@ def write_ladder(rows: Sequence[Row], folder: Path) -> None:
                     numbers, elos, errors, fmt=style, color=color, elinewidth=0.6, label=label
                 )
         axes.set(xlabel="generation", ylabel="Elo, summed over the gating matches")
-        axes.legend(frameon=False)
+        axes.legend(frameon=False, loc="upper left")

@@ -51,6 +51,7 @@ cdef class Search:
     cdef bint nyugyoku
     cdef Node* forced  # the child of the root that the next playout takes, or NULL for PUCT's
 
+    cdef void start_on(self, Game game, uint64_t playouts) noexcept
     cdef void configure(self, settings, Game game) except *
     cdef double value_of(self, Proof proof, int mover) noexcept nogil
     cdef Descent descend(self, Playout* playout) noexcept nogil

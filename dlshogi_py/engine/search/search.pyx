@@ -13,7 +13,7 @@ from dlshogi_py.engine.search.tree cimport (
     BRANCH, FRESH, LEAF, MAX_DEPTH, PENDING, Edge, Node, advance, branch_at, clear, close_tree,
     open_tree, pack_prior, store_edges, tidy,
 )
-from dlshogi_py.rules.core cimport MAX_MOVES
+from dlshogi_py.rules.core cimport MAX_MOVES, Move
 from dlshogi_py.rules.features cimport move_label, pack_features
 from dlshogi_py.rules.mate cimport short_mate
 from dlshogi_py.rules.movegen cimport useful_moves
@@ -67,8 +67,8 @@ cdef class Search:
     def begin(self, Game game not None, settings, uint64_t playouts=0, bint reuse=True):
         if self.tree.root.in_flight:
             raise RuntimeError("a batch of the last search is still in flight")
-        moves = game.history() if reuse else []
-        known = self.game.history() if reuse and self.game is not None else []
+        moves = game.history()
+        known = [] if self.game is None else self.game.history()
         if (
             reuse and settings == self.settings and moves[:len(known)] == known
             and game.start() == self.game.start()
@@ -78,11 +78,16 @@ cdef class Search:
         else:
             clear(&self.tree)
         self.tree.root.proof = UNPROVEN  # a move is wanted from it, whatever is known
-        self.forced = NULL
         self.configure(settings, game)
-        self.game, self.settings = game.copy(), settings
+        self.start_on(game.copy(), playouts)
+
+    cdef void start_on(self, Game game, uint64_t playouts) noexcept:
+        """`game` must stay as it is until the search is over."""
+        cdef Move[MAX_MOVES] moves
+        self.game = game
+        self.forced = NULL
         memset(&self.counts, 0, sizeof(Counts))
-        self.unstarted = (playouts or MAX_VISITS) if game.legal_moves() else 0
+        self.unstarted = (playouts or MAX_VISITS) if useful_moves(&game.position, moves) else 0
         self.halted.store(False)
 
     cdef void configure(self, settings, Game game) except *:
@@ -95,7 +100,7 @@ cdef class Search:
         self.draw_values = settings.draw_values
         self.temperature = settings.temperature
         self.key_salt = <uint64_t>(self.temperature * 1e6) * 0x9E3779B97F4A7C15ULL
-        self.nyugyoku = settings.nyugyoku
+        self.nyugyoku, self.settings = settings.nyugyoku, settings
 
     def halt(self):
         self.halted.store(True)
