@@ -5,6 +5,7 @@ first: no pinned memory, and a copy of each batch, which its prefetch would othe
 """
 
 import argparse
+import os
 import re
 import statistics
 import subprocess
@@ -16,6 +17,7 @@ from pathlib import Path
 import dlshogi_py
 
 WARM_UP = 10  # steps that are not timed
+_ENVIRONMENT = dict(os.environ)  # from before our trainer adds its settings
 VARIANTS: dict[str, dict[str, object]] = {
     "default": {},
     "torch": {"cpu_kernels": False},
@@ -54,7 +56,12 @@ def peer(data: Path, test: Path, arguments: argparse.Namespace) -> float:
     command += [f"--eval_interval={WARM_UP}"]
     times, lines = [], []
     with subprocess.Popen(
-        command, cwd=arguments.peer, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        command,
+        cwd=arguments.peer,
+        env=_ENVIRONMENT,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
     ) as process:
         assert process.stdout is not None
         for line in process.stdout:

@@ -15,7 +15,7 @@ _WEIGHTS_A_BATCH = 4_000_000
 
 
 def batch_size_for(weights: int) -> int:
-    return min(64, max(2, round(_WEIGHTS_A_BATCH / max(weights, 1))))
+    return min(32, max(2, round(_WEIGHTS_A_BATCH / max(weights, 1))))
 
 
 def preferred_batch_size(model: Model) -> int:

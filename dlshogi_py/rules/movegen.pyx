@@ -233,6 +233,15 @@ cdef inline Move* add_checking_drops(Position* position, Move* out) noexcept nog
     return out
 
 
+cdef inline Bitboard near_enough(Position* position, int us, int enemy) noexcept nogil:
+    """Pieces of either side that stand where such a piece of ours might check in one move."""
+    cdef Bitboard found = position.by_kind[BISHOP] | position.by_kind[ROOK]
+    cdef int kind
+    for kind in range(PAWN, BISHOP):
+        found |= position.by_kind[kind] & tables.may_check[make_piece(us, kind)][enemy]
+    return found | position.by_kind[GOLD] & tables.may_check[make_piece(us, GOLD)][enemy]
+
+
 cdef int checking_moves(Position* position, Move* moves) noexcept nogil:
     cdef int us = position.side
     cdef int enemy = position.kings[us ^ 1]
@@ -242,23 +251,29 @@ cdef int checking_moves(Position* position, Move* moves) noexcept nogil:
         return checking_evasions(position, moves)
 
     cdef Bitboard occupied = occupancy(position)
-    cdef Bitboard movers = position.by_color[us]
-    cdef Bitboard pinned = blockers(position, us, occupied)
     cdef Bitboard unmasking = blockers(position, us ^ 1, occupied)
-    cdef Bitboard targets, discovered, checks
+    cdef Bitboard movers = position.by_color[us] & (unmasking | near_enough(position, us, enemy))
     cdef Move* out = add_checking_drops(position, moves)
+    if movers.empty():
+        return out - moves
+    cdef Bitboard pinned = blockers(position, us, occupied)
+    cdef Bitboard targets, discovered, checks
     cdef int origin, piece
     while movers:
         origin = movers.pop()
         piece = position.board[origin]
-        if not has(unmasking | tables.may_check[piece][enemy], origin):
-            continue
         if type_of(piece) == KING:
             targets = king_targets(position, us, occupied, False)
         else:
             targets = attacks(piece, origin, occupied) & ~position.by_color[us]
         if has(pinned, origin):
             targets &= tables.ray[position.kings[us]][origin]
+        if not has(unmasking, origin):
+            checks = tables.reach[piece ^ 16][enemy]
+            if type_of(piece) < GOLD:
+                checks |= tables.reach[(piece ^ 16) + PROMOTED][enemy]
+            if (targets & checks).empty():
+                continue
         discovered = ~tables.ray[enemy][origin] if has(unmasking, origin) else Bitboard(0, 0)
         # A piece checks from the squares that the enemy's like piece would attack from the king.
         if type_of(piece) < GOLD:

@@ -8,6 +8,7 @@ from dlshogi_py.extras import require
 from dlshogi_py.files import StrPath, refuse_overwriting
 from dlshogi_py.progress import Progress, log_note, silent
 from dlshogi_py.recipes import load_settings
+from dlshogi_py.training.cpu.process import let_idle_threads_sleep
 from dlshogi_py.training.settings import TrainingSettings
 
 
@@ -30,6 +31,7 @@ def run_training(
     settings.check()
     for init in settings.init:
         refuse_overwriting(init / "last.pt" if init.is_dir() else init, folder / "last.pt")
+    let_idle_threads_sleep()
     require("torch", "train")
     from dlshogi_py.training.devices import pick_device
     from dlshogi_py.training.team import join_team

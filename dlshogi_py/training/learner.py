@@ -9,6 +9,7 @@ from dlshogi_py.data.batches import SampleBatch
 from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.network.checkpoint import Checkpoint
 from dlshogi_py.training.cpu.layers import KernelArithmetic, suits
+from dlshogi_py.training.cpu.process import keep_freed_memory
 from dlshogi_py.training.devices import Device
 from dlshogi_py.training.qat import QuantizedArithmetic
 from dlshogi_py.training.settings import TrainingSettings
@@ -32,6 +33,7 @@ class Learner:
             network.arithmetic = QuantizedArithmetic(network, start.ranges)
         elif settings.cpu_kernels and plain_cpu and suits(network.shape):
             network.arithmetic, self.kernels = KernelArithmetic(), "native"
+            keep_freed_memory()
         self._module = team.wrap(network)
         self._forward: Forward = self._module
         if settings.compile and device.torch.type != "xla":  # XLA compiles in any case

@@ -27,6 +27,7 @@ from dlshogi_py.selfplay.run import run_selfplay
 from dlshogi_py.selfplay.settings import SelfplaySettings
 from dlshogi_py.selfplay.story import Story
 from dlshogi_py.training.api import run_training
+from dlshogi_py.training.cpu.process import let_idle_threads_sleep
 from dlshogi_py.training.export import export
 from dlshogi_py.training.ladder import FIRST, Row, best_of, next_row, write_ladder
 from dlshogi_py.training.loop_recipe import Recipe, load_recipe
@@ -42,6 +43,7 @@ def loop(
 ) -> dict[str, Any]:
     """Run the generations that `output` lacks. `settings` override the recipe's own."""
     chosen, folder = load_recipe(Path(recipe), settings), Path(output).absolute()
+    let_idle_threads_sleep()
     require("torch", "train")
     require("onnxscript", "train")
     with files.sole_use(folder):

@@ -64,6 +64,17 @@ def test_short_mates_of_random_games():
     assert lengths == {0, 1, 3}
 
 
+def test_mates_in_one_of_many_positions():
+    lengths = [assert_shortest_mate(game_of(board), 1) for board in positions(range(40), 200)]
+    assert sum(lengths) > 100
+
+
+def test_a_mate_in_which_the_moved_piece_uncovers_the_attack_on_a_flight():
+    # The knight checks from 1c, and only by leaving 2e lets the lance check too and reach 2b.
+    game = game_of(Board("6lkl/6p1p/9/9/7N1/9/9/9/K6L1 b - 1"))
+    assert assert_shortest_mate(game, 1) == 1
+
+
 @pytest.mark.parametrize("plies", [3, 5])
 def test_mate_problems(test_data, plies):
     lines = (test_data / f"mates/mate{plies}.jsonl").read_text().splitlines()

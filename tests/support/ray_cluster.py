@@ -6,6 +6,7 @@ python ray_cluster.py FOLDER GAMES
 import json
 import os
 import sys
+import time
 from pathlib import Path
 
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -33,9 +34,11 @@ try:
                 listening.update(x.laddr.ip for x in sockets if x.status == psutil.CONN_LISTEN)
             cluster.remove_node(doomed.pop(), allow_graceful=False)
 
+    started = time.process_time()
     summary = selfplay(
         folder / "ray", ray=cluster.address, progress=progress, notify=notes.append, **settings
     )
+    summary["writer_cpu_seconds"] = time.process_time() - started
     selfplay(folder / "local", **settings)
     ours = f"option.DNN_Model={bundled.NETWORK} option.Backend=native option.Precision=fp32"
     (folder / "o.usi").write_text("startpos")

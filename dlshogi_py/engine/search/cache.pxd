@@ -22,6 +22,9 @@ cdef class Cache:
     cdef uint64_t index_size
     cdef uint64_t written  # words, ever
 
+    cdef inline uint64_t* place_of(self, uint64_t key) noexcept nogil:
+        return self.index + ((key >> 32) * self.index_size >> 32)
+
     # Fills in the rest of `entry`, and `priors`, if its key and count are found.
     cdef bint find(self, Evaluation* entry, Prior* priors) noexcept nogil
     cdef void store(self, const Evaluation* entry, const Prior* priors) noexcept nogil

@@ -8,6 +8,8 @@ cimport cython
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy
 
+from dlshogi_py.engine.search.hints cimport prefer_large_pages
+
 MIN_BYTES = 1 << 16
 
 
@@ -17,12 +19,14 @@ cdef class Cache:
         if size < MIN_BYTES:
             raise ValueError("the cache is too small")
         # An entry takes about 24 words, so the index stays a third full.
-        self.index_size = size // 8 // 9
+        self.index_size = min(size // 8 // 9, <uint64_t>0xFFFFFFFFU)
         self.ring_words = size // 8 - self.index_size
         self.index = <uint64_t*>calloc(self.index_size, 8)
         self.ring = <uint64_t*>malloc(self.ring_words * 8)
         if self.index == NULL or self.ring == NULL:
             raise MemoryError
+        prefer_large_pages(self.index, self.index_size * 8)
+        prefer_large_pages(self.ring, self.ring_words * 8)
         self.clear()
 
     def __dealloc__(self):
@@ -38,7 +42,7 @@ cdef class Cache:
         cdef Evaluation* stored
         cdef bint found = False
         self.lock.acquire()
-        cdef uint64_t start = self.index[entry.key % self.index_size]
+        cdef uint64_t start = self.place_of(entry.key)[0]
         if self.written - start <= self.ring_words:
             stored = <Evaluation*>&self.ring[start % self.ring_words]
             found = stored.key == entry.key and stored.count == entry.count
@@ -58,6 +62,6 @@ cdef class Cache:
         cdef Evaluation* stored = <Evaluation*>&self.ring[offset]
         stored[0] = entry[0]
         memcpy(stored + 1, priors, entry.count * sizeof(Prior))
-        self.index[entry.key % self.index_size] = self.written
+        self.place_of(entry.key)[0] = self.written
         self.written += words
         self.lock.release()

@@ -5,6 +5,7 @@ from libc.math cimport expf
 from libc.string cimport memcpy, memset
 
 from dlshogi_py.engine.search.cache cimport Evaluation
+from dlshogi_py.engine.search.hints cimport prefetch
 from dlshogi_py.engine.search.leaf cimport judge, mate_depth
 from dlshogi_py.engine.search.playout cimport back_up, spread_proof, withdraw
 from dlshogi_py.engine.search.proof cimport BY_MATE, DRAW, UNPROVEN, loses
@@ -222,6 +223,8 @@ cdef class Search:
         """If not, the playout is finished here."""
         cdef Prior[MAX_MOVES] priors
         cdef Evaluation* entry = &playout.evaluation
+        if self.cache is not None:
+            prefetch(self.cache.place_of(key_of(position) ^ self.key_salt))
         cdef Proof proof = judge(position, &self.rules) if playout.depth else <Proof>UNPROVEN
         if proof == UNPROVEN:
             entry[0] = Evaluation(key_of(position) ^ self.key_salt, 0, 0, 0)
@@ -268,6 +271,8 @@ cdef class Search:
         """False if the network's answer is not sound."""
         cdef Prior[MAX_MOVES] priors
         cdef Playout* playout = &batch.playouts[row]
+        if self.cache is not None:
+            prefetch(self.cache.place_of(playout.evaluation.key))
         playout.evaluation.value = batch.value[row]
         if not (
             0 <= batch.value[row] <= 1

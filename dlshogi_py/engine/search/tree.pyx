@@ -3,6 +3,7 @@
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
+from dlshogi_py.engine.search.hints cimport prefer_large_pages
 from dlshogi_py.engine.search.proof cimport UNPROVEN
 
 cdef enum:
@@ -19,6 +20,7 @@ cdef bint open_tree(Tree* tree, uint64_t size) noexcept nogil:
     memset(tree, 0, sizeof(Tree))
     cdef uint64_t count = min(size // sizeof(Cell), <uint64_t>0xFFFFFFFFU)
     tree.block = malloc(count * sizeof(Cell))
+    prefer_large_pages(tree.block, count * sizeof(Cell))
     tree.cells = <Cell*>((<size_t>tree.block + sizeof(Cell) - 1) & ~(sizeof(Cell) - 1))
     tree.capacity = count - 1  # aligning may cost one
     clear(tree)

@@ -1,0 +1,86 @@
+"""Playouts and network evaluations a second, beside any USI engine with the same model and cores.
+
+The two take turns on each position, from an empty tree. A rate is the geometric mean over the
+positions, and a ratio's range is over the rounds. USI has no word for evaluations: they are shown
+for a peer that prints `info string evaluations N`, a running total, before `bestmove`.
+"""
+
+import argparse
+import os
+import re
+import statistics
+import time
+from pathlib import Path
+
+from usi_process import UsiProcess
+
+from dlshogi_py import Board, Engine, bundled
+
+Rates = tuple[float, float]  # playouts and evaluations
+_ELSEWHERE = "startpos moves 1g1f 9c9d 1f1e"  # no position follows from this, so no tree is kept
+
+
+def pairs(words: list[str]) -> dict[str, str]:
+    return dict(word.split("=", 1) for word in words)
+
+
+def last_number(lines: list[str], word: str) -> int:
+    return int([0, *re.findall(rf"\b{word} (\d+)", "\n".join(lines))][-1])
+
+
+def peer_rates(peer: UsiProcess, sfen: str, seconds: float) -> Rates:
+    before = last_number(peer.go(_ELSEWHERE, "nodes 1"), "evaluations")
+    time.sleep(0.3)  # for it to free its last tree, off the clock
+    lines = peer.go(f"sfen {sfen}", f"btime 0 wtime 0 byoyomi {round(1000 * seconds)}")
+    taken = last_number(lines, "time") / 1000
+    return last_number(lines, "nodes") / taken, (last_number(lines, "evaluations") - before) / taken
+
+
+def our_rates(engine: Engine, sfen: str, seconds: float) -> Rates:
+    engine.clear()
+    found = engine.analyze(Board(sfen), seconds=seconds)
+    return found.nodes / found.seconds, found.evaluations / found.seconds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--peer", type=Path, required=True)
+    parser.add_argument("--model", type=Path, required=True)
+    parser.add_argument("--option", nargs="*", default=[], metavar="NAME=VALUE")
+    parser.add_argument("--peer-option", nargs="*", default=[], metavar="NAME=VALUE")
+    parser.add_argument("--positions", type=Path, default=bundled.BENCH, help="an SFEN a line")
+    parser.add_argument("--cores", type=int, default=2)
+    parser.add_argument("--seconds", type=float, default=2)
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.cores])
+    sfens, seconds = arguments.positions.read_text().splitlines(), arguments.seconds
+    model, rounds = arguments.model.absolute(), []
+    with (
+        Engine(model, options=pairs(arguments.option)) as engine,
+        UsiProcess([str(arguments.peer.absolute())]) as peer,
+    ):
+        print(engine.info)
+        peer.ready(DNN_Model=model, **pairs(arguments.peer_option))
+        for _ in range(arguments.rounds):
+            rounds.append(
+                [(our_rates(engine, x, seconds), peer_rates(peer, x, seconds)) for x in sfens]
+            )
+    for sfen, (ours, theirs) in zip(sfens, rounds[-1], strict=True):
+        print(f"{ours[0]:>9,.0f} {theirs[0]:>9,.0f}  {sfen}")
+    for index, name in enumerate(("playouts", "evaluations")):
+        if all(theirs[index] > 0 for found in rounds for _, theirs in found):
+            mine, peers = (
+                [statistics.geometric_mean(pair[side][index] for pair in found) for found in rounds]
+                for side in (0, 1)
+            )
+            ratios = [a / b for a, b in zip(mine, peers, strict=True)]
+            print(
+                f"{name} a second: {statistics.median(mine):,.0f} against "
+                f"{statistics.median(peers):,.0f}, {statistics.median(ratios):.2f} times "
+                f"({min(ratios):.2f} to {max(ratios):.2f})"
+            )
+
+
+if __name__ == "__main__":
+    main()
