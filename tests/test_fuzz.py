@@ -14,9 +14,12 @@ import pytest
 from support.games import hcpe3_game, hcpe_records, random_game
 from support.searches import CAN_DECLARE, MATE_IN_3, MATSURI, run
 
-from dlshogi_py import Board, UserError
+from dlshogi_py import Board, UserError, convert
 from dlshogi_py.data.batches import make_batch
-from dlshogi_py.data.readers import read_samples
+from dlshogi_py.data.readers import is_trainable, iter_records, read_samples
+from dlshogi_py.data.sieve import Sieve
+from dlshogi_py.data.skips import Skips
+from dlshogi_py.data.text.writing import csa_text, kif_text
 from dlshogi_py.engine import resources
 from dlshogi_py.engine.option_table import OPTIONS
 from dlshogi_py.engine.options import Options
@@ -105,6 +108,30 @@ def test_sfen(exercise, capsys):
         accepted += 1
         corpus = [*POSITIONS, *corpus[len(POSITIONS) :][-500:], f"sfen {board.sfen()}"]
     assert accepted > 30
+
+
+def test_records(tmp_path, capsys):
+    starts = ("startpos", f"sfen {MATSURI}")
+    lines = [
+        f"{x} moves {' '.join(random_game(0, 12, Board.from_usi(x).sfen()))} resign" for x in starts
+    ]
+    texts = []
+    for line in lines:
+        (tmp_path / "a.usi").write_text(line)
+        for suffix in (".usi", ".csa", ".kifu"):
+            convert(tmp_path / "a.usi", tmp_path / f"b{suffix}")
+            texts.append((suffix, (tmp_path / f"b{suffix}").read_bytes()))
+    texts.append((".ki2u", "▲７六歩 △３四歩 ▲２二角成 △同銀\nまで4手で後手の勝ち".encode()))
+    accepted = 0
+    for chance in cases(1500, capsys):
+        suffix, text = chance.choice(texts)
+        (path := tmp_path / f"c{suffix}").write_bytes(mutate(text, chance, text))
+        for name, place, record in iter_records(path, skips := Skips()):
+            assert kif_text(record) and csa_text(record)
+            if is_trainable(name, place, record, skips):
+                assert Sieve("hcpe3", pytest.fail).feed(record.hcpe3()) == [record.hcpe3()]
+                accepted += 1
+    assert accepted > 100
 
 
 def test_packed_positions(exercise, tmp_path, capsys):

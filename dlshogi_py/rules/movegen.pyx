@@ -9,7 +9,7 @@ from dlshogi_py.rules.core cimport (
     ROOK, SILVER, Hand, hand_count, make_drop, make_move, make_piece, type_of,
 )
 from dlshogi_py.rules.position cimport (
-    State, attackers, blockers, do_move, in_check, occupancy, undo_move,
+    State, attackers, blockers, do_move, in_check, near_enough, occupancy, undo_move,
 )
 
 
@@ -231,15 +231,6 @@ cdef inline Move* add_checking_drops(Position* position, Move* out) noexcept nog
                 targets = pawn_drop_targets(position, targets)
             out = add_each(out, make_drop(piece_type, 0), targets)
     return out
-
-
-cdef inline Bitboard near_enough(Position* position, int us, int enemy) noexcept nogil:
-    """Pieces of either side that stand where such a piece of ours might check in one move."""
-    cdef Bitboard found = position.by_kind[BISHOP] | position.by_kind[ROOK]
-    cdef int kind
-    for kind in range(PAWN, BISHOP):
-        found |= position.by_kind[kind] & tables.may_check[make_piece(us, kind)][enemy]
-    return found | position.by_kind[GOLD] & tables.may_check[make_piece(us, GOLD)][enemy]
 
 
 cdef int checking_moves(Position* position, Move* moves) noexcept nogil:

@@ -102,6 +102,15 @@ cdef inline Bitboard blockers(Position* position, int color, Bitboard occupied) 
     return found
 
 
+cdef inline Bitboard near_enough(Position* position, int us, int enemy) noexcept nogil:
+    """Pieces of either side that stand where such a piece of ours might check in one move."""
+    cdef Bitboard found = position.by_kind[BISHOP] | position.by_kind[ROOK]
+    cdef int kind
+    for kind in range(PAWN, BISHOP):
+        found |= position.by_kind[kind] & tables.may_check[make_piece(us, kind)][enemy]
+    return found | position.by_kind[GOLD] & tables.may_check[make_piece(us, GOLD)][enemy]
+
+
 cdef inline void toggle(Position* position, int piece, int square) noexcept nogil:
     cdef int piece_type = type_of(piece)
     cdef Bitboard mask = bit(square)

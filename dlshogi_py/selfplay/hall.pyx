@@ -58,10 +58,12 @@ cdef class Hall:
 
     def apply(self):
         cdef int row
+        cdef PyObject* owner
         cdef bint sound = True
         with nogil:
             for row in range(self.batch.count):
-                sound &= (<Table>self.tables[self.owners[row]]).search.apply_row(self.batch, row)
+                owner = self.tables[self.owners[row]]
+                sound &= (<Table>owner).search.apply_rows(self.batch, row, row + 1) > row
         for row in range(self.batch.count):
             self.waiting.push_back(self.owners[row])
         self.batch.count = 0

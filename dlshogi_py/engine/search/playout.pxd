@@ -6,7 +6,7 @@ from dlshogi_py.engine.search.proof cimport (
     DRAW, UNPROVEN, Proof, loses, one_ply_before, wins,
 )
 from dlshogi_py.engine.search.tree cimport (
-    MAX_DEPTH, Node, Tree, branch_at, first_child, next_child,
+    MAX_DEPTH, Node, Prior, Tree, branch_at, first_child, next_child,
 )
 from dlshogi_py.rules.core cimport MAX_MOVES, Move
 
@@ -17,6 +17,7 @@ cdef struct Playout:
     Evaluation evaluation
     Node* path[MAX_DEPTH + 1]
     Move moves[MAX_MOVES]  # from the leaf
+    Prior priors[MAX_MOVES]
 
 
 cdef inline uint64_t rank(const Node* node) noexcept nogil:

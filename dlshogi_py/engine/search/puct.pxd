@@ -2,6 +2,7 @@
 from libc.math cimport logf, sqrtf
 from libc.stdint cimport uint32_t
 
+from dlshogi_py.engine.search.hints cimport prefetch
 from dlshogi_py.engine.search.proof cimport DRAW, UNPROVEN
 from dlshogi_py.engine.search.tree cimport (
     LEAF, Branch, Node, Tree, add_child, branch_at, next_child, unpack_prior,
@@ -27,6 +28,7 @@ cdef inline Node* best_child(Tree* tree, Node* node, const Puct* puct) noexcept 
     cdef Node* child = head.nodes
     cdef float score, visits, best_score = -1
     cdef bint open_question = False
+    prefetch(branch_at(tree, head.next))
     while child != NULL:
         if child.proof <= DRAW:
             open_question |= child.proof == UNPROVEN

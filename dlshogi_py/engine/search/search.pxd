@@ -57,11 +57,11 @@ cdef class Search:
     cdef Descent descend(self, Playout* playout) noexcept nogil
     cdef void finish(self, Playout* playout, double value) noexcept nogil
     cdef void settle(self, Playout* playout, Proof proof) noexcept nogil
-    cdef void expand(self, Playout* playout, const Prior* priors, bint cached) noexcept nogil
+    cdef void expand(self, Playout* playout, bint cached) noexcept nogil
     cdef bint needs_network(self, Playout* playout, Position* position) noexcept nogil
     cdef void open_leaf(self, Batch batch) noexcept nogil
     cdef void gather_rows(self, Batch batch, int size) noexcept nogil
     cdef Descent start_playout(self, Batch batch) noexcept nogil
-    cdef bint apply_row(self, Batch batch, int row) noexcept nogil
-    cdef bint apply_rows(self, Batch batch) noexcept nogil
+    cdef bint read_row(self, Batch batch, int row) noexcept nogil
+    cdef int apply_rows(self, Batch batch, int first, int end) noexcept nogil
     cdef void empty(self, Batch batch, int first_unused) noexcept nogil

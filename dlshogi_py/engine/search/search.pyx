@@ -122,10 +122,11 @@ cdef class Search:
         return batch.count
 
     def apply(self, Batch batch not None):
-        cdef bint sound
+        cdef int applied, count = batch.count
         with nogil:
-            sound = self.apply_rows(batch)
-        if not sound:
+            applied = self.apply_rows(batch, 0, count)
+            self.empty(batch, applied)
+        if applied < count:
             raise UserError(UNSOUND)
 
     def abandon(self, Batch batch not None):
@@ -221,7 +222,6 @@ cdef class Search:
 
     cdef bint needs_network(self, Playout* playout, Position* position) noexcept nogil:
         """If not, the playout is finished here."""
-        cdef Prior[MAX_MOVES] priors
         cdef Evaluation* entry = &playout.evaluation
         if self.cache is not None:
             prefetch(self.cache.place_of(key_of(position) ^ self.key_salt))
@@ -235,7 +235,7 @@ cdef class Search:
             self.settle(playout, proof)
             return False
 
-        cdef bint cached = self.cache is not None and self.cache.find(entry, priors)
+        cdef bint cached = self.cache is not None and self.cache.find(entry, playout.priors)
         cdef int plies, depth = mate_depth(position, &self.rules) if playout.depth else 0
         if depth > entry.mate_depth:
             plies = short_mate(position, depth).plies
@@ -245,7 +245,9 @@ cdef class Search:
             if not position.state.repetitive:  # or the path may have hidden a mate
                 entry.mate_depth = depth
         if cached:
-            self.expand(playout, priors, True)
+            self.lock.acquire()
+            self.expand(playout, True)
+            self.lock.release()
         return not cached
 
     cdef void settle(self, Playout* playout, Proof proof) noexcept nogil:
@@ -255,43 +257,43 @@ cdef class Search:
         self.finish(playout, self.value_of(proof, playout.side ^ 1))
         self.lock.release()
 
-    cdef void expand(self, Playout* playout, const Prior* priors, bint cached) noexcept nogil:
+    cdef void expand(self, Playout* playout, bint cached) noexcept nogil:
+        """The caller holds the lock."""
         cdef Edge[MAX_MOVES] edges
         cdef int i, count = playout.evaluation.count
         for i in range(count):
-            edges[i] = <Edge>priors[i] << 16 | playout.moves[i]
-        self.lock.acquire()
+            edges[i] = <Edge>playout.priors[i] << 16 | playout.moves[i]
         store_edges(&self.tree, playout.path[playout.depth], edges, count)
         self.finish(playout, 1 - <double>playout.evaluation.value)
         self.counts.cache_hits += cached
         self.counts.evaluations += not cached
-        self.lock.release()
 
-    cdef bint apply_row(self, Batch batch, int row) noexcept nogil:
+    cdef bint read_row(self, Batch batch, int row) noexcept nogil:
         """False if the network's answer is not sound."""
-        cdef Prior[MAX_MOVES] priors
         cdef Playout* playout = &batch.playouts[row]
         if self.cache is not None:
             prefetch(self.cache.place_of(playout.evaluation.key))
         playout.evaluation.value = batch.value[row]
         if not (
             0 <= batch.value[row] <= 1
-            and softmax(playout, &batch.policy[row, 0], self.temperature, priors)
+            and softmax(playout, &batch.policy[row, 0], self.temperature, playout.priors)
         ):
             return False
         if self.cache is not None:
-            self.cache.store(&playout.evaluation, priors)
-        self.expand(playout, priors, False)
+            self.cache.store(&playout.evaluation, playout.priors)
         return True
 
-    cdef bint apply_rows(self, Batch batch) noexcept nogil:
-        cdef int row
-        for row in range(batch.count):
-            if not self.apply_row(batch, row):
-                self.empty(batch, row)
-                return False
-        self.empty(batch, batch.count)
-        return True
+    cdef int apply_rows(self, Batch batch, int first, int end) noexcept nogil:
+        """Returns where it stopped, which is short of `end` only at an answer that is not sound."""
+        cdef int row, stop = first
+        while stop < end and self.read_row(batch, stop):
+            stop += 1
+        # All at once, so that the top of the tree comes to this core's cache only once.
+        self.lock.acquire()
+        for row in range(first, stop):
+            self.expand(&batch.playouts[row], False)
+        self.lock.release()
+        return stop
 
     cdef void empty(self, Batch batch, int first_unused) noexcept nogil:
         """Take back the batch's collisions, and its playouts from `first_unused` on."""

@@ -1,5 +1,6 @@
 """The tree's memory: allocation, re-rooting, and pruning when it is full."""
 
+from libc.stdint cimport int32_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
@@ -192,15 +193,15 @@ cdef void store_edges(Tree* tree, Node* node, const Edge* edges, int count) noex
 
 cdef Edge best_edge_below(Tree* tree, uint32_t cell, Edge limit) noexcept nogil:
     # Most nodes only ever get a child or two, so a scan for each costs less than sorting.
-    cdef Edge best = 0
-    cdef Edge edge
+    # Less `limit`, the edges below it wrap round to the top. Every CPU has a signed vector compare.
+    cdef Edge shift = 0x80000000U - limit
+    cdef int32_t best = <int32_t>shift  # that of an edge of 0
     cdef int i
     while cell:
         for i in range(EDGES_A_CELL):
-            edge = tree.cells[cell].edges.edges[i]
-            best = max(best, edge if edge < limit else <Edge>0)
+            best = max(best, <int32_t>(tree.cells[cell].edges.edges[i] + shift))
         cell = tree.cells[cell].edges.next
-    return best
+    return <Edge>best - shift
 
 
 cdef Node* add_child(Tree* tree, Node* node) noexcept nogil:
