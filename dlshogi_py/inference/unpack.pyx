@@ -18,13 +18,18 @@ cdef void unpack_one(
 ) noexcept nogil:
     cdef uint64_t[83] words, before
     cdef uint64_t changed
-    cdef int square, plane, word
+    cdef int square, plane, word, _turn
     cdef float value
     memcpy(words, packed, PACKED_SIZE)
     memcpy(before, shown, PACKED_SIZE)
     memcpy(shown, words, PACKED_SIZE)
     for square in range(81):
         changed = (words[square] ^ before[square]) << 2 >> 2
+        # Most squares have few changes. Writing the last plane again costs less than a branch.
+        for _turn in range(3):
+            plane = lowest_bit(changed | 1ULL << 61)
+            input1[81 * plane + square] = <int>(words[square] >> plane & 1)
+            changed &= changed - 1
         while changed:
             plane = lowest_bit(changed)
             input1[81 * plane + square] = <int>(words[square] >> plane & 1)

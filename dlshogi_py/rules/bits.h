@@ -46,18 +46,16 @@ struct Bitboard {
     Bitboard operator>>(int n) const { return {low >> n | high << (64 - n), high >> n}; }
 
     bool empty() const { return (low | high) == 0; }
-    bool several() const { return (low & (low - 1)) | (high & (high - 1)) || (low && high); }
-    int first() const { return low ? lowest_bit(low) : 64 + lowest_bit(high); }
+    bool several() const { return (low & (low - 1)) | (high & (high - (low == 0))); }
+    int first() const { return Bitboard(*this).pop(); }
     int last_or_zero() const { return highest_bit(high ? high : low | 1) + (high ? 64 : 0); }
 
+    // Which word a square lies in is hard to predict, so this has no branch.
     int pop() {
-        if (low) {
-            int square = lowest_bit(low);
-            low &= low - 1;
-            return square;
-        }
-        int square = 64 + lowest_bit(high);
-        high &= high - 1;
+        const uint64_t in_high = low == 0;
+        const int square = lowest_bit(low | (high & (0 - in_high))) + 64 * int(in_high);
+        high &= high - in_high;
+        low &= low - 1;
         return square;
     }
 };

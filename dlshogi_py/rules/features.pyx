@@ -3,9 +3,10 @@
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
-from dlshogi_py.rules.bitboard cimport Bitboard, attacks
+from dlshogi_py.rules.bitboard cimport Bitboard, attacks, bit, tables
 from dlshogi_py.rules.core cimport (
-    PAWN, SQUARES, WHITE, full_set, hand_count, hand_order, type_of,
+    BISHOP, GOLD, KING, KNIGHT, LANCE, PAWN, ROOK, SILVER, SQUARES, WHITE, full_set, hand_count,
+    hand_order, type_of,
 )
 from dlshogi_py.rules.endings cimport Camp, camp_of
 from dlshogi_py.rules.position cimport in_check, occupancy
@@ -14,27 +15,54 @@ PACKED_BYTES = PACKED_SIZE
 LABELS = LABEL_COUNT
 
 
-cdef inline void pack_side(Position* position, int color, uint64_t* words) noexcept nogil:
+cdef enum:
+    SPARE = 83  # a word past the packed ones, for attacks that fall off the board
+
+# [side to move][piece][square]: the words of the squares that it attacks by a single step.
+cdef uint8_t steps[2][32][SQUARES][8]
+
+
+cdef inline void attack(uint64_t* word, uint64_t planes, int base) noexcept nogil:
+    # The shift counts attackers: at least one becomes at least two, and two three.
+    word[0] |= planes | (word[0] & 3ULL << (base + 28)) << 1
+
+
+cdef inline void pack_kind(
+    Position* position, int color, int kind, int step_count, uint64_t* words
+) noexcept nogil:
+    """A kind at a time, so that loops have fixed lengths and few branches are mispredicted."""
     cdef int base = 0 if color == position.side else 31
     cdef int first = 0 if position.side == BLACK else 80
-    cdef int step = 1 if position.side == BLACK else -1
-    cdef uint64_t once_or_twice = 3ULL << (base + 28)
-    cdef Bitboard occupied = occupancy(position)
-    cdef Bitboard pieces = position.by_color[color]
+    cdef int sign = 1 if position.side == BLACK else -1
+    cdef Bitboard pieces = position.by_color[color] & position.by_kind[kind]
     cdef Bitboard targets
     cdef uint64_t plane, attacked
-    cdef uint64_t* word
-    cdef int square
+    cdef int square, piece, i
+    if kind == KING:  # that set has the horses and dragons too
+        pieces &= bit(position.kings[color])
     while pieces:
         square = pieces.pop()
-        plane = 1ULL << (base + type_of(position.board[square]) - 1)
-        words[first + step * square] |= plane
+        piece = position.board[square]
+        plane = 1ULL << (base + type_of(piece) - 1)
+        words[first + sign * square] |= plane
         attacked = plane << 14 | 1ULL << (base + 28)
-        targets = attacks(position.board[square], square, occupied)
-        while targets:
-            word = &words[first + step * targets.pop()]
-            # The shift counts attackers: at least one becomes at least two, and two three.
-            word[0] |= attacked | (word[0] & once_or_twice) << 1
+        for i in range(step_count):
+            attack(&words[steps[position.side][piece][square][i]], attacked, base)
+        if step_count == 0:
+            targets = attacks(piece, square, occupancy(position))
+            while targets:
+                attack(&words[first + sign * targets.pop()], attacked, base)
+
+
+cdef inline void pack_side(Position* position, int color, uint64_t* words) noexcept nogil:
+    pack_kind(position, color, PAWN, 1, words)
+    pack_kind(position, color, KNIGHT, 2, words)
+    pack_kind(position, color, SILVER, 5, words)
+    pack_kind(position, color, GOLD, 6, words)
+    pack_kind(position, color, KING, 8, words)
+    pack_kind(position, color, LANCE, 0, words)
+    pack_kind(position, color, BISHOP, 0, words)
+    pack_kind(position, color, ROOK, 0, words)
 
 
 cdef inline uint64_t hand_planes(Position* position, int color) noexcept nogil:
@@ -61,10 +89,10 @@ cdef inline uint64_t camp_planes(Position* position, int color) noexcept nogil:
 
 
 cdef void pack_features(Position* position, bint nyugyoku, uint8_t* packed) noexcept nogil:
-    cdef uint64_t[83] words
+    cdef uint64_t[SPARE + 1] words
     cdef uint64_t camps
     cdef int us = position.side
-    memset(words, 0, PACKED_SIZE)
+    memset(words, 0, sizeof(words))
     pack_side(position, BLACK, words)
     pack_side(position, WHITE, words)
     words[81] = hand_planes(position, us) | hand_planes(position, us ^ 1) << 28
@@ -98,4 +126,17 @@ cdef void fill_label_planes() noexcept:
             label_planes[WHITE][origin][target] = 20 + origin - SQUARES
 
 
+cdef void fill_steps() noexcept:
+    cdef int piece, square, target, i
+    cdef Bitboard targets
+    for piece in range(32):
+        for square in range(SQUARES):
+            targets = tables.reach[piece][square]
+            for i in range(8):
+                target = targets.pop() if targets else SPARE
+                steps[BLACK][piece][square][i] = target
+                steps[WHITE][piece][square][i] = SPARE if target == SPARE else 80 - target
+
+
 fill_label_planes()
+fill_steps()
