@@ -59,11 +59,9 @@ class _Player:
                 story = self._story = None
             if story is None:
                 if (number := worker.take(0)) is None:
-                    return None
-                self._story, self._mate_plies = (
-                    Story(number, settings, worker.openings),
-                    [_MATE_PLIES] * 2,
-                )
+                    return
+                self._story = Story(number, settings, worker.openings)
+                self._mate_plies = [_MATE_PLIES] * 2
                 continue
             self._full = not settings.fast_nodes or story.dice.random() < settings.full_share
             if story.choices == 1:
@@ -71,11 +69,10 @@ class _Player:
             elif move := self._mating_move(story):
                 story.play(move, MAX_SCORE, [(move, 1)] * self._full)
             else:
-                nodes, seed = (
-                    settings.nodes if self._full else settings.fast_nodes,
-                    story.dice.getrandbits(64),
-                )
-                return self.table.begin(story.game, worker.search_settings, nodes, self._full, seed)
+                nodes = settings.nodes if self._full else settings.fast_nodes
+                seed = story.dice.getrandbits(64)
+                self.table.begin(story.game, worker.search_settings, nodes, self._full, seed)
+                return
 
     def _mating_move(self, story: Story) -> int:
         settings, game = self._worker.settings, story.game
@@ -90,6 +87,9 @@ class _Player:
         # Each mate must be shorter than the last, or the checks could go round in a circle.
         self._mate_plies[game.side] = plies - 2 if verdict == "mate" else _MATE_PLIES
         return move if verdict == "mate" else 0
+
+
+_Room = tuple[Slot, Hall, list[_Player]]
 
 
 class NetworkWorker(ThreadWorker[Played]):
@@ -120,9 +120,7 @@ class NetworkWorker(ThreadWorker[Played]):
         super().close()
         self._evaluator.close()
 
-    def _seat(
-        self, slots: Sequence[Slot], cache: Cache | None
-    ) -> list[tuple[Slot, Hall, list[_Player]]]:
+    def _seat(self, slots: Sequence[Slot], cache: Cache | None) -> list[_Room]:
         settings, halls = self.settings, []
         solver = dfpn.Solver(dfpn.MIN_BYTES + 64 * settings.mate_nodes)
         size = min(2 * MIN_BYTES + 1024 * settings.nodes, _MAX_TREE_BYTES)
@@ -137,9 +135,9 @@ class NetworkWorker(ThreadWorker[Played]):
             halls.append((slot, Hall(slot, tables), [_Player(x, self, solver) for x in tables]))
         return halls
 
-    def _drive(self, lane: list[tuple[Slot, Hall, list[_Player]]], counts: Counts) -> None:
+    def _drive(self, lane: list[_Room], counts: Counts) -> None:
         """With two slots, one is gathered while the device works on the other."""
-        free, busy = deque(lane), deque[tuple[Slot, Hall, list[_Player]]]()
+        free, busy = deque(lane), deque[_Room]()
         busy_since = 0.0
         try:
             while not self.closed:

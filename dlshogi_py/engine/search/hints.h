@@ -16,6 +16,7 @@ inline void prefetch(const void* address) {
 inline void prefer_large_pages(void* block, std::size_t size) {
 #ifdef MADV_HUGEPAGE
     const std::uintptr_t page = 2 << 20, start = (std::uintptr_t(block) + page - 1) & ~(page - 1);
-    if (block && size >= 16 * page) madvise(reinterpret_cast<void*>(start), (size - page) & ~(page - 1), MADV_HUGEPAGE);
+    if (block && size >= 16 * page)
+        madvise(reinterpret_cast<void*>(start), (size - page) & ~(page - 1), MADV_HUGEPAGE);
 #endif
 }

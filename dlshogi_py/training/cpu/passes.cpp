@@ -95,8 +95,8 @@ struct Group {
         products = scratch;
         patches = scratch + POINTS * out_point;
         for (int p = 0; p < count; ++p)
-            spread_board<Floats>(x + p * SQUARES * channels, channels, patches + p * TILES * channels,
-                                 in_point);
+            spread_board<Floats>(x + p * SQUARES * channels, channels,
+                                 patches + p * TILES * channels, in_point);
     }
 };
 
@@ -108,8 +108,9 @@ KERNEL int64_t offset(int i, int64_t channels) { return i / 2 * channels + i % 2
 
 KERNEL Rows before_activation(const Affine& in, int64_t at, int64_t c, int64_t channels) {
     Rows z;
-    EVERY z.v[i] = Floats::load(in.y + at + offset(i, channels)) * Floats::load(in.scale + c + i % 2 * 8) +
-                   Floats::load(in.shift + c + i % 2 * 8);
+    EVERY z.v[i] =
+        Floats::load(in.y + at + offset(i, channels)) * Floats::load(in.scale + c + i % 2 * 8) +
+        Floats::load(in.shift + c + i % 2 * 8);
     if (in.skip) EVERY z.v[i] = z.v[i] + Floats::load(in.skip + at + offset(i, channels));
     return z;
 }
@@ -146,12 +147,14 @@ void spread_weights(const float* taps, Sizes sizes, bool reversed, float* points
         for (int64_t in = 0; in < sizes.inputs; ++in) {
             for (int lane = 0; lane < 8; ++lane)
                 for (int tap = 0; tap < 9; ++tap)
-                    some[tap][lane] = reversed ? taps[(in * sizes.outputs + out + lane) * 9 + 8 - tap]
-                                               : taps[((out + lane) * sizes.inputs + in) * 9 + tap];
+                    some[tap][lane] = reversed
+                                          ? taps[(in * sizes.outputs + out + lane) * 9 + 8 - tap]
+                                          : taps[((out + lane) * sizes.inputs + in) * 9 + tap];
             float* to = points + (out / BLOCK * POINTS * sizes.inputs + in) * BLOCK + out % BLOCK;
             for (int point = 0; point < POINTS; ++point) {
                 Floats sum = Floats::all(0);
-                for (int tap = 0; tap < 9; ++tap) sum = sum + tap_in_point(point, tap) * Floats::load(some[tap]);
+                for (int tap = 0; tap < 9; ++tap)
+                    sum = sum + tap_in_point(point, tap) * Floats::load(some[tap]);
                 sum.store(to + point * sizes.inputs * BLOCK);
             }
         }
@@ -161,15 +164,18 @@ void gather_weights(const float* points, Sizes sizes, float* taps) {
     alignas(32) float some[8];
     for (int64_t out = 0; out < sizes.outputs; out += 8)
         for (int64_t in = 0; in < sizes.inputs; ++in) {
-            const float* from = points + (out / BLOCK * POINTS * sizes.inputs + in) * BLOCK + out % BLOCK;
+            const float* from =
+                points + (out / BLOCK * POINTS * sizes.inputs + in) * BLOCK + out % BLOCK;
             Floats sums[9];
             for (int tap = 0; tap < 9; ++tap) sums[tap] = Floats::all(0);
             for (int point = 0; point < POINTS; ++point)
                 for (int tap = 0; tap < 9; ++tap)
-                    sums[tap] = sums[tap] + tap_in_point(point, tap) * Floats::load(from + point * sizes.inputs * BLOCK);
+                    sums[tap] = sums[tap] + tap_in_point(point, tap) *
+                                                Floats::load(from + point * sizes.inputs * BLOCK);
             for (int tap = 0; tap < 9; ++tap) {
                 sums[tap].store(some);
-                for (int lane = 0; lane < 8; ++lane) taps[((out + lane) * sizes.inputs + in) * 9 + tap] = some[lane];
+                for (int lane = 0; lane < 8; ++lane)
+                    taps[((out + lane) * sizes.inputs + in) * 9 + tap] = some[lane];
             }
         }
 }
@@ -177,23 +183,26 @@ void gather_weights(const float* points, Sizes sizes, float* taps) {
 void convolve(const float* x, const float* points, Sizes sizes, float* scratch, float* y) {
     alignas(32) float board[SQUARES * BLOCK];
     for (int64_t first = 0; first < sizes.count; first += GROUP) {
-        const Group group(x + first * SQUARES * sizes.inputs, sizes.count - first, sizes.inputs, scratch);
+        const Group group(x + first * SQUARES * sizes.inputs, sizes.count - first, sizes.inputs,
+                          scratch);
         const float* weights = points;
         for (int64_t c = 0; c < sizes.outputs; c += BLOCK) {
             for (int point = 0; point < POINTS; ++point, weights += sizes.inputs * BLOCK)
-                multiply<Real>(group.patches + point * group.in_point, group.tiles, sizes.inputs, weights,
-                               group.products + point * group.out_point);
+                multiply<Real>(group.patches + point * group.in_point, group.tiles, sizes.inputs,
+                               weights, group.products + point * group.out_point);
             for (int p = 0; p < group.count; ++p) {
                 gather_board<Floats>(group.products + p * TILES * BLOCK, group.out_point, board);
                 float* out = y + (first + p) * SQUARES * sizes.outputs + c;
                 for (int square = 0; square < SQUARES; ++square)
-                    std::memcpy(out + square * sizes.outputs, board + square * BLOCK, sizeof(float[BLOCK]));
+                    std::memcpy(out + square * sizes.outputs, board + square * BLOCK,
+                                sizeof(float[BLOCK]));
             }
         }
     }
 }
 
-void add_weight_gradient(const float* x, const float* dy, Sizes sizes, float* scratch, float* points) {
+void add_weight_gradient(const float* x, const float* dy, Sizes sizes, float* scratch,
+                         float* points) {
     const int64_t inputs = sizes.inputs;
     for (int64_t first = 0; first < sizes.count; first += GROUP) {
         const Group group(x + first * SQUARES * inputs, sizes.count - first, inputs, scratch);
@@ -207,8 +216,10 @@ void add_weight_gradient(const float* x, const float* dy, Sizes sizes, float* sc
                 const float* widened = group.products + point * group.out_point;
                 for (int64_t in = 0; in < inputs; in += BLOCK, out += BLOCK * BLOCK) {
                     add_products<6>(patches + in, inputs, widened, group.tiles, out);
-                    add_products<5>(patches + in + 6, inputs, widened, group.tiles, out + 6 * BLOCK);
-                    add_products<5>(patches + in + 11, inputs, widened, group.tiles, out + 11 * BLOCK);
+                    add_products<5>(patches + in + 6, inputs, widened, group.tiles,
+                                    out + 6 * BLOCK);
+                    add_products<5>(patches + in + 11, inputs, widened, group.tiles,
+                                    out + 11 * BLOCK);
                 }
             }
         }
@@ -243,7 +254,8 @@ void activate(Affine in, int64_t count, int64_t channels, float* out) {
         }
 }
 
-void deactivate(Affine in, const float* dout, int64_t count, int64_t channels, float* dz, double* sums) {
+void deactivate(Affine in, const float* dout, int64_t count, int64_t channels, float* dz,
+                double* sums) {
     const Floats zero = Floats::all(0), one = Floats::all(1.f);
     for (int64_t first = 0; first < count * SQUARES; first += SQUARES)
         for (int64_t c = 0; c < channels; c += BLOCK) {
@@ -255,7 +267,8 @@ void deactivate(Affine in, const float* dout, int64_t count, int64_t channels, f
                     const Rows s = sigmoid(slope);
                     EVERY slope.v[i] = s.v[i] * (one + slope.v[i] * (one - s.v[i]));
                 } else {
-                    EVERY slope.v[i] = {_mm256_and_ps(_mm256_cmp_ps(slope.v[i].v, zero.v, _CMP_GT_OQ), one.v)};
+                    EVERY slope.v[i] = {
+                        _mm256_and_ps(_mm256_cmp_ps(slope.v[i].v, zero.v, _CMP_GT_OQ), one.v)};
                 }
                 EVERY {
                     const int64_t here = at + offset(i, channels);
@@ -268,7 +281,8 @@ void deactivate(Affine in, const float* dout, int64_t count, int64_t channels, f
         }
 }
 
-void mix(const float* dz, const float* y, const float* factors, int64_t count, int64_t channels, float* dy) {
+void mix(const float* dz, const float* y, const float* factors, int64_t count, int64_t channels,
+         float* dy) {
     for (int64_t row = 0; row < count * SQUARES * channels; row += channels)
         for (int64_t c = 0; c < channels; c += 8)
             (Floats::load(dz + row + c) * Floats::load(factors + c) +

@@ -28,15 +28,18 @@ void spread_weights(const float* taps, Sizes sizes, bool reversed, float* points
 // The transpose of that, for gradients.
 void gather_weights(const float* points, Sizes sizes, float* taps);
 void convolve(const float* x, const float* points, Sizes sizes, float* scratch, float* y);
-void add_weight_gradient(const float* x, const float* dy, Sizes sizes, float* scratch, float* points);
+void add_weight_gradient(const float* x, const float* dy, Sizes sizes, float* scratch,
+                         float* points);
 
 // Each adds to sums[2][channels].
 void add_moments(const float* y, int64_t count, int64_t channels, double* sums);
 // Writes the gradient before the activation, and sums it and its product with y.
-void deactivate(Affine in, const float* dout, int64_t count, int64_t channels, float* dz, double* sums);
+void deactivate(Affine in, const float* dout, int64_t count, int64_t channels, float* dz,
+                double* sums);
 
 void activate(Affine in, int64_t count, int64_t channels, float* out);
 // factors is [3][channels]: dy = dz * factors[0] + y * factors[1] + factors[2].
-void mix(const float* dz, const float* y, const float* factors, int64_t count, int64_t channels, float* dy);
+void mix(const float* dz, const float* y, const float* factors, int64_t count, int64_t channels,
+         float* dy);
 
 }  // namespace passes
