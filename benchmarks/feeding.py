@@ -54,7 +54,7 @@ def main() -> None:
         device = FakeDevice(
             rate, arguments.latency_ms / 1000, arguments.batch_size, arguments.lanes
         )
-        resources = Resources(lambda _: None, silent, load=lambda *_, device=device: device)  # type: ignore[misc]
+        resources = Resources(lambda _: None, silent, load=lambda *_, device=device: device)
         busy, cores = [], []
         for board in bench_positions():
             resources.forget()
