@@ -9,7 +9,6 @@ from setuptools import Extension, setup
 
 PACKAGE = Path("dlshogi_py")
 HEADERS = sorted(PACKAGE.rglob("*.h"))
-SHARED_HEADERS = (PACKAGE / "rules", PACKAGE / "inference" / "native")
 SANITIZE = os.environ.get("DLSHOGI_PY_SANITIZE") == "1"
 
 if sys.platform == "win32":
@@ -23,13 +22,27 @@ else:
 if sys.platform != "win32":
     compile_args.append("-ffp-contract=off")  # so that every CPU rounds alike
 
+
+def sources(module: Path) -> list[str]:
+    """A folder's C++ files belong to its kernels.pyx."""
+    beside = sorted(module.parent.glob("*.cpp")) if module.stem == "kernels" else []
+    return [path.as_posix() for path in (module, *beside)]
+
+
+def headers(module: Path) -> list[str]:
+    folders = {module.parent, PACKAGE / "rules"}
+    if module.stem == "kernels":
+        folders.add(PACKAGE / "inference" / "native")
+    return [header.as_posix() for header in HEADERS if header.parent in folders]
+
+
 extensions = [
     Extension(
         ".".join(source.with_suffix("").parts),
-        [source.as_posix()],
+        sources(source),
         language="c++",
         include_dirs=sorted({header.parent.as_posix() for header in HEADERS}),
-        depends=[h.as_posix() for h in HEADERS if h.parent in (source.parent, *SHARED_HEADERS)],
+        depends=headers(source),
         extra_compile_args=compile_args,
         extra_link_args=link_args,
     )

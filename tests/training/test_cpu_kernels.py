@@ -6,10 +6,11 @@ import pytest
 import torch
 from support.networks import tiny_network
 
-from dlshogi_py.inference.native.kernels import HAS_AVX2
+from dlshogi_py.inference.native.backend import BEST
+from dlshogi_py.inference.native.layout import Kernels
 from dlshogi_py.training.cpu.layers import KernelArithmetic
 
-pytestmark = pytest.mark.skipif(not HAS_AVX2, reason="the kernels need AVX2")
+pytestmark = pytest.mark.skipif(BEST < Kernels.AVX2, reason="the kernels need AVX2")
 
 
 @pytest.mark.parametrize(

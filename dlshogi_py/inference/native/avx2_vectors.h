@@ -1,4 +1,5 @@
-// The vector types of the AVX2 kernels. Include it after avx2_begin.h, inside a namespace.
+// The vector types of the AVX2 kernels. Include it after target_begin.h, inside a namespace.
+#include "shorts.h"
 
 struct Floats {
     static constexpr int lanes = 8;
@@ -12,11 +13,6 @@ struct Floats {
     KERNEL Floats operator/(Floats b) const { return {_mm256_div_ps(v, b.v)}; }
 };
 
-KERNEL __m256i load_bits(const void* from) {
-    return _mm256_loadu_si256(static_cast<const __m256i*>(from));
-}
-KERNEL void store_bits(void* to, __m256i v) { _mm256_storeu_si256(static_cast<__m256i*>(to), v); }
-
 struct Sums {
     static constexpr int lanes = 8;
     __m256i v;
@@ -26,16 +22,6 @@ struct Sums {
     KERNEL Sums operator+(Sums b) const { return {_mm256_add_epi32(v, b.v)}; }
     KERNEL Sums operator-(Sums b) const { return {_mm256_sub_epi32(v, b.v)}; }
     KERNEL Sums operator*(Sums b) const { return {_mm256_mullo_epi32(v, b.v)}; }
-};
-
-struct Shorts {
-    static constexpr int lanes = 16;
-    __m256i v;
-    static KERNEL Shorts all(int16_t value) { return {_mm256_set1_epi16(value)}; }
-    static KERNEL Shorts load(const int16_t* from) { return {load_bits(from)}; }
-    KERNEL void store(int16_t* to) const { store_bits(to, v); }
-    KERNEL Shorts operator+(Shorts b) const { return {_mm256_add_epi16(v, b.v)}; }
-    KERNEL Shorts operator-(Shorts b) const { return {_mm256_sub_epi16(v, b.v)}; }
 };
 
 KERNEL Floats larger(Floats a, Floats b) { return {_mm256_max_ps(a.v, b.v)}; }
@@ -52,8 +38,9 @@ KERNEL Sums quarter(Sums a) { return {_mm256_srai_epi32(a.v, 2)}; }
 KERNEL Sums bits_of(Floats a) { return {_mm256_castps_si256(a.v)}; }
 KERNEL Floats as_exponent(Sums a) { return {_mm256_castsi256_ps(_mm256_slli_epi32(a.v, 23))}; }
 
-KERNEL void store_levels(int16_t* to, Floats low, Floats high) {
-    const __m256i mixed = _mm256_packs_epi32(_mm256_cvtps_epi32(low.v), _mm256_cvtps_epi32(high.v));
+KERNEL void store_levels(int16_t* to, const Floats* block) {
+    const __m256i mixed =
+        _mm256_packs_epi32(_mm256_cvtps_epi32(block[0].v), _mm256_cvtps_epi32(block[1].v));
     const __m256i capped = _mm256_min_epi16(mixed, _mm256_set1_epi16(127));
     store_bits(to, _mm256_permute4x64_epi64(_mm256_max_epi16(capped, _mm256_set1_epi16(-128)), 0xD8));
 }
@@ -80,3 +67,28 @@ KERNEL void accumulate(Sums& low, Sums& high, Shorts input, Shorts first, Shorts
     high.v = _mm256_add_epi32(high.v, _mm256_madd_epi16(input.v, second.v));
 #endif
 }
+
+// Six rows by two vectors, with the operands, fill the 16 registers.
+constexpr int MAX_ROWS = 6;
+
+// One row's sums for a block of outputs.
+template <class Math> struct BlockSums {
+    using Inputs = typename Math::Inputs;
+    using Outputs = typename Math::Outputs;
+    struct Weights {
+        Inputs first, second;
+    };
+    Outputs low, high;
+
+    static KERNEL Weights weights(const typename Math::Input* from) {
+        return {Inputs::load(from), Inputs::load(from + Inputs::lanes)};
+    }
+    KERNEL void clear() { low = high = Outputs::all(0); }
+    KERNEL void add(const typename Math::Input* input, Weights by) {
+        accumulate(low, high, broadcast(input), by.first, by.second);
+    }
+    KERNEL void store(typename Math::Output* to) const {
+        low.store(to);
+        high.store(to + Outputs::lanes);
+    }
+};

@@ -4,8 +4,8 @@ from dlshogi_py.calibration.model import Model
 from dlshogi_py.calibration.simplify import simplify
 from dlshogi_py.inference.evaluator import Evaluator, EvaluatorInfo, Slot
 from dlshogi_py.inference.native.fusion import fuse
-from dlshogi_py.inference.native.kernels import HAS_AVX2, Runner
-from dlshogi_py.inference.native.layout import aligned_bytes, lay_out
+from dlshogi_py.inference.native.kernels import BEST_KERNELS, Runner
+from dlshogi_py.inference.native.layout import Kernels, aligned_bytes, lay_out
 from dlshogi_py.inference.native.steps import Kind
 from dlshogi_py.inference.request import Request
 
@@ -13,15 +13,21 @@ from dlshogi_py.inference.request import Request
 GROUP = 4
 _FEW_WEIGHTS = 2_000_000  # with fewer, a group is over so soon that Python's turn would show
 _INTEGER_KINDS = {Kind.STEM_INT8, Kind.CONV_INT8}
+BEST = Kernels(BEST_KERNELS)
+_DEVICES = {
+    Kernels.PORTABLE: "CPU",
+    Kernels.AVX2: "CPU with AVX2",
+    Kernels.AVX512: "CPU with AVX-512",
+}
 
 
 class NativeEvaluator(Evaluator):
-    def __init__(self, model: Model, request: Request, *, avx2: bool = HAS_AVX2) -> None:
+    def __init__(self, model: Model, request: Request, *, kernels: Kernels = BEST) -> None:
         self.steps = fuse(simplify(model.proto))
         self.nyugyoku = model.nyugyoku
         weights = sum(step.weights.size for step in self.steps if step.weights is not None)
         self.batch_size = request.batch_size or GROUP * (2 if weights < _FEW_WEIGHTS else 1)
-        program = lay_out(self.steps, min(GROUP, self.batch_size), avx2=avx2)
+        program = lay_out(self.steps, min(GROUP, self.batch_size), kernels=kernels)
         # A thread does its own computing, so more of them than cores would pass `Threads`.
         count = min(request.lanes or request.cores, request.cores)
         if count < request.cores:
@@ -34,7 +40,7 @@ class NativeEvaluator(Evaluator):
             for (slot,) in self.lanes
         }
         precision = "int8" if {step.kind for step in self.steps} & _INTEGER_KINDS else "fp32"
-        device = "CPU with AVX2" if avx2 else "CPU"
+        device = _DEVICES[kernels]
         self.info = EvaluatorInfo("native", device, precision, str(model.path), model.sha256)
 
     def submit(self, slot: Slot, count: int) -> None:

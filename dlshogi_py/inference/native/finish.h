@@ -2,12 +2,14 @@
 // scale, bias, gate, skip, activation and requantising. Nothing here is a fused multiply-add, so
 // every CPU rounds alike and gets the same levels.
 
+constexpr int LANES = Floats::lanes, PARTS = BLOCK / LANES;
+
 // A block of channels in each of ROWS rows. Swish is one long chain of dependent steps, so taking
 // each step for several vectors in turn is what keeps the processor busy.
 template <int ROWS> struct Patch {
-    Floats v[2 * ROWS];
+    Floats v[PARTS * ROWS];
 };
-#define EVERY for (int i = 0; i < 2 * ROWS; ++i)
+#define EVERY for (int i = 0; i < PARTS * ROWS; ++i)
 
 // 1 + 2^x, to 3 parts in a million.
 template <int ROWS> KERNEL void one_plus_exp2(Patch<ROWS>& x) {
@@ -32,20 +34,20 @@ template <int ROWS, int ACTIVATION, class T>
 void finish_rows(const Job& job, const Layer& layer, int position, int64_t channel, const T* values,
                  int64_t stride) {
     const int64_t width = layer.outputs, end = layer.rows * width, first = position * end + channel;
-    Floats scale[2], bias[2], slope[2], skip_step[2], steps_in_one[2];
-    for (int half = 0; half < 2; ++half) {
-        const int64_t c = channel + 8 * half, own = position * width + c;
-        scale[half] = Floats::load(job.constant<float>(layer.scale) + c);
-        bias[half] = Floats::load(job.constant<float>(layer.bias) + c);
-        slope[half] = Floats::load(job.constant<float>(layer.slope) + c) * Floats::all(-1.44269504f);
-        skip_step[half] = Floats::load(job.constant<float>(layer.skip_step) + c);
-        steps_in_one[half] = Floats::load(job.constant<float>(layer.out_steps_in_one) + c);
+    Floats scale[PARTS], bias[PARTS], slope[PARTS], skip_step[PARTS], steps_in_one[PARTS];
+    for (int part = 0; part < PARTS; ++part) {
+        const int64_t c = channel + LANES * part, own = position * width + c;
+        scale[part] = Floats::load(job.constant<float>(layer.scale) + c);
+        bias[part] = Floats::load(job.constant<float>(layer.bias) + c);
+        slope[part] = Floats::load(job.constant<float>(layer.slope) + c) * Floats::all(-1.44269504f);
+        skip_step[part] = Floats::load(job.constant<float>(layer.skip_step) + c);
+        steps_in_one[part] = Floats::load(job.constant<float>(layer.out_steps_in_one) + c);
         if (const float* gate = tensor_or_null<float>(job, layer.gate, own)) {
-            scale[half] = scale[half] * Floats::load(gate);
-            bias[half] = bias[half] * Floats::load(gate);
+            scale[part] = scale[part] * Floats::load(gate);
+            bias[part] = bias[part] * Floats::load(gate);
         }
         if (const float* shift = tensor_or_null<float>(job, layer.shift, own))
-            bias[half] = bias[half] + Floats::load(shift);
+            bias[part] = bias[part] + Floats::load(shift);
     }
     const float* skip = tensor_or_null<float>(job, layer.skip, first);
     const int16_t* skip_levels = tensor_or_null<int16_t>(job, layer.skip_levels, first);
@@ -53,23 +55,25 @@ void finish_rows(const Job& job, const Layer& layer, int position, int64_t chann
     int16_t* out_levels = tensor_or_null<int16_t>(job, layer.out_levels, first);
 
     for (int64_t at = 0; at != end; at += ROWS * width, values += ROWS * stride) {
-        int64_t place[2 * ROWS];
+        int64_t place[PARTS * ROWS];
         Patch<ROWS> x, below;
-        EVERY place[i] = at + i / 2 * width + i % 2 * 8;
-        EVERY x.v[i] = load_floats(values + i / 2 * stride + i % 2 * 8) * scale[i % 2] + bias[i % 2];
+        EVERY place[i] = at + i / PARTS * width + i % PARTS * LANES;
+        EVERY x.v[i] = load_floats(values + i / PARTS * stride + i % PARTS * LANES);
+        EVERY x.v[i] = x.v[i] * scale[i % PARTS] + bias[i % PARTS];
         if (skip) EVERY x.v[i] = x.v[i] + load_floats(skip + place[i]);
-        if (skip_levels) EVERY x.v[i] = x.v[i] + load_floats(skip_levels + place[i]) * skip_step[i % 2];
+        if (skip_levels)
+            EVERY x.v[i] = x.v[i] + load_floats(skip_levels + place[i]) * skip_step[i % PARTS];
         if (ACTIVATION == RELU) EVERY x.v[i] = larger(Floats::all(0.f), x.v[i]);
         if (ACTIVATION == SWISH || ACTIVATION == SIGMOID) {
-            EVERY below.v[i] = x.v[i] * slope[i % 2];
+            EVERY below.v[i] = x.v[i] * slope[i % PARTS];
             one_plus_exp2(below);
             EVERY x.v[i] = (ACTIVATION == SWISH ? x.v[i] : Floats::all(1.f)) / below.v[i];
         }
         if (out) EVERY x.v[i].store(out + place[i]);
-        if (out_levels)
-            for (int i = 0; i < 2 * ROWS; i += 2)
-                store_levels(out_levels + place[i], x.v[i] * steps_in_one[0],
-                             x.v[i + 1] * steps_in_one[1]);
+        if (out_levels) {
+            EVERY x.v[i] = x.v[i] * steps_in_one[i % PARTS];
+            for (int i = 0; i < PARTS * ROWS; i += PARTS) store_levels(out_levels + place[i], x.v + i);
+        }
     }
 }
 
@@ -77,7 +81,7 @@ template <int ACTIVATION, class T>
 void finish_as(const Job& job, const Layer& layer, int position, int64_t channel, const T* values,
                int64_t stride) {
     if (layer.rows == 1) finish_rows<1, ACTIVATION>(job, layer, position, channel, values, stride);
-    else finish_rows<3, ACTIVATION>(job, layer, position, channel, values, stride);
+    else finish_rows<PARTS == 1 ? 9 : 3, ACTIVATION>(job, layer, position, channel, values, stride);
 }
 
 // `values` has a block of channels for each row, `stride` apart.

@@ -4,7 +4,7 @@ from numpy.typing import NDArray
 from dlshogi_py.inference.evaluator import Slot
 from dlshogi_py.inference.native.layout import Program
 
-HAS_AVX2: bool
+BEST_KERNELS: int
 
 class Runner:
     """One thread's use of a program, on `memory` of its own."""

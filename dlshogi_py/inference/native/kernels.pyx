@@ -1,4 +1,3 @@
-# distutils: sources = dlshogi_py/inference/native/avx2.cpp dlshogi_py/inference/native/portable.cpp
 """The way into the C++ kernels. layout.py makes the programs, and answers for their offsets."""
 
 from libc.stdint cimport int16_t, int64_t, uint8_t
@@ -21,16 +20,24 @@ cdef extern from "layer.h" namespace "native" nogil:
         float* policy
         float* value
 
-    bint has_avx2()
-    void run_avx2(const Job&)
+    cdef enum:
+        AVX2
+        AVX512
+
     void run_portable(const Job&)
+    void run_avx2(const Job&)
+    void run_avx512(const Job&)
+
+
+cdef extern from "processor.h" namespace "native" nogil:
+    int best_kernels()
 
 
 cdef extern from "direct.h" nogil:
     void convolve_directly(const int16_t*, const int16_t*, int, int, int64_t*)
 
 
-HAS_AVX2 = has_avx2()
+BEST_KERNELS = best_kernels()
 
 
 cdef class Runner:
@@ -42,15 +49,15 @@ cdef class Runner:
     cdef float[::1] value
     cdef int64_t scratch
     cdef int group
-    cdef bint avx2
+    cdef int kernels
 
     def __cinit__(self, program, memory, slot):
         self.layers, self.constants, self.memory = program.layers, program.constants, memory
         self.packed, self.policy, self.value = slot.packed, slot.policy, slot.value
-        self.scratch, self.group, self.avx2 = program.scratch, program.group, program.avx2
+        self.scratch, self.group, self.kernels = program.scratch, program.group, program.kernels
         if not (
             self.layers.shape[1] * sizeof(int64_t) == sizeof(Layer)
-            and (has_avx2() or not self.avx2)
+            and self.kernels <= best_kernels()
             and len(self.memory) >= program.memory_bytes
             and len(self.packed) == len(self.policy) == len(self.value)
             and self.packed.shape[1] == PACKED_SIZE and self.policy.shape[1] == LABEL_COUNT
@@ -71,7 +78,9 @@ cdef class Runner:
                 job.count = min(self.group, count - start)
                 job.packed = &self.packed[start, 0]
                 job.policy, job.value = &self.policy[start, 0], &self.value[start]
-                if self.avx2:
+                if self.kernels == AVX512:
+                    run_avx512(job)
+                elif self.kernels == AVX2:
                     run_avx2(job)
                 else:
                     run_portable(job)

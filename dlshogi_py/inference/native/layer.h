@@ -64,8 +64,11 @@ template <class In, class Ins, class Out, class Outs> struct Arithmetic {
     using Outputs = Outs;
 };
 
-bool has_avx2();
-void run_avx2(const Job& job);
+// Each needs more of the processor than the last. layout.py mirrors them.
+enum Kernels { PORTABLE, AVX2, AVX512 };
+
 void run_portable(const Job& job);
+void run_avx2(const Job& job);
+void run_avx512(const Job& job);
 
 }  // namespace native

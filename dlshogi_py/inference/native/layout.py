@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,12 @@ _ALIGNMENT = 64
 _CONVOLUTIONS = (Kind.CONV_INT8, Kind.CONV_FLOAT)
 
 
+class Kernels(IntEnum):
+    PORTABLE = 0
+    AVX2 = 1
+    AVX512 = 2
+
+
 @dataclass(frozen=True)
 class Program:
     layers: NDArray[np.int64]  # a row is a `struct Layer`
@@ -23,7 +30,7 @@ class Program:
     scratch: int
     memory_bytes: int  # that each thread needs
     group: int  # positions that go through the network together
-    avx2: bool  # the two sets of kernels order their weights differently
+    kernels: Kernels  # the portable ones order their weights differently
 
 
 def _rounded_up(size: int) -> int:
@@ -96,16 +103,21 @@ def _inputs(step: Step) -> int:
     return padded(step.source.step.channels) * (step.source.step.rows if flattened else 1)
 
 
-def _ordered(step: Step, weights: NDArray[Any], avx2: bool) -> NDArray[Any]:
+def _ordered(step: Step, weights: NDArray[Any], kernels: Kernels) -> NDArray[Any]:
     if step.kind == Kind.DENSE:
         return for_dense(weights)
     if step.kind in _CONVOLUTIONS:
-        return for_convolution(weights, integer=step.kind == Kind.CONV_INT8, avx2=avx2)
+        paired = kernels != Kernels.PORTABLE
+        return for_convolution(weights, integer=step.kind == Kind.CONV_INT8, paired=paired)
     return for_stem(weights, integer=step.kind == Kind.STEM_INT8)
 
 
-def _row(step: Step, constants: _Constants, places: dict[Tensor, int], avx2: bool) -> list[int]:
-    weights = _NONE if step.weights is None else constants.add(_ordered(step, step.weights, avx2))
+def _row(
+    step: Step, constants: _Constants, places: dict[Tensor, int], kernels: Kernels
+) -> list[int]:
+    weights = (
+        _NONE if step.weights is None else constants.add(_ordered(step, step.weights, kernels))
+    )
     is_output = step.kind in (Kind.POLICY, Kind.VALUE)
     outputs = step.channels if is_output else padded(step.channels)
     skip = step.skip
@@ -122,9 +134,9 @@ def _row(step: Step, constants: _Constants, places: dict[Tensor, int], avx2: boo
     ]
 
 
-def lay_out(steps: Sequence[Step], group: int, *, avx2: bool) -> Program:
+def lay_out(steps: Sequence[Step], group: int, *, kernels: Kernels) -> Program:
     constants = _Constants()
     places, scratch = _place_tensors(steps, group)
-    layers = np.array([_row(step, constants, places, avx2) for step in steps], np.int64)
+    layers = np.array([_row(step, constants, places, kernels) for step in steps], np.int64)
     size = scratch + _scratch_bytes(steps, group)
-    return Program(layers, constants.joined(), places, scratch, size, group, avx2)
+    return Program(layers, constants.joined(), places, scratch, size, group, kernels)

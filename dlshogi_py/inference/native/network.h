@@ -1,5 +1,4 @@
-// Runs a list of layers. portable.cpp and avx2.cpp each include it after their own vector types
-// and `multiply`.
+// Runs a list of layers. Each .cpp file includes it after its own vector types and `multiply`.
 using Integer = Arithmetic<int16_t, Shorts, uint32_t, Sums>;
 using Real = Arithmetic<float, Floats, float, Floats>;
 
@@ -9,7 +8,7 @@ using Real = Arithmetic<float, Floats, float, Floats>;
 
 // Each plane of the hands is one number, so they are a vector and not 81 rows alike.
 void unpack_hands(const Job& job, const Layer& layer) {
-    alignas(32) float bits[BLOCK];
+    alignas(CACHE_LINE) float bits[BLOCK];
     for (int p = 0; p < job.count; ++p)
         for (int64_t channel = 0; channel < layer.outputs; channel += BLOCK) {
             const uint8_t* bytes = job.packed + p * PACKED_BYTES + 8 * SQUARES + channel / 8;
@@ -38,7 +37,7 @@ template <class T> void copy(const Job& job, const Layer& layer) {
 
 // The mean's division is in the layer's scale.
 void pool(const Job& job, const Layer& layer) {
-    alignas(32) float pooled[BLOCK];
+    alignas(CACHE_LINE) float pooled[BLOCK];
     for (int p = 0; p < job.count; ++p)
         for (int64_t channel = 0; channel < layer.outputs; channel += BLOCK) {
             for (int c = 0; c < BLOCK; c += Floats::lanes) {

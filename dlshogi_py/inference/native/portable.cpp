@@ -54,12 +54,12 @@ inline Floats as_exponent(Sums a) {
     return r;
 }
 
-inline void store_levels(int16_t* to, Floats low, Floats high) {
+inline void store_levels(int16_t* to, const Floats* block) {
     // Adding 1.5 * 2^23 rounds to the nearest even whole number, and leaves it in the low bits.
     const Floats rounder = Floats::all(12582912.f);
     const Floats least = Floats::all(-128.f), most = Floats::all(127.f);
-    low = smaller(larger(low, least), most);
-    high = smaller(larger(high, least), most);
+    const Floats low = smaller(larger(block[0], least), most);
+    const Floats high = smaller(larger(block[1], least), most);
     const Sums first = bits_of(low + rounder), second = bits_of(high + rounder);
     EACH(8) to[i] = int16_t(first.lane[i]);
     EACH(8) to[8 + i] = int16_t(second.lane[i]);

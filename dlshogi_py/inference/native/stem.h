@@ -10,7 +10,7 @@ constexpr int FRAMED = 11;  // the board with a margin all round, which takes wh
 template <class V, class T> void stem(const Job& job, const Layer& layer) {
     const int64_t width = layer.outputs;
     T* sums = job.tensor<T>(job.scratch);
-    alignas(32) T board[SQUARES][BLOCK];
+    alignas(CACHE_LINE) T board[SQUARES][BLOCK];
     for (int p = 0; p < job.count; ++p) {
         std::memset(sums, 0, FRAMED * FRAMED * width * sizeof(T));
         for (int square = 0; square < SQUARES; ++square) {

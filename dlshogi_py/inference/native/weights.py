@@ -19,7 +19,7 @@ def _pad(weights: NDArray[Any]) -> NDArray[Any]:
     return np.pad(weights, [*extra, (0, 0)])
 
 
-def for_convolution(weights: NDArray[Any], *, integer: bool, avx2: bool) -> NDArray[Any]:
+def for_convolution(weights: NDArray[Any], *, integer: bool, paired: bool) -> NDArray[Any]:
     """[outputs, inputs, 3, 3] -> [block, point, inputs / step, BLOCK, step]."""
     taps = _pad(weights.reshape(*weights.shape[:2], 9).astype(np.float32))
     transform = np.kron(_G, _G) / (1 if integer else 36)
@@ -27,7 +27,7 @@ def for_convolution(weights: NDArray[Any], *, integer: bool, avx2: bool) -> NDAr
     points = (taps.reshape(-1, 9) @ transform.T.astype(np.float32)).astype(
         np.int16 if integer else np.float32
     )
-    step = 1 if not integer else 2 if avx2 else taps.shape[1]
+    step = 1 if not integer else 2 if paired else taps.shape[1]
     blocks: NDArray[Any] = points.reshape(len(taps) // BLOCK, BLOCK, -1, step, 25)
     return blocks.transpose(0, 4, 2, 1, 3)
 

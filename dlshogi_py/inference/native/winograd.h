@@ -44,7 +44,7 @@ KERNEL void spread_line(const T* in, int64_t step, T* out, int64_t tile, int64_t
 // board [81][channels] -> out [25, `point` apart][9][channels].
 template <class V, class T> void spread_board(const T* board, int64_t channels, T* out, int64_t point) {
     constexpr int N = V::lanes;
-    alignas(32) T half[3][5][9][N];
+    alignas(CACHE_LINE) T half[3][5][9][N];
     for (int64_t c = 0; c < channels; c += N) {
         for (int rank = 0; rank < 9; ++rank)
             spread_line<V>(board + rank * channels + c, 9 * channels, &half[0][0][0][0] + rank * N,
@@ -108,7 +108,7 @@ template <class Math> void convolve(const Job& job, const Layer& layer) {
     const int64_t out_point = (tiles | 1) * BLOCK;
     Output* products = job.tensor<Output>(job.scratch);
     Input* patches = reinterpret_cast<Input*>(products + POINTS * out_point);
-    alignas(32) Output board[SQUARES * BLOCK];
+    alignas(CACHE_LINE) Output board[SQUARES * BLOCK];
 
     for (int p = 0; p < job.count; ++p)
         spread_board<typename Math::Inputs>(job.tensor<Input>(layer.source) + p * SQUARES * channels,

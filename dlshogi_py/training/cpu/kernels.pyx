@@ -1,4 +1,3 @@
-# distutils: sources = dlshogi_py/training/cpu/passes.cpp
 """The way into passes.cpp. Boards are [n, 81, channels]; the caller has checked for AVX2."""
 
 from libc.stdint cimport int64_t, uintptr_t

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dlshogi_py.inference.native.kernels import HAS_AVX2
+from dlshogi_py.inference.native.backend import BEST
+from dlshogi_py.inference.native.layout import Kernels
 from dlshogi_py.network.arithmetic import Arithmetic, merged_stem
 from dlshogi_py.network.names import Shape
 from dlshogi_py.training.cpu import kernels
@@ -22,7 +23,7 @@ _BLOCK = 16
 
 
 def suits(shape: Shape) -> bool:
-    return HAS_AVX2 and shape.channels % _BLOCK == 0
+    return BEST >= Kernels.AVX2 and shape.channels % _BLOCK == 0
 
 
 @cache

@@ -17,7 +17,8 @@ void activate(Affine, int64_t, int64_t, float*) {}
 void mix(const float*, const float*, const float*, int64_t, int64_t, float*) {}
 }  // namespace passes
 #else
-#include "avx2_begin.h"
+#define TARGET "avx2,fma"
+#include "target_begin.h"
 
 namespace passes {
 namespace {
@@ -74,7 +75,7 @@ KERNEL void add_products(const float* patches, int64_t channels, const float* wi
     RowSums<Real, ROWS> sums;
     sums.clear();
     for (int tile = 0; tile < tiles; ++tile, patches += channels, widened += BLOCK)
-        sums.add(patches, 1, Floats::load(widened), Floats::load(widened + 8));
+        sums.add(patches, 1, BlockSums<Real>::weights(widened));
     alignas(32) float part[ROWS * BLOCK];
     sums.store(part);
     for (int i = 0; i < ROWS * BLOCK; i += 8)
@@ -293,5 +294,5 @@ void mix(const float* dz, const float* y, const float* factors, int64_t count, i
 
 }  // namespace passes
 
-#include "avx2_end.h"
+#include "target_end.h"
 #endif

@@ -7,6 +7,7 @@ import pytest
 from onnx import helper
 from support.families import FAMILIES, make_family
 from support.int8 import as_model, quantized
+from support.kernels import KERNELS
 from support.models import (
     assert_same,
     change_weight,
@@ -22,35 +23,34 @@ from dlshogi_py.calibration.graph import Graph
 from dlshogi_py.calibration.model import load_model
 from dlshogi_py.calibration.qdq import find_layers, insert_qdq
 from dlshogi_py.calibration.simplify import simplify
-from dlshogi_py.inference.native.backend import NativeEvaluator
-from dlshogi_py.inference.native.kernels import HAS_AVX2
+from dlshogi_py.inference.native.backend import BEST, NativeEvaluator
+from dlshogi_py.inference.native.layout import Kernels
 from dlshogi_py.inference.native.steps import Kind
 from dlshogi_py.inference.request import Request
 
-PATHS = [False, pytest.param(True, marks=pytest.mark.skipif(not HAS_AVX2, reason="no AVX2"))]
 KNOWN = [family for family in FAMILIES if family != "attending"]
 
 
-def native(proto, avx2=HAS_AVX2, **request):
-    return NativeEvaluator(as_model(proto), Request(threads=2, **request), avx2=avx2)
+def native(proto, kernels=BEST, **request):
+    return NativeEvaluator(as_model(proto), Request(threads=2, **request), kernels=kernels)
 
 
-def assert_as_written(int8, source, avx2=HAS_AVX2):
+def assert_as_written(int8, source, kernels=BEST):
     """A value on the edge between two levels may round either way, and that is all."""
     packed = some_packed(12)
     exact = run_exactly(int8, packed)
-    evaluator = native(int8, avx2)
+    evaluator = native(int8, kernels)
     assert evaluator.info.precision == "int8"
     assert distance(evaluator.run(packed), exact) < distance(run_exactly(source, packed), exact) / 4
 
 
-@pytest.mark.parametrize("avx2", PATHS)
+@pytest.mark.parametrize("kernels", KERNELS)
 @pytest.mark.parametrize("activation", ["relu", "swish"])
 @pytest.mark.parametrize("family", KNOWN)
-def test_families(family, activation, avx2):
+def test_families(family, activation, kernels):
     model = make_family(family, activation, channels=24)
-    assert_same(native(model, avx2).run(some_packed(11)), run_exactly(model, some_packed(11)))
-    assert_as_written(quantized(model), model, avx2)
+    assert_same(native(model, kernels).run(some_packed(11)), run_exactly(model, some_packed(11)))
+    assert_as_written(quantized(model), model, kernels)
 
 
 @pytest.mark.parametrize(
@@ -84,22 +84,23 @@ def test_a_residual_network_is_one_step_a_layer():
     )
 
 
-@pytest.mark.parametrize("avx2", PATHS)
+@pytest.mark.parametrize("kernels", KERNELS)
 @pytest.mark.parametrize("int8", [False, True])
-def test_a_result_does_not_depend_on_its_batch(int8, avx2):
+def test_a_result_does_not_depend_on_its_batch(int8, kernels):
     model = make_family("gated", "swish")
     model, packed = quantized(model) if int8 else model, some_packed(23)
-    alone = native(model, avx2, batch_size=1).run(packed)
+    alone = native(model, kernels, batch_size=1).run(packed)
     for size in (2, 3, 7, 64):
-        together = native(model, avx2, batch_size=size).run(packed[::-1])
+        together = native(model, kernels, batch_size=size).run(packed[::-1])
         assert_same([part[::-1] for part in together], alone, tolerance=0)
 
 
-@pytest.mark.skipif(not HAS_AVX2, reason="no AVX2")
-def test_both_paths_give_a_swish_trunk_the_same_levels():
+@pytest.mark.parametrize("kernels", KERNELS[1:])
+def test_all_kernels_give_a_swish_trunk_the_same_levels(kernels):
     """One level apart anywhere would show as a difference a thousand times this."""
     model = quantized(change_weight(make_network("swish"), "hands.w", np.zeros_like))
-    assert_same(*(native(model, avx2).run(some_packed(40)) for avx2 in (False, True)), 1e-5)
+    both = (Kernels.PORTABLE, kernels)
+    assert_same(*(native(model, each).run(some_packed(40)) for each in both), 1e-5)
 
 
 def test_huge_activations_saturate_swish_cleanly():

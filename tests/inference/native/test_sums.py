@@ -4,23 +4,22 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from support.kernels import KERNELS
 
 from dlshogi_py.inference.evaluator import Slot
-from dlshogi_py.inference.native.kernels import HAS_AVX2, Runner, direct_sums
+from dlshogi_py.inference.native.kernels import Runner, direct_sums
 from dlshogi_py.inference.native.layout import aligned_bytes, lay_out
 from dlshogi_py.inference.native.steps import Activation, Kind, Step, Tensor
 from dlshogi_py.inference.native.weights import MAX_INT8_INPUTS, padded
 
-PATHS = [False, pytest.param(True, marks=pytest.mark.skipif(not HAS_AVX2, reason="no AVX2"))]
 
-
-def kernel_sums(boards, weights, avx2):
+def kernel_sums(boards, weights, kernels):
     count, outputs, inputs = len(boards), *weights.shape[:2]
     given_step = Step(Kind.HANDS, 81, inputs)  # never run: the test fills its tensor in
     source = Tensor(given_step, levels=True)
     conv = Step(Kind.CONV_INT8, 81, outputs, source, weights, activation=Activation.RAW_SUMS)
     program = lay_out(
-        [given_step, conv, Step(Kind.COPY, 81, outputs, Tensor(conv))], count, avx2=avx2
+        [given_step, conv, Step(Kind.COPY, 81, outputs, Tensor(conv))], count, kernels=kernels
     )
     memory = aligned_bytes(program.memory_bytes)
     memory[:] = 0xA5
@@ -50,18 +49,20 @@ kinds = st.sampled_from(["any", "extremes", "least", "most"])
 widths = st.one_of(st.integers(1, 70), st.sampled_from([192, 407, 408, 512]))
 
 
-@pytest.mark.parametrize("avx2", PATHS)
+@pytest.mark.parametrize("kernels", KERNELS)
 @settings(max_examples=40)
 @given(widths, st.integers(1, 40), st.integers(1, 7), kinds, kinds, st.integers(0, 99))
 @example(408, 2, 1, "least", "least", 0)
 @example(1024, 17, 2, "extremes", "any", 0)
 @example(MAX_INT8_INPUTS, 1, 1, "least", "least", 0)
 @example(MAX_INT8_INPUTS, 1, 1, "least", "most", 0)
-def test_the_sums_are_exact(avx2, inputs, outputs, count, board_kind, weight_kind, seed):
+def test_the_sums_are_exact(kernels, inputs, outputs, count, board_kind, weight_kind, seed):
     random = np.random.default_rng(seed)
     boards = levels(board_kind, (count, 81, inputs), random)
     weights = levels(weight_kind, (outputs, inputs, 3, 3), random)
-    np.testing.assert_array_equal(kernel_sums(boards, weights, avx2), plain_sums(boards, weights))
+    np.testing.assert_array_equal(
+        kernel_sums(boards, weights, kernels), plain_sums(boards, weights)
+    )
 
 
 def test_the_direct_convolution_by_hand():

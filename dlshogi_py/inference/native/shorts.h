@@ -1,0 +1,16 @@
+// A block of 16-bit numbers on x86. Include it after target_begin.h, inside a namespace.
+
+KERNEL __m256i load_bits(const void* from) {
+    return _mm256_loadu_si256(static_cast<const __m256i*>(from));
+}
+KERNEL void store_bits(void* to, __m256i v) { _mm256_storeu_si256(static_cast<__m256i*>(to), v); }
+
+struct Shorts {
+    static constexpr int lanes = 16;
+    __m256i v;
+    static KERNEL Shorts all(int16_t value) { return {_mm256_set1_epi16(value)}; }
+    static KERNEL Shorts load(const int16_t* from) { return {load_bits(from)}; }
+    KERNEL void store(int16_t* to) const { store_bits(to, v); }
+    KERNEL Shorts operator+(Shorts b) const { return {_mm256_add_epi16(v, b.v)}; }
+    KERNEL Shorts operator-(Shorts b) const { return {_mm256_sub_epi16(v, b.v)}; }
+};
