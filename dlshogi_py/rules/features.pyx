@@ -3,7 +3,9 @@
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
-from dlshogi_py.rules.bitboard cimport Bitboard, attacks, bit, tables
+from dlshogi_py.rules.bitboard cimport (
+    Bitboard, bishop_attacks, bit, line_attacks, rook_attacks, tables,
+)
 from dlshogi_py.rules.core cimport (
     BISHOP, GOLD, KING, KNIGHT, LANCE, PAWN, ROOK, SILVER, SQUARES, WHITE, full_set, hand_count,
     hand_order, type_of,
@@ -25,6 +27,12 @@ cdef uint8_t steps[2][32][SQUARES][8]
 cdef inline void attack(uint64_t* word, uint64_t planes, int base) noexcept nogil:
     # The shift counts attackers: at least one becomes at least two, and two three.
     word[0] |= planes | (word[0] & 3ULL << (base + 28)) << 1
+
+
+cdef inline Bitboard slides(int kind, int square, Bitboard occupied) noexcept nogil:
+    if kind == LANCE:
+        return line_attacks(square, 0, occupied)
+    return bishop_attacks(square, occupied) if kind == BISHOP else rook_attacks(square, occupied)
 
 
 cdef inline void pack_kind(
@@ -49,7 +57,9 @@ cdef inline void pack_kind(
         for i in range(step_count):
             attack(&words[steps[position.side][piece][square][i]], attacked, base)
         if step_count == 0:
-            targets = attacks(piece, square, occupancy(position))
+            targets = tables.reach[piece][square] & (
+                tables.reach[KING][square] | slides(kind, square, occupancy(position))
+            )
             while targets:
                 attack(&words[first + sign * targets.pop()], attacked, base)
 

@@ -3,7 +3,9 @@
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
-from dlshogi_py.rules.bitboard cimport Bitboard, attacks, bit, has, promotion_zone, tables
+from dlshogi_py.rules.bitboard cimport (
+    Bitboard, attacks, bishop_attacks, bit, has, promotion_zone, rook_attacks, tables,
+)
 from dlshogi_py.rules.core cimport (
     BISHOP, BLACK, GOLD, KING, KNIGHT, LANCE, MAX_MOVES, NO_SQUARE, PAWN, PROMOTED, PROMOTION,
     ROOK, SILVER, Hand, hand_count, make_drop, make_move, make_piece, type_of,
@@ -218,18 +220,24 @@ cdef int checking_evasions(Position* position, Move* moves) noexcept nogil:
     return kept
 
 
-cdef inline Move* add_checking_drops(Position* position, Move* out) noexcept nogil:
-    cdef int us = position.side
-    cdef Bitboard occupied = occupancy(position)
+cdef inline Bitboard checking_squares(int piece, int king, Bitboard sight) noexcept nogil:
+    """A piece checks from the squares that the enemy's like piece would attack from the king."""
+    return tables.reach[piece ^ 16][king] & sight
+
+
+cdef inline Move* add_checking_drops(Position* position, Move* out, Bitboard sight) noexcept nogil:
+    cdef int us = position.side, enemy = position.kings[us ^ 1]
+    cdef Hand hand = position.hands[us]
     cdef Bitboard targets
     cdef int piece_type
-    for piece_type in range(GOLD, 0, -1):
-        if hand_count(position.hands[us], piece_type):
-            targets = attacks(make_piece(us ^ 1, piece_type), position.kings[us ^ 1], occupied)
-            targets &= ~occupied
-            if piece_type == PAWN:
-                targets = pawn_drop_targets(position, targets)
+    sight &= ~occupancy(position)
+    for piece_type in range(GOLD, PAWN, -1):
+        if hand_count(hand, piece_type):
+            targets = checking_squares(make_piece(us, piece_type), enemy, sight)
             out = add_each(out, make_drop(piece_type, 0), targets)
+    targets = checking_squares(make_piece(us, PAWN), enemy, sight)
+    if hand_count(hand, PAWN) and not targets.empty():
+        out = add_each(out, make_drop(PAWN, 0), pawn_drop_targets(position, targets))
     return out
 
 
@@ -242,38 +250,37 @@ cdef int checking_moves(Position* position, Move* moves) noexcept nogil:
         return checking_evasions(position, moves)
 
     cdef Bitboard occupied = occupancy(position)
+    # A mover cannot hide its own check: one that looked along that line would be checking now.
+    cdef Bitboard sight = (
+        rook_attacks(enemy, occupied) | bishop_attacks(enemy, occupied)
+        | tables.reach[make_piece(us ^ 1, KNIGHT)][enemy]
+    )
     cdef Bitboard unmasking = blockers(position, us ^ 1, occupied)
     cdef Bitboard movers = position.by_color[us] & (unmasking | near_enough(position, us, enemy))
-    cdef Move* out = add_checking_drops(position, moves)
-    if movers.empty():
-        return out - moves
+    cdef Move* out = add_checking_drops(position, moves, sight)
     cdef Bitboard pinned = blockers(position, us, occupied)
-    cdef Bitboard targets, discovered, checks
+    cdef Bitboard targets, discovered, plain, promoted
     cdef int origin, piece
     while movers:
         origin = movers.pop()
         piece = position.board[origin]
+        discovered = ~tables.ray[enemy][origin] if has(unmasking, origin) else Bitboard(0, 0)
+        plain = checking_squares(piece, enemy, sight) | discovered
+        promoted = checking_squares(piece | PROMOTED, enemy, sight) | discovered
+        targets = tables.reach[piece][origin] & ~position.by_color[us] & (plain | promoted)
+        if targets.empty():
+            continue
         if type_of(piece) == KING:
-            targets = king_targets(position, us, occupied, False)
+            targets &= king_targets(position, us, occupied, False)
         else:
-            targets = attacks(piece, origin, occupied) & ~position.by_color[us]
+            targets &= attacks(piece, origin, occupied)
         if has(pinned, origin):
             targets &= tables.ray[position.kings[us]][origin]
-        if not has(unmasking, origin):
-            checks = tables.reach[piece ^ 16][enemy]
-            if type_of(piece) < GOLD:
-                checks |= tables.reach[(piece ^ 16) + PROMOTED][enemy]
-            if (targets & checks).empty():
-                continue
-        discovered = ~tables.ray[enemy][origin] if has(unmasking, origin) else Bitboard(0, 0)
-        # A piece checks from the squares that the enemy's like piece would attack from the king.
         if type_of(piece) < GOLD:
-            checks = attacks((piece ^ 16) + PROMOTED, enemy, occupied ^ bit(origin)) | discovered
             out = add_each(
-                out, make_move(origin, 0) | PROMOTION, promoting(us, origin, targets) & checks
+                out, make_move(origin, 0) | PROMOTION, promoting(us, origin, targets) & promoted
             )
-        checks = attacks(piece ^ 16, enemy, occupied ^ bit(origin)) | discovered
-        out = add_each(out, make_move(origin, 0), targets & checks & tables.alive[piece])
+        out = add_each(out, make_move(origin, 0), targets & plain & tables.alive[piece])
     return out - moves
 
 
