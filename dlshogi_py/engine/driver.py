@@ -13,6 +13,8 @@ from dlshogi_py.inference.evaluator import Evaluator, Slot
 # A batch cannot be interrupted, and the next search has to wait for it.
 _LONGEST_BATCH_SECONDS = 0.1
 _IDLE_SECONDS = 0.0002
+# Each turn with the tree has to bring its top from another core's cache, so a batch takes few.
+_TURNS_A_BATCH = 8
 
 
 class Driver:
@@ -78,6 +80,7 @@ class Driver:
         batch_size: int,
         chore: Callable[[], None] | None,
     ) -> None:
+        at_once = batch_size // _TURNS_A_BATCH if len(self._lanes) > 1 else 1
         idle = deque(lane)
         busy: deque[tuple[Slot, Batch, float]] = deque()
         try:
@@ -85,7 +88,7 @@ class Driver:
                 if chore is not None:
                     chore()
                 before = search.playouts
-                while idle and search.gather(idle[0][1], self._rows_in_time(batch_size)):
+                while idle and search.gather(idle[0][1], self._rows_in_time(batch_size), at_once):
                     slot, batch = idle[0]
                     submitted = time.perf_counter()
                     self._evaluator.submit(slot, batch.count)

@@ -59,7 +59,7 @@ cdef class Table:
         if self.gumbel and self.prepared:
             self.last_arm = self.halving.next_arm()
             self.search.forced = self.children[self.last_arm]
-        descent = self.search.start_playout(batch)
+        descent = self.search.start_playouts(batch, 1)
         if descent == NOTHING:
             self.search.unstarted = 0
         elif batch.count == row and batch.playouts[row].depth > 0:

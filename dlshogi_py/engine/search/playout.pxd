@@ -1,5 +1,6 @@
 # One descent from the root, and carrying its result back up.
 from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
 
 from dlshogi_py.engine.search.cache cimport Evaluation
 from dlshogi_py.engine.search.proof cimport (
@@ -28,6 +29,12 @@ cdef inline uint64_t rank(const Node* node) noexcept nogil:
     elif wins(node.proof):
         standing = node.proof
     return standing << 48 | <uint64_t>node.visits << 16 | node.prior
+
+
+cdef inline void move_descent(const Playout* source, Playout* target) noexcept nogil:
+    if source != target:
+        target.depth, target.side = source.depth, source.side
+        memcpy(target.path, source.path, (source.depth + 1) * sizeof(Node*))
 
 
 cdef inline void withdraw(Node** nodes, int count) noexcept nogil:

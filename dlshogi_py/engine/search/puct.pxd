@@ -17,11 +17,12 @@ cdef struct Puct:
 
 cdef inline Node* best_child(Tree* tree, Node* node, const Puct* puct) noexcept nogil:
     cdef Branch* head = branch_at(tree, node.link)
+    cdef float one = 1  # a literal would make the sums double, and the divisions slow
     cdef uint32_t finished = node.visits - head.base_visits
     cdef float passes = finished + node.in_flight - 1  # this playout is in flight already
     cdef float won = finished - (node.value_sum - head.base_value)
-    cdef float some = max(passes, <float>1)
-    cdef float weight = (puct.c_init + logf((passes + puct.c_base + 1) / puct.c_base)) * sqrtf(some)
+    cdef float some = max(passes, one)
+    cdef float weight = (puct.c_init + logf((passes + puct.c_base + one) / puct.c_base)) * sqrtf(some)
     cdef float first_play = max(won / some - puct.fpu_reduction * sqrtf(head.explored), <float>0)
 
     cdef Node* best = NULL
@@ -29,12 +30,13 @@ cdef inline Node* best_child(Tree* tree, Node* node, const Puct* puct) noexcept 
     cdef float score, visits, best_score = -1
     cdef bint open_question = False
     prefetch(branch_at(tree, head.next))
+    prefetch(branch_at(tree, child.link))  # the first child is the likeliest
     while child != NULL:
         if child.proof <= DRAW:
             open_question |= child.proof == UNPROVEN
             visits = child.visits + child.in_flight
             score = <float>child.value_sum / visits if visits else first_play
-            score += weight * unpack_prior(child.prior) / (1 + visits)
+            score += weight * unpack_prior(child.prior) / (one + visits)
             if score > best_score:
                 best, best_score = child, score
         child = next_child(tree, child)

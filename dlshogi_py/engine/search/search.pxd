@@ -60,8 +60,8 @@ cdef class Search:
     cdef void expand(self, Playout* playout, bint cached) noexcept nogil
     cdef bint needs_network(self, Playout* playout, Position* position) noexcept nogil
     cdef void open_leaf(self, Batch batch) noexcept nogil
-    cdef void gather_rows(self, Batch batch, int size) noexcept nogil
-    cdef Descent start_playout(self, Batch batch) noexcept nogil
+    cdef void gather_rows(self, Batch batch, int size, int at_once) noexcept nogil
+    cdef Descent start_playouts(self, Batch batch, int wanted) noexcept nogil
     cdef bint read_row(self, Batch batch, int row) noexcept nogil
     cdef int apply_rows(self, Batch batch, int first, int end) noexcept nogil
     cdef void empty(self, Batch batch, int first_unused) noexcept nogil

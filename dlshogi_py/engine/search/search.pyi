@@ -17,8 +17,11 @@ class Search:
     ) -> None:
         """Start on `game`, for exactly `playouts` new playouts, or with 0 for no limit."""
 
-    def gather(self, batch: Batch, size: int) -> int:
-        """Fill up to `size` rows and return how many. Some playouts finish without a row."""
+    def gather(self, batch: Batch, size: int, at_once: int = 1) -> int:
+        """Fill up to `size` rows and return how many. Some playouts finish without a row.
+
+        `at_once` descents are made in each turn with the lock.
+        """
 
     def apply(self, batch: Batch) -> None: ...
     def abandon(self, batch: Batch) -> None:

@@ -7,7 +7,7 @@ from libc.string cimport memcpy, memset
 from dlshogi_py.engine.search.cache cimport Evaluation
 from dlshogi_py.engine.search.hints cimport prefetch
 from dlshogi_py.engine.search.leaf cimport judge, mate_depth
-from dlshogi_py.engine.search.playout cimport back_up, spread_proof, withdraw
+from dlshogi_py.engine.search.playout cimport back_up, move_descent, spread_proof, withdraw
 from dlshogi_py.engine.search.proof cimport BY_MATE, DRAW, UNPROVEN, loses
 from dlshogi_py.engine.search.puct cimport select_child
 from dlshogi_py.engine.search.tree cimport (
@@ -114,11 +114,11 @@ cdef class Search:
     def playouts(self):
         return self.counts.playouts
 
-    def gather(self, Batch batch not None, int size):
+    def gather(self, Batch batch not None, int size, int at_once=1):
         if batch.count:
             raise RuntimeError("the batch has not been applied")
         with nogil:
-            self.gather_rows(batch, min(size, batch.capacity))
+            self.gather_rows(batch, min(size, batch.capacity), max(at_once, 1))
         return batch.count
 
     def apply(self, Batch batch not None):
@@ -132,32 +132,40 @@ cdef class Search:
     def abandon(self, Batch batch not None):
         self.empty(batch, 0)
 
-    cdef void gather_rows(self, Batch batch, int size) noexcept nogil:
-        cdef int _attempt
+    cdef void gather_rows(self, Batch batch, int size, int at_once) noexcept nogil:
         # Proofs and cache hits fill no row, and the caller must get its turn in the end.
-        for _attempt in range(4 * size + 16):
-            if batch.count >= size or batch.collisions >= size or self.halted.load():
+        cdef int wanted, attempts = 4 * size + 16
+        while attempts > 0 and not self.halted.load():
+            wanted = min(at_once, size - max(batch.count, batch.collisions))
+            if wanted <= 0 or self.start_playouts(batch, wanted) == NOTHING:
                 break
-            if self.start_playout(batch) == NOTHING:
-                break
+            attempts -= wanted
         if batch.count == 0:
             self.empty(batch, 0)
 
-    cdef Descent start_playout(self, Batch batch) noexcept nogil:
-        """The batch must have a free row."""
-        cdef Playout* playout = &batch.playouts[batch.count]
+    cdef Descent start_playouts(self, Batch batch, int wanted) noexcept nogil:
+        """Says how the last descent ended. The batch must have rows for them all."""
+        cdef Playout* first = &batch.playouts[batch.count]
+        cdef Playout* playout = first
+        cdef Descent descent = OPENED
         self.lock.acquire()
-        cdef Descent descent = self.descend(playout)
+        while wanted and descent != NOTHING:
+            descent = self.descend(playout)
+            wanted -= 1
+            if descent == OPENED:
+                playout += 1
+            elif descent == COLLIDED:
+                memcpy(
+                    batch.collided + batch.collided_nodes, playout.path,
+                    (playout.depth + 1) * sizeof(Node*),
+                )
+                batch.collided_nodes += playout.depth + 1
+                batch.collisions += 1
         self.lock.release()
-        if descent == OPENED:
+        while first != playout:
+            move_descent(first, &batch.playouts[batch.count])  # up to the first free row
             self.open_leaf(batch)
-        elif descent == COLLIDED:
-            memcpy(
-                batch.collided + batch.collided_nodes, playout.path,
-                (playout.depth + 1) * sizeof(Node*),
-            )
-            batch.collided_nodes += playout.depth + 1
-            batch.collisions += 1
+            first += 1
         return descent
 
     cdef Descent descend(self, Playout* playout) noexcept nogil:
