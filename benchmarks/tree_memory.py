@@ -1,11 +1,11 @@
 """Resident bytes a playout (Linux), and how the rate holds up as the tree grows, beside a peer."""
 
-import argparse
 import re
 from pathlib import Path
 
+from flags import engine_parser, pairs
 from usi_process import OURS, UsiProcess
-from versus import last_number, pairs
+from versus import last_number
 
 from dlshogi_py import bundled
 
@@ -28,11 +28,7 @@ def measure(command: list[str], options: dict[str, object], sfen: str, nodes: in
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer", type=Path, required=True)
-    parser.add_argument("--model", type=Path, required=True)
-    parser.add_argument("--option", nargs="*", default=[], metavar="NAME=VALUE")
-    parser.add_argument("--peer-option", nargs="*", default=[], metavar="NAME=VALUE")
+    parser = engine_parser(__doc__, peer=True)
     parser.add_argument("--position", type=int, default=2, help="of bench's, counted from 0")
     arguments = parser.parse_args()
     sfen = bundled.BENCH.read_text().splitlines()[arguments.position]

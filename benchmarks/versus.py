@@ -5,23 +5,19 @@ positions, and a ratio's range is over the rounds. USI has no word for evaluatio
 for a peer that prints `info string evaluations N`, a running total, before `bestmove`.
 """
 
-import argparse
 import os
 import re
 import statistics
 import time
 from pathlib import Path
 
+from flags import engine_parser, pairs
 from usi_process import UsiProcess
 
 from dlshogi_py import Board, Engine, bundled
 
 Rates = tuple[float, float]  # playouts and evaluations
 _ELSEWHERE = "startpos moves 1g1f 9c9d 1f1e"  # no position follows from this, so no tree is kept
-
-
-def pairs(words: list[str]) -> dict[str, str]:
-    return dict(word.split("=", 1) for word in words)
 
 
 def last_number(lines: list[str], word: str) -> int:
@@ -43,11 +39,7 @@ def our_rates(engine: Engine, sfen: str, seconds: float) -> Rates:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer", type=Path, required=True)
-    parser.add_argument("--model", type=Path, required=True)
-    parser.add_argument("--option", nargs="*", default=[], metavar="NAME=VALUE")
-    parser.add_argument("--peer-option", nargs="*", default=[], metavar="NAME=VALUE")
+    parser = engine_parser(__doc__, peer=True)
     parser.add_argument("--positions", type=Path, default=bundled.BENCH, help="an SFEN a line")
     parser.add_argument("--cores", type=int, default=2)
     parser.add_argument("--seconds", type=float, default=2)

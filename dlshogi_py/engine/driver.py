@@ -14,7 +14,7 @@ from dlshogi_py.inference.evaluator import Evaluator, Slot
 _LONGEST_BATCH_SECONDS = 0.1
 _IDLE_SECONDS = 0.0002
 # Each turn with the tree has to bring its top from another core's cache, so a batch takes few.
-_TURNS_A_BATCH = 8
+_TURNS_A_BATCH = 4
 
 
 class Driver:

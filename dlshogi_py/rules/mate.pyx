@@ -1,7 +1,10 @@
 """An exact, depth-limited mate search for the leaves of the tree."""
 
 from dlshogi_py.rules.bitboard cimport Bitboard, bit, has, tables
-from dlshogi_py.rules.core cimport MAX_MOVES, NO_MOVE, make_move
+from dlshogi_py.rules.core cimport (
+    MAX_MOVES, NO_MOVE, SQUARES, Hand, dropped_type, hand_unit, is_drop, make_move, origin_of,
+    target_of,
+)
 from dlshogi_py.rules.endings cimport occurrences
 from dlshogi_py.rules.flights cimport Flights, any_move_may_mate, flights_of, may_mate
 from dlshogi_py.rules.movegen cimport checking_moves, is_checkmate, legal_moves
@@ -59,34 +62,72 @@ cdef inline bint loses(Position* position, Move reply, int depth) noexcept nogil
     return lost
 
 
-cdef bint every_reply_loses(Position* position, int depth) noexcept nogil:
+cdef bint other_replies_lose(Position* position, Move capture, int depth) noexcept nogil:
     cdef Move[MAX_MOVES] moves
     cdef int i
-    if ends_by_repetition(position):
-        return False
-    # A capture mostly holds, and leaves the fewest checks to look at.
-    cdef Move capture = capture_of_checker(position)
-    if capture != NO_MOVE and not loses(position, capture, depth - 1):
-        return False
     for i in range(legal_moves(position, moves)):
-        if moves[i] != capture and not loses(position, moves[i], depth - 1):
+        if moves[i] != capture and not loses(position, moves[i], depth):
             return False
     return True
 
 
-cdef Move mating_move(Position* position, int depth) noexcept nogil:
-    cdef Move[MAX_MOVES] moves
+cdef inline bint holds_against_any_drop(Position* position, Move capture, int depth) noexcept nogil:
+    """Whether taking the dropped piece would hold even if the attacker had it back."""
     cdef State state
-    cdef bint mates
-    cdef int i
+    cdef Hand piece = hand_unit(dropped_type(position.state.move))
+    do_move(position, capture, &state)
+    position.hands[position.side] += piece
+    position.hands[position.side ^ 1] -= piece
+    cdef bint holds = mating_move(position, depth) == NO_MOVE
+    position.hands[position.side] -= piece
+    position.hands[position.side ^ 1] += piece
+    undo_move(position)
+    return holds
+
+
+cdef Move mating_move(Position* position, int depth) noexcept nogil:
     if depth < 3:
         return mate_in_one(position)
-    for i in range(checking_moves(position, moves)):
-        do_move(position, moves[i], &state)
-        mates = every_reply_loses(position, depth - 1)
+    cdef Move[MAX_MOVES] moves
+    cdef Move move, capture
+    cdef State state
+    cdef bint mates
+    cdef int i, target, origin = -1, count = checking_moves(position, moves)
+    # A capture mostly holds, and then often answers other checks on that square too: those of
+    # the same piece, promoted or not, and every other drop.
+    cdef Bitboard answered = Bitboard(0, 0), dropped = answered, shared = answered
+    for i in range(count):
+        if is_drop(moves[i]):
+            shared |= dropped & bit(target_of(moves[i]))
+            dropped |= bit(target_of(moves[i]))
+    for i in range(count):
+        move, target = moves[i], target_of(moves[i])
+        if origin != min(origin_of(move), <int>SQUARES):
+            origin, answered = min(origin_of(move), <int>SQUARES), Bitboard(0, 0)
+        if has(answered, target):
+            continue
+        do_move(position, move, &state)
+        capture = capture_of_checker(position)
+        if state.repetitive:  # then positions that are alike may differ in their verdicts
+            mates = not ends_by_repetition(position) and other_replies_lose(
+                position, NO_MOVE, depth - 2
+            )
+        elif capture == NO_MOVE:
+            mates = other_replies_lose(position, NO_MOVE, depth - 2)
+        elif is_drop(move) and has(shared, target) and holds_against_any_drop(
+            position, capture, depth - 2
+        ):
+            mates = False
+            answered |= bit(target)
+        elif loses(position, capture, depth - 2):
+            mates = other_replies_lose(position, capture, depth - 2)
+        else:
+            mates = False
+            if not is_drop(move) and target_of(capture) == target:
+                answered |= bit(target)
         undo_move(position)
         if mates:
-            return moves[i]
+            return move
     return NO_MOVE
 
 

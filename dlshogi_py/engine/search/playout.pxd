@@ -17,6 +17,7 @@ cdef struct Playout:
     int side  # to move at the leaf
     Evaluation evaluation
     Node* path[MAX_DEPTH + 1]
+    Move line[MAX_DEPTH]  # the moves of `path`, whose nodes other cores keep changing
     Move moves[MAX_MOVES]  # from the leaf
     Prior priors[MAX_MOVES]
 
@@ -35,6 +36,7 @@ cdef inline void move_descent(const Playout* source, Playout* target) noexcept n
     if source != target:
         target.depth, target.side = source.depth, source.side
         memcpy(target.path, source.path, (source.depth + 1) * sizeof(Node*))
+        memcpy(target.line, source.line, source.depth * sizeof(Move))
 
 
 cdef inline void withdraw(Node** nodes, int count) noexcept nogil:

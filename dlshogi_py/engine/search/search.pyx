@@ -192,6 +192,7 @@ cdef class Search:
                 if depth == 0 and node.shape == BRANCH and not branch_at(tree, node.link).untried:
                     self.unstarted = 0  # every move's result is known
                 return NOTHING
+            playout.line[depth] = node.move
             depth += 1
 
         playout.depth = depth
@@ -223,7 +224,7 @@ cdef class Search:
         cdef State[MAX_DEPTH] states
         cdef int i
         for i in range(playout.depth):
-            do_move(&position, playout.path[i + 1].move, &states[i])
+            do_move(&position, playout.line[i], &states[i])
         if self.needs_network(playout, &position):
             pack_features(&position, self.nyugyoku, &batch.packed[batch.count, 0])
             batch.count += 1

@@ -1,0 +1,51 @@
+"""The share of the cores' time that is not spent in the network, on a back end that uses the CPU.
+
+It counts all else: the tree, mate search, Python, and waiting.
+"""
+
+import statistics
+import time
+
+from flags import engine_parser, pairs
+
+from dlshogi_py.engine.bench import bench_positions
+from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.resources import Resources
+from dlshogi_py.engine.thought import Thought
+from dlshogi_py.inference.evaluator import Slot
+from dlshogi_py.progress import silent
+
+
+def main() -> None:
+    parser = engine_parser(__doc__, peer=False)
+    parser.add_argument("--seconds", type=float, default=2)
+    arguments = parser.parse_args()
+    options = Options({"DNN_Model": str(arguments.model), **pairs(arguments.option)})
+    resources = Resources(lambda _: None, silent)
+    evaluator = resources.kit(options).evaluator
+    submit, spans, shares = evaluator.submit, [], []
+
+    def timed(slot: Slot, count: int) -> None:
+        started = time.perf_counter()
+        submit(slot, count)
+        spans.append(time.perf_counter() - started)
+
+    evaluator.submit = timed
+    for board in bench_positions():
+        resources.forget()
+        kit = resources.kit(options)
+        spans.clear()
+        with Thought(kit, board, 0, lambda: None) as thought:
+            time.sleep(arguments.seconds)
+        resources.settle()
+        shares.append(1 - sum(spans) / len(evaluator.lanes) / thought.seconds)
+    print(evaluator.info)
+    print(
+        f"outside the network: {statistics.mean(shares):.1%} "
+        f"({min(shares):.1%} to {max(shares):.1%} over the positions)"
+    )
+    resources.close()
+
+
+if __name__ == "__main__":
+    main()
