@@ -1,5 +1,6 @@
 """A network on its device with its optimiser: takes steps, and gives and takes its state."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,10 +12,29 @@ from dlshogi_py.network.checkpoint import Checkpoint
 from dlshogi_py.training.cpu.layers import KernelArithmetic, suits
 from dlshogi_py.training.cpu.process import keep_freed_memory
 from dlshogi_py.training.devices import Device
+from dlshogi_py.training.muon import Muon
 from dlshogi_py.training.qat import QuantizedArithmetic
 from dlshogi_py.training.settings import TrainingSettings
 from dlshogi_py.training.step import Forward, losses, unpack
 from dlshogi_py.training.team import Team
+
+
+def _optimizer(
+    named: Sequence[tuple[str, Tensor]], settings: TrainingSettings
+) -> torch.optim.Optimizer:
+    groups: list[dict[str, Any]] = [
+        {"params": [p for _, p in named if p.ndim > 1]},
+        {"params": [p for _, p in named if p.ndim == 1], "weight_decay": 0.0},
+    ]
+    decay = settings.weight_decay
+    if settings.optimizer == "sgd":
+        return torch.optim.SGD(groups, momentum=0.9, nesterov=True, weight_decay=decay)
+    if settings.optimizer == "muon":
+        outputs = ("policy.", "value_fc2.")
+        return Muon(
+            groups, [p for n, p in named if p.ndim > 1 and not n.startswith(outputs)], decay
+        )
+    return torch.optim.AdamW(groups, weight_decay=decay)
 
 
 class Learner:
@@ -42,16 +62,7 @@ class Learner:
         # The optimiser numbers them in this order, and checkpoints depend on that.
         named = sorted(network.named_parameters(), key=lambda item: item[1].ndim == 1)
         self._names, self._parameters = [n for n, _ in named], [p for _, p in named]
-        groups: list[dict[str, Any]] = [
-            {"params": [p for p in self._parameters if p.ndim > 1]},
-            {"params": [p for p in self._parameters if p.ndim == 1], "weight_decay": 0.0},
-        ]
-        decay = settings.weight_decay
-        self._optimizer = (
-            torch.optim.SGD(groups, momentum=0.9, nesterov=True, weight_decay=decay)
-            if settings.optimizer == "sgd"
-            else torch.optim.AdamW(groups, weight_decay=decay)
-        )
+        self._optimizer = _optimizer(named, settings)
         scaled = device.precision == "fp16"
         self._scaler = torch.amp.GradScaler(device.torch.type if scaled else "cpu", enabled=scaled)
         self._average = [p.detach().clone() for p in self._parameters if settings.average]

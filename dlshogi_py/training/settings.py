@@ -8,7 +8,7 @@ from dlshogi_py.network.names import parse_name
 from dlshogi_py.recipes import check_choice, check_range
 
 DEFAULT_NETWORK = "resnet4x64_fcl64_relu"
-OPTIMIZERS = ("adamw", "sgd")
+OPTIMIZERS = ("adamw", "muon", "sgd")
 PRECISIONS = ("auto", "fp32", "bf16", "fp16")
 
 
@@ -51,6 +51,8 @@ class TrainingSettings:
             raise UserError("qat fine-tunes a trained network: give it with --init")
         if self.qat and self.precision not in ("auto", "fp32"):
             raise UserError("qat needs the precision fp32, to round as the INT8 file will")
+        if self.optimizer == "muon" and self.shard > 1:
+            raise UserError("muon needs whole weights; leave shard at 1, or choose adamw")
         parse_name(self.network or DEFAULT_NETWORK)
         check_choice("optimizer", self.optimizer, OPTIMIZERS)
         check_choice("precision", self.precision, PRECISIONS)

@@ -70,8 +70,9 @@ def test_the_default_is_one_pass_in_whole_batches(run):
         {"network": "senet1x16_fcl4_swish", "average": 4, "micro_batches": 2},
         {"optimizer": "sgd", "precision": "fp16"},
         {"network": "wideresnet1x8_fcl4", "precision": "bf16"},
+        {"network": "senet1x16_fcl4", "optimizer": "muon"},
     ],
-    ids=["plain", "averaged", "sgd-fp16", "bf16"],
+    ids=["plain", "averaged", "sgd-fp16", "bf16", "muon"],
 )
 def test_a_resumed_run_equals_an_unbroken_one(run, monkeypatch, settings):
     run = partial(run, **settings)
