@@ -1,6 +1,6 @@
 """The games that fill one slot of an evaluator, each with a row of it.
 
-A game has one playout in flight at most. So no virtual loss bends its search, and it comes out
+A game has one playout in flight at most. So no virtual visit bends its search, and it comes out
 the same whatever games it shares a batch with.
 """
 

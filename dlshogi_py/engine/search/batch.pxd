@@ -13,7 +13,7 @@ cdef class Batch:
     cdef readonly int capacity
     cdef readonly int count  # rows that wait for the network
     cdef Playout* playouts  # one a row
-    # The paths of descents that met a pending node, end to end. Their virtual losses steer the
+    # The paths of descents that met a pending node, end to end. Their virtual visits steer the
     # rest of the batch elsewhere.
     cdef Node** collided
     cdef int collided_nodes

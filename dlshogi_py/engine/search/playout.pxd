@@ -40,7 +40,7 @@ cdef inline void move_descent(const Playout* source, Playout* target) noexcept n
 
 
 cdef inline void withdraw(Node** nodes, int count) noexcept nogil:
-    """Take back the virtual losses of a descent that gave no result."""
+    """Take back the virtual visits of a descent that gave no result."""
     cdef int i
     for i in range(count):
         nodes[i].in_flight -= 1

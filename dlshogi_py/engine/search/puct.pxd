@@ -1,4 +1,5 @@
-# dlshogi's selection rule, for which its models' constants are tuned.
+# dlshogi's selection rule, for which its models' constants are tuned. One thing differs: a playout
+# in flight counts as a visit but not as a loss, which would push a batch onto poor moves.
 from libc.math cimport logf, sqrtf
 from libc.stdint cimport uint32_t
 
@@ -21,9 +22,11 @@ cdef inline Node* best_child(Tree* tree, Node* node, const Puct* puct) noexcept 
     cdef uint32_t finished = node.visits - head.base_visits
     cdef float passes = finished + node.in_flight - 1  # this playout is in flight already
     cdef float won = finished - (node.value_sum - head.base_value)
-    cdef float some = max(passes, one)
-    cdef float weight = (puct.c_init + logf((passes + puct.c_base + one) / puct.c_base)) * sqrtf(some)
-    cdef float first_play = max(won / some - puct.fpu_reduction * sqrtf(head.explored), <float>0)
+    cdef float weight = puct.c_init + logf((passes + puct.c_base + one) / puct.c_base)
+    weight *= sqrtf(max(passes, one))
+    cdef float first_play = max(
+        won / max(<float>finished, one) - puct.fpu_reduction * sqrtf(head.explored), <float>0
+    )
 
     cdef Node* best = NULL
     cdef Node* child = head.nodes
@@ -35,7 +38,7 @@ cdef inline Node* best_child(Tree* tree, Node* node, const Puct* puct) noexcept 
         if child.proof <= DRAW:
             open_question |= child.proof == UNPROVEN
             visits = child.visits + child.in_flight
-            score = <float>child.value_sum / visits if visits else first_play
+            score = <float>child.value_sum / <float>child.visits if child.visits else first_play
             score += weight * unpack_prior(child.prior) / (one + visits)
             if score > best_score:
                 best, best_score = child, score

@@ -29,7 +29,7 @@ cdef struct Node:
     uint32_t link
     Move move  # NO_MOVE in an unused place
     Prior prior
-    uint16_t in_flight  # unfinished playouts, which count as losses meanwhile
+    uint16_t in_flight  # unfinished playouts, which count as visits with no result
     uint8_t shape
     Proof proof
 

@@ -16,6 +16,7 @@ from dlshogi_py.rules.notation import format_move
 class Node:
     def __init__(self, prior=0.0):
         self.prior, self.visits, self.wins, self.explored, self.children = prior, 0, 0.0, 0.0, None
+        self.in_flight = 0
 
 
 def expand(node, game, temperature, evaluator=StandInEvaluator()):  # noqa: B008
@@ -28,33 +29,53 @@ def expand(node, game, temperature, evaluator=StandInEvaluator()):  # noqa: B008
 
 
 def select(node, rule):
-    total = sum(child.visits for child in node.children.values())
-    wins = sum(child.wins for child in node.children.values())
+    children = node.children.values()
+    finished, wins = sum(c.visits for c in children), sum(c.wins for c in children)
+    total = finished + sum(child.in_flight for child in children)
     c = rule.c_init + math.log((total + rule.c_base + 1) / rule.c_base)
-    first_play = max(0, wins / total - rule.fpu_reduction * math.sqrt(node.explored)) if wins else 0
+    reduction = rule.fpu_reduction * math.sqrt(node.explored)
+    first_play = max(0, wins / finished - reduction) if finished else 0
 
     def score(item):
         child = item[1]
         q = child.wins / child.visits if child.visits else first_play
-        return q + c * child.prior * math.sqrt(total or 1) / (1 + child.visits)
+        return q + c * child.prior * math.sqrt(total or 1) / (1 + child.visits + child.in_flight)
 
     return max(node.children.items(), key=score)
 
 
-def playout(node, game, settings, rule):
-    """The value for the side to move."""
-    if node.children is None:
-        return expand(node, game, settings.temperature)
-    move, child = select(node, rule)
-    node.explored += child.prior
-    game.push(move)
-    value = 1 - playout(child, game, settings, settings.inner)
-    game.pop()
-    child.visits += 1
-    child.wins += value
-    return value
+def descend(node, settings):
+    """The moves and nodes down to a leaf."""
+    path = []
+    while node.children is not None:
+        move, child = select(node, settings.inner if path else settings.root)
+        node.explored += child.prior
+        child.in_flight += 1
+        path.append((move, node := child))
+    return path
 
 
+def search_a_batch(root, game, settings, size, left):
+    """Returns how many playouts it made."""
+    paths, collisions = [], []
+    while len(paths) < min(size, left) and len(collisions) < size:
+        path = descend(root, settings)
+        (collisions if path in paths else paths).append(path)
+    for path in paths:
+        for move, _ in path:
+            game.push(move)
+        value = expand(path[-1][1], game, settings.temperature)
+        for _, node in reversed(path):
+            value = 1 - value
+            node.visits, node.wins = node.visits + 1, node.wins + value
+            game.pop()
+    for path in paths + collisions:
+        for _, node in path:
+            node.in_flight -= 1
+    return len(paths)
+
+
+@pytest.mark.parametrize("size", [1, 16])
 @pytest.mark.parametrize("position", ["startpos", "startpos moves 7g7f 3c3d 8h2b+"])
 @pytest.mark.parametrize(
     "changes",
@@ -67,11 +88,13 @@ def playout(node, game, settings, rule):
         },
     ],
 )
-def test_one_playout_at_a_time_follows_the_reference(position, changes):
+def test_the_search_follows_the_reference(position, changes, size):
     settings, root, game = SearchSettings(**changes), Node(), game_of(Board.from_usi(position))
-    for _ in range(301):
-        playout(root, game, settings, settings.root)
-    found = by_move(searched(position, 300, batch_size=1, leaf_mate_depth=0, **changes))
+    expand(root, game, settings.temperature)
+    left = 300
+    while left:
+        left -= search_a_batch(root, game, settings, size, left)
+    found = by_move(searched(position, 300, batch_size=size, leaf_mate_depth=0, **changes))
     assert len(found) == len(root.children)
     for move, child in root.children.items():
         ours = found[format_move(move)]
