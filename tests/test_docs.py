@@ -14,7 +14,8 @@ from dlshogi_py import bundled
 from dlshogi_py.cli.main import run
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), bundled.NETWORK.with_name("CARD.md")]
+PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
+PAGES.append(bundled.NETWORK.with_name("CARD.md"))
 SHORTER = {
     "train": "--samples 8 --batch-size 8",
     "calibrate": "--positions 32",
