@@ -26,7 +26,7 @@ from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.throughput import positions_a_second
 
 _PEER_BATCH_SIZES = (4, 8, 16, 32)
-# Multiply-adds a cycle that AVX2 can start, times two operations each, times 81 / 25.
+# Multiply-adds a cycle that Zen 3 and 4 can start, times two operations each, times 81 / 25.
 _OPERATIONS_A_CYCLE = {Kind.CONV_INT8: 32 * 2 * 3.24, Kind.CONV_FLOAT: 16 * 2 * 3.24}
 
 

@@ -1,7 +1,7 @@
 """A SIMULATION of how busy the search keeps a GPU. No network runs, and no GPU.
 
 The fake device takes one batch at a time, at a cost for each position, and answers after a fixed
-latency. Its answers are the stand-in's, so the trees are not a real network's.
+latency. Its answers are arbitrary, so the trees are not a real network's.
 """
 
 import argparse
@@ -10,6 +10,7 @@ import threading
 import time
 
 import numpy as np
+from flags import positive
 
 from dlshogi_py.engine.bench import bench_positions
 from dlshogi_py.engine.options import Options
@@ -44,11 +45,11 @@ class FakeDevice(StandInEvaluator):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rates", type=int, nargs="+", default=[25_000, 100_000, 400_000])
+    parser.add_argument("--rates", type=positive, nargs="+", default=[25_000, 100_000, 400_000])
     parser.add_argument("--latency-ms", type=float, default=0.5)
     parser.add_argument("--batch-size", type=int, default=128)
-    parser.add_argument("--lanes", type=int, default=2)
-    parser.add_argument("--seconds", type=float, default=2)
+    parser.add_argument("--lanes", type=int, default=2, help="search threads")
+    parser.add_argument("--seconds", type=positive, default=2, help="of each search")
     arguments = parser.parse_args()
     for rate in arguments.rates:
         device = FakeDevice(
@@ -67,7 +68,7 @@ def main() -> None:
             busy.append(rows / rate / (time.perf_counter() - started))
             cores.append((time.process_time() - cpu) / rows * rate)
         print(
-            f"simulated, {rate:,} evaluations a second: {statistics.mean(busy):.0%} busy "
+            f"simulated, {rate:,.0f} evaluations a second: {statistics.mean(busy):.0%} busy "
             f"({min(busy):.0%} to {max(busy):.0%}); a full load needs {statistics.mean(cores):.1f} "
             f"cores ({min(cores):.1f} to {max(cores):.1f})"
         )

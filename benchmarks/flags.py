@@ -1,18 +1,75 @@
-"""The flags that the benchmarks of the search share."""
+"""What the benchmarks of the search share: their flags, their peer and their way of failing."""
 
 import argparse
+import re
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from usi_process import UsiProcess
 
-def pairs(words: list[str]) -> dict[str, str]:
-    return dict(word.split("=", 1) for word in words)
+from dlshogi_py import UserError
+
+
+def positive(word: str) -> float:
+    if not float(word) > 0:
+        raise argparse.ArgumentTypeError(f"{word} is not above 0")
+    return float(word)
+
+
+def _pair(word: str) -> tuple[str, str]:
+    name, equals, value = word.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"{word} is not NAME=VALUE")
+    return name, value
+
+
+def _file(word: str) -> Path:
+    if not Path(word).is_file():
+        raise argparse.ArgumentTypeError(f"{word} is not a file")
+    return Path(word).absolute()
 
 
 def engine_parser(description: str | None, *, peer: bool) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--model", type=Path, required=True)
-    parser.add_argument("--option", nargs="*", default=[], metavar="NAME=VALUE")
+    parser = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
+    )
+    parser.add_argument("--model", type=_file, required=True, help="an ONNX file")
+    owners = {"--option": "our"}
     if peer:
-        parser.add_argument("--peer", type=Path, required=True)
-        parser.add_argument("--peer-option", nargs="*", default=[], metavar="NAME=VALUE")
+        parser.add_argument("--peer", type=_file, required=True, help="a USI engine")
+        owners["--peer-option"] = "the peer's"
+    for flag, owner in owners.items():
+        parser.add_argument(
+            flag,
+            type=_pair,
+            nargs="+",
+            action="extend",
+            default=[],
+            metavar="NAME=VALUE",
+            help=f"{owner} USI options",
+        )
     return parser
+
+
+@contextmanager
+def ready_engine(
+    command: list[str], model: Path, options: list[tuple[str, str]]
+) -> Iterator[UsiProcess]:
+    """An engine ignores an option that it lacks, which would make the comparison unfair."""
+    wanted = {"DNN_Model": str(model), **dict(options)}
+    with UsiProcess(command) as engine:
+        engine.send("usi")
+        offered = re.findall(r"option name (\S+)", "\n".join(engine.until("usiok")))
+        if unknown := wanted.keys() - offered:
+            raise UserError(f"{command[-1]} has no option {', '.join(sorted(unknown))}")
+        engine.ready(**wanted)
+        yield engine
+
+
+def run(main: Callable[[], None]) -> None:
+    try:
+        main()
+    except (UserError, OSError, EOFError) as error:
+        sys.exit(f"error: {error}")

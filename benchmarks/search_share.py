@@ -6,7 +6,7 @@ It counts all else: the tree, mate search, Python, and waiting.
 import statistics
 import time
 
-from flags import engine_parser, pairs
+from flags import engine_parser, positive, run
 
 from dlshogi_py.engine.bench import bench_positions
 from dlshogi_py.engine.options import Options
@@ -18,9 +18,9 @@ from dlshogi_py.progress import silent
 
 def main() -> None:
     parser = engine_parser(__doc__, peer=False)
-    parser.add_argument("--seconds", type=float, default=2)
+    parser.add_argument("--seconds", type=positive, default=2, help="of each search")
     arguments = parser.parse_args()
-    options = Options({"DNN_Model": str(arguments.model), **pairs(arguments.option)})
+    options = Options({"DNN_Model": str(arguments.model), **dict(arguments.option)})
     resources = Resources(lambda _: None, silent)
     evaluator = resources.kit(options).evaluator
     submit, spans, shares = evaluator.submit, [], []
@@ -30,7 +30,7 @@ def main() -> None:
         submit(slot, count)
         spans.append(time.perf_counter() - started)
 
-    evaluator.submit = timed
+    evaluator.submit = timed  # type: ignore[method-assign]
     for board in bench_positions():
         resources.forget()
         kit = resources.kit(options)
@@ -48,4 +48,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

@@ -11,7 +11,7 @@ import statistics
 import time
 from pathlib import Path
 
-from flags import engine_parser, pairs
+from flags import engine_parser, positive, ready_engine, run
 from usi_process import UsiProcess
 
 from dlshogi_py import Board, Engine, bundled
@@ -41,23 +41,25 @@ def our_rates(engine: Engine, sfen: str, seconds: float) -> Rates:
 def main() -> None:
     parser = engine_parser(__doc__, peer=True)
     parser.add_argument("--positions", type=Path, default=bundled.BENCH, help="an SFEN a line")
-    parser.add_argument("--cores", type=int, default=2)
-    parser.add_argument("--seconds", type=float, default=2)
-    parser.add_argument("--rounds", type=int, default=3)
+    cores = sorted(os.sched_getaffinity(0))
+    counts = range(1, len(cores) + 1)
+    parser.add_argument("--cores", type=int, choices=counts, default=2, help="for each engine")
+    parser.add_argument("--seconds", type=positive, default=2, help="of each search")
+    parser.add_argument("--rounds", type=int, default=3, help="over all the positions")
     arguments = parser.parse_args()
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.cores])
+    os.sched_setaffinity(0, cores[: arguments.cores])
     sfens, seconds = arguments.positions.read_text().splitlines(), arguments.seconds
-    model, rounds = arguments.model.absolute(), []
+    model, rounds = arguments.model, []
     with (
-        Engine(model, options=pairs(arguments.option)) as engine,
-        UsiProcess([str(arguments.peer.absolute())]) as peer,
+        Engine(model, options=dict(arguments.option)) as engine,
+        ready_engine([str(arguments.peer)], model, arguments.peer_option) as peer,
     ):
         print(engine.info)
-        peer.ready(DNN_Model=model, **pairs(arguments.peer_option))
-        for _ in range(arguments.rounds):
+        for _ in range(max(1, arguments.rounds)):
             rounds.append(
                 [(our_rates(engine, x, seconds), peer_rates(peer, x, seconds)) for x in sfens]
             )
+    print("     ours      peer  playouts a second in the last round")
     for sfen, (ours, theirs) in zip(sfens, rounds[-1], strict=True):
         print(f"{ours[0]:>9,.0f} {theirs[0]:>9,.0f}  {sfen}")
     for index, name in enumerate(("playouts", "evaluations")):
@@ -75,4 +77,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run(main)

@@ -49,4 +49,4 @@ class Muon(torch.optim.AdamW):
                 ahead = gradient.lerp(state["momentum"], _MOMENTUM).flatten(1)
                 change = orthogonalized(ahead) * (_STEP_SIZE * max(ahead.shape) ** 0.5)
                 weight.mul_(1 - rate * decay).sub_(change.reshape(weight.shape) * rate)
-        return super().step(closure)  # type: ignore[no-untyped-call]
+        return super().step(closure)
