@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from dlshogi_py.arena.client import Client, EngineFault
 from dlshogi_py.arena.guardian import Guardian
@@ -84,14 +85,20 @@ class Seat:
             if not self._is_ready(LOAD_SECONDS):
                 raise EngineFault("hang")
         except EngineFault as fault:
-            said = f"; it last said {quoted(decode_text(client.last_line))}" * bool(
-                client.last_line
-            )
-            raise UserError(f"{label} {_CAUSES[fault.cause]} while starting{said}") from None
+            clues = self._clues(decode_text(client.last_line))
+            raise UserError(f"{label} {_CAUSES[fault.cause]} while starting{clues}") from None
         for remark in client.remarks if not self.spec.program else []:
             if remark.startswith("error: "):
                 raise UserError(f"{label}: {remark.removeprefix('error: ')}")
         self.runs = next((x for x in client.remarks if x.startswith("backend ")), "")
+
+    def _clues(self, last_line: str) -> str:
+        clues = f"; it last said {quoted(last_line)}" if last_line else ""
+        for name, value in self.spec.options.items() if self.spec.program else ():
+            # os.path takes any text, where pathlib raises for a very long one.
+            if os.path.exists(value) and not Path(value).is_absolute():  # noqa: PTH110
+                return f"{clues}; it runs in its own folder, so give {name} as a full path"
+        return clues
 
     def _introduction(self) -> set[str]:
         self.client.send("usi")

@@ -231,6 +231,7 @@ def test_a_folder_serves_one_command_and_one_run(match, tmp_path):
         ("option.DNN_Model=missing.onnx", "", "startpos", "missing.onnx"),
         (fake(Hash=1), "", "startpos", "has no option 'Hash'"),
         (f"cmd={sys.executable} arg=-c arg=print('no eval file')", "", "startpos", "no eval file"),
+        (fake(Vice="unready", Script="."), "", "startpos", "give Script as a full path"),
         (fake(), "--tc fast", "startpos", "SECONDS+INCREMENT"),
         (fake(), "--tc 1 --nodes 1", "startpos", "only one of"),
         (fake(), "--games 0", "startpos", "games must be"),
@@ -239,7 +240,7 @@ def test_a_folder_serves_one_command_and_one_run(match, tmp_path):
         (fake(), "--max-moves 1", "startpos moves 7g7f", "move limit of 1"),
         (fake(), "", "startpos\n" * 9 + "hello", "line 10"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_mistake_is_one_line_and_does_not_claim_the_folder(match, spec, flags, openings, message):
     assert message in match(spec, fake(), flags, openings)

@@ -69,6 +69,8 @@ for line in sys.stdin:
         name, _, value = rest.removeprefix("name ").partition(" value")
         options[name] = value.strip()
     elif command == "isready":
+        if options["Vice"] == "unready":
+            sys.exit(3)
         if options["Child"]:
             quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
             log(f"child {subprocess.Popen(['sleep', '3600'], **quiet).pid}")
