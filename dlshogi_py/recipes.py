@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from dlshogi_py.errors import UserError, first_line, quoted
 from dlshogi_py.files import decode_text, read_bytes, text_lines
 
-Settings = TypeVar("Settings")
+_Settings = TypeVar("_Settings")
 _MAX_BYTES = 1 << 20
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
@@ -28,18 +28,18 @@ def read_recipe(path: Path) -> dict[str, Any]:
 
 
 def load_settings(
-    kind: type[Settings], recipe: Path | None, overrides: Mapping[str, object]
-) -> Settings:
+    kind: type[_Settings], recipe: Path | None, overrides: Mapping[str, object]
+) -> _Settings:
     written = {} if recipe is None else read_recipe(recipe)
     return fill_settings(kind, written, recipe or Path(), overrides)
 
 
 def fill_settings(
-    kind: type[Settings],
+    kind: type[_Settings],
     written: Mapping[str, object],
     recipe: Path,
     overrides: Mapping[str, object],
-) -> Settings:
+) -> _Settings:
     """Fill the dataclass `kind`, whose defaults give each setting's type.
 
     A tuple default stands for a list of files, which a recipe names relative to itself.

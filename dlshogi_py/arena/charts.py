@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from dlshogi_py.arena.study import PERCENTILES
+from dlshogi_py.pictures import BLUE
 
 Study = Mapping[str, Any]
-_COLORS = {"int8": "#1668b0", "fp16": "#d9730d", "equal_time": "#1668b0", "equal_nodes": "#6b7280"}
+_COLORS = {"int8": BLUE, "fp16": "#d9730d", "equal_time": BLUE, "equal_nodes": "#6b7280"}
 
 
 def _speed(axes: Axes, study: Study) -> None:

@@ -16,8 +16,8 @@ from dlshogi_py.engine.scores import MAX_SCORE
 from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.files import decode_text
 
-MAX_LINE_BYTES = 1 << 16
-MAX_BYTES_A_SECOND = 1 << 20  # on average since the last command, after a first 16 MB
+_MAX_LINE_BYTES = 1 << 16
+_MAX_BYTES_A_SECOND = 1 << 20  # on average since the last command, after a first 16 MB
 _FREE_BYTES = 16 << 20
 _KEPT = (b"usiok", b"readyok", b"bestmove", b"id name", b"option name")
 _MAX_KEPT_LINES = 1000
@@ -120,11 +120,11 @@ class Client:
     def _read(self) -> None:
         assert self._process.stdout is not None
         with self._process.stdout as stream:
-            while line := stream.readline(MAX_LINE_BYTES):
+            while line := stream.readline(_MAX_LINE_BYTES):
                 self._bytes += len(line) + 64  # short lines cost time too
-                allowed = _FREE_BYTES + MAX_BYTES_A_SECOND * (time.monotonic() - self._since)
+                allowed = _FREE_BYTES + _MAX_BYTES_A_SECOND * (time.monotonic() - self._since)
                 backlog = self._replies.qsize() > _MAX_KEPT_LINES
-                if self._bytes > allowed or len(line) == MAX_LINE_BYTES or backlog:
+                if self._bytes > allowed or len(line) == _MAX_LINE_BYTES or backlog:
                     self._replies.put(EngineFault("flood"))
                     return
                 self._note(line.strip())

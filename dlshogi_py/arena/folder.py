@@ -15,7 +15,7 @@ from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.files import read_bytes, write_whole
 from dlshogi_py.recipes import differences
 
-FORMAT_VERSION = 1
+_FORMAT_VERSION = 1
 _MAX_BYTES = 1 << 30
 _SUMMARY = re.compile(rb"(?m)^'dlshogi-py (.*)$")
 
@@ -46,7 +46,7 @@ def _stored(path: Path) -> dict[str, Any]:
         version, stored["settings"] = stored["format_version"], dict(stored["settings"])
     except (KeyError, TypeError, ValueError, RecursionError) as error:
         raise UserError(f"{path} is damaged, or is not ours: {first_line(error)}") from error
-    if version != FORMAT_VERSION:
+    if version != _FORMAT_VERSION:
         raise UserError(f"{path} has format version {version}; upgrade dlshogi-py")
     return stored
 
@@ -62,7 +62,7 @@ def begin_or_resume(
 ) -> dict[str, Any]:
     """What `begin` gave when the run was new. Other settings than those are refused."""
     if not path.exists():
-        write_json(path, {"format_version": FORMAT_VERSION, "settings": settings, **begin()})
+        write_json(path, {"format_version": _FORMAT_VERSION, "settings": settings, **begin()})
     if changed := changed_settings(path, settings):
         raise UserError(
             f"{path.parent} holds a run with other settings ({', '.join(changed)}); "

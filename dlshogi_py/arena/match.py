@@ -32,6 +32,7 @@ from dlshogi_py.progress import Progress, silent
 from dlshogi_py.recipes import check_range
 
 MAX_GAMES = 200_000
+MAX_MOVE_LIMIT = 9999
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class MatchSettings:
 
     def check(self) -> None:
         check_range("games", self.games, 1, MAX_GAMES)
-        check_range("the move limit", self.rules.max_moves, 1, 9999)
+        check_range("the move limit", self.rules.max_moves, 1, MAX_MOVE_LIMIT)
         check_range("the grace", self.rules.grace, 0, 3600)
         check_range("the adjudication score", self.rules.adjudication, 0, 30_000)
         check_range("the timeout", self.patience, 0.1, 1_000_000)

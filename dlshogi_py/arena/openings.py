@@ -16,7 +16,7 @@ from dlshogi_py.progress import Progress
 from dlshogi_py.rules.board import Board
 
 MAX_BYTES = 256 << 20
-RECORD_PLIES = 24
+_RECORD_PLIES = 24
 _CHECKED = 20_000  # even if they are not drawn, so that a short trial vouches for the file
 _OWN_PLIES, _LEVEL_NODES, _LEVEL_MARGIN = 14, 32, 0.06
 
@@ -26,7 +26,7 @@ def _is_record(path: Path) -> bool:
 
 
 def _records(path: Path, reject: Reject) -> Iterator[tuple[str, str]]:
-    for name, _, record in iter_records(path, reject, RECORD_PLIES):
+    for name, _, record in iter_records(path, reject, _RECORD_PLIES):
         yield name, usi_text(record)
 
 

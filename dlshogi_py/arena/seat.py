@@ -12,8 +12,8 @@ from dlshogi_py.errors import UserError, quoted
 from dlshogi_py.files import decode_text
 from dlshogi_py.inference.request import available_cores
 
-USI_SECONDS = 30.0
-LOAD_SECONDS = 3600.0  # a first start may calibrate a model and build its engine
+_USI_SECONDS = 30.0
+_LOAD_SECONDS = 3600.0  # a first start may calibrate a model and build its engine
 _ALWAYS_KNOWN = {"usi_hash", "usi_ponder"}
 _CAUSES = {"crash": "ended", "hang": "did not answer", "flood": "flooded its output"}
 
@@ -82,7 +82,7 @@ class Seat:
         label = self.spec.name or self.spec.program or "dlshogi-py"
         try:
             self._set_options(self._introduction(), label)
-            if not self._is_ready(LOAD_SECONDS):
+            if not self._is_ready(_LOAD_SECONDS):
                 raise EngineFault("hang")
         except EngineFault as fault:
             clues = self._clues(decode_text(client.last_line))
@@ -102,7 +102,7 @@ class Seat:
 
     def _introduction(self) -> set[str]:
         self.client.send("usi")
-        declared, deadline = set[str](), time.monotonic() + USI_SECONDS
+        declared, deadline = set[str](), time.monotonic() + _USI_SECONDS
         while (reply := self.client.receive(deadline)) is not None:
             if reply.words[0] == "usiok":
                 return declared

@@ -10,7 +10,7 @@ from dlshogi_py.errors import UserError
 
 # How many pairs scored 0, 0.5, 1, 1.5 and 2 points.
 Pentanomial = Sequence[int]
-MAX_ELO = 1200.0  # where an interval is cut when every game went one way
+_MAX_ELO = 1200.0  # where an interval is cut when every game went one way
 _Z = NormalDist().inv_cdf(0.975)
 
 
@@ -23,7 +23,7 @@ class Estimate:
 
 
 def elo_of(score: float) -> float:
-    edge = score_of(-MAX_ELO)
+    edge = score_of(-_MAX_ELO)
     score = min(max(score, edge), 1 - edge)
     return 400 * math.log10(score / (1 - score))
 
@@ -67,8 +67,8 @@ class Sprt:
     beta: float = 0.05
 
     def __post_init__(self) -> None:
-        if not -MAX_ELO < self.elo0 < self.elo1 < MAX_ELO:
-            raise UserError(f"an SPRT needs ELO0 below ELO1, both within {MAX_ELO:.0f} of 0")
+        if not -_MAX_ELO < self.elo0 < self.elo1 < _MAX_ELO:
+            raise UserError(f"an SPRT needs ELO0 below ELO1, both within {_MAX_ELO:.0f} of 0")
         if not (0 < self.alpha < 0.5 and 0 < self.beta < 0.5):
             raise UserError("an SPRT's alpha and beta must be between 0 and 0.5")
 

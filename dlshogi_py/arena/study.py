@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from dlshogi_py import __version__, bundled
+from dlshogi_py.arena.match import MAX_GAMES, MAX_MOVE_LIMIT
 from dlshogi_py.arena.speeds import by_batch_size, search_nps
 from dlshogi_py.calibration.measure import legal_labels, measure_errors
 from dlshogi_py.calibration.model import Model
@@ -28,7 +29,7 @@ from dlshogi_py.inference.request import available_cores
 from dlshogi_py.progress import Progress
 from dlshogi_py.recipes import check_range
 
-INT8_FILE = "model.int8.onnx"
+_INT8_FILE = "model.int8.onnx"
 PERCENTILES = (*range(0, 100, 2), 99, 99.5, 100)
 _TEST_POSITIONS = 2000
 _CPU_SIZES, _GPU_SIZES = (1, 2, 4, 8, 16, 32), (8, 16, 32, 64, 128, 256)
@@ -54,8 +55,8 @@ class CompareSettings(CalibrationSettings):
         for name in ("nodes", "byoyomi"):
             check_range(name, getattr(self, name), 1, 10**9)
         for name in ("node_games", "time_games"):
-            check_range(name, getattr(self, name), 2, 200_000)
-        check_range("max_moves", self.max_moves, 1, 9999)
+            check_range(name, getattr(self, name), 2, MAX_GAMES)
+        check_range("max_moves", self.max_moves, 1, MAX_MOVE_LIMIT)
         check_range("rounds", self.rounds, 1, 1000)
         check_range("seconds", self.seconds, 0.001, 600)
         Options({"Backend": self.backend})
@@ -65,7 +66,7 @@ def sides_of(model: Model, folder: Path, backend: str) -> list[dict[str, object]
     """The USI options of INT8 and of FP16."""
     return [
         {"DNN_Model": str(path), "Precision": precision, "Backend": backend}
-        for path, precision in ((folder.absolute() / INT8_FILE, "int8"), (model.path, "fp16"))
+        for path, precision in ((folder.absolute() / _INT8_FILE, "int8"), (model.path, "fp16"))
     ]
 
 
@@ -84,7 +85,7 @@ def measure(
     own: dict[str, Any] = {
         each.name: getattr(settings, each.name) for each in dataclasses.fields(CalibrationSettings)
     }
-    record = calibrate(model.path, folder / INT8_FILE, progress=progress, **own)
+    record = calibrate(model.path, folder / _INT8_FILE, progress=progress, **own)
     hcps = drawn[: record["errors"]["positions"]] if tests is None else tests
     packed, legal = pack_positions(hcps, nyugyoku=model.nyugyoku), legal_labels(hcps)
     expected = Reference(model.proto).run(packed)

@@ -10,12 +10,12 @@ from dlshogi_py.engine.limits import MAX_NODES
 from dlshogi_py.errors import UserError, quoted
 from dlshogi_py.inference.choices import BACKENDS, MAX_THREADS, PRECISIONS
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 NODES = click.IntRange(1, MAX_NODES)
 PATH = click.Path(path_type=Path, readable=False)
 
 
-class Command(click.Command):
+class _Command(click.Command):
     """Lets `--data` and `--test-data` take several files, as a shell's wildcard gives them.
 
     The words after `--engine` are one SPEC, which may be empty. Where the model is an argument,
@@ -37,7 +37,7 @@ class Command(click.Command):
 
 
 def command(name: str, example: str) -> Callable[[Callable[..., None]], click.Command]:
-    return click.command(name, cls=Command, epilog=f"\b\nExample:\n  dlshogi-py {name} {example}")
+    return click.command(name, cls=_Command, epilog=f"\b\nExample:\n  dlshogi-py {name} {example}")
 
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -52,7 +52,7 @@ threads = click.option(
 )
 
 
-def engine(function: Function) -> Function:
+def engine(function: _Function) -> _Function:
     """The command gets these as keywords for `engine_options`."""
     preset = click.option("--options", "preset", type=PATH, help="A file of NAME=VALUE lines.")
     single = click.option(

@@ -30,7 +30,7 @@ from dlshogi_py.selfplay.shards import Shards
 from dlshogi_py.selfplay.story import Played
 from dlshogi_py.selfplay.teacher_play import TeacherWorker
 
-MAX_OPENINGS = 200_000  # drawn from a larger file
+_MAX_OPENINGS = 200_000  # drawn from a larger file
 _FREE = ("games", "backend", "threads", "workers", "ray")
 
 
@@ -121,7 +121,7 @@ def _openings(settings: SelfplaySettings, notify: Callable[[str], None]) -> list
     if not settings.openings:
         return []
     (path,), rules = settings.openings, Rules(settings.max_moves)
-    openings = read_openings(path, MAX_OPENINGS, settings.seed, rules, notify)
+    openings = read_openings(path, _MAX_OPENINGS, settings.seed, rules, notify)
     for opening in openings:
         try:
             Game(*game_of(Board.from_usi(opening)).start()).hcp()

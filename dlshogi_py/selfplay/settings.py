@@ -8,8 +8,8 @@ from dlshogi_py.engine.options import Options, find_option
 from dlshogi_py.errors import UserError, quoted
 from dlshogi_py.recipes import check_choice, check_range
 
-ROOT_RULES = ("puct", "gumbel")
-MAX_GAMES = 10**9
+_ROOT_RULES = ("puct", "gumbel")
+_MAX_GAMES = 10**9
 # Where self-play's defaults differ from those of play.
 _DEFAULT_OPTIONS = {"Softmax_Temperature": 100, "Leaf_Mate_Depth": 3, "USI_Hash": 256}
 SEARCH_OPTIONS = (
@@ -63,9 +63,9 @@ class SelfplaySettings:
             raise UserError("self-play needs --games and --nodes, or those settings in a recipe")
         if len(self.model) > 1 or len(self.openings) > 1:
             raise UserError("model and openings each name one file")
-        check_choice("root", self.root, ROOT_RULES)
+        check_choice("root", self.root, _ROOT_RULES)
         for name, low, high in (
-            ("games", 1, MAX_GAMES),
+            ("games", 1, _MAX_GAMES),
             ("nodes", 0, 10**9 if self.engine else 10**6),
             ("dirichlet_alpha", 0.01, 100),
             ("noise_share", 0, 1),

@@ -17,7 +17,7 @@ from dlshogi_py.rules.notation import parse_move
 from dlshogi_py.selfplay.settings import SelfplaySettings
 from dlshogi_py.selfplay.story import Played, Story
 
-PATIENCE = 300.0  # seconds for a move, beyond its byoyomi
+_PATIENCE = 300.0  # seconds for a move, beyond its byoyomi
 _TRIES = 3
 _BEST_VISITS = 10_000
 
@@ -53,7 +53,7 @@ class TeacherWorker(ThreadWorker[Played]):
             ]
             for seat in self._seats:
                 stack.callback(seat.dismiss)
-            self._seats[0].prepare(PATIENCE)
+            self._seats[0].prepare(_PATIENCE)
             self._resources = stack.pop_all()
         runs = self._seats[0].runs or self._seats[0].name
         super().__init__([partial(self._drive, seat) for seat in self._seats], count, runs)
@@ -71,7 +71,7 @@ class TeacherWorker(ThreadWorker[Played]):
     def _play(self, seat: Seat, number: int, counts: Counts) -> Played:
         for _ in range(_TRIES):
             story = Story(number, self._settings, self._openings)
-            seat.prepare(PATIENCE)
+            seat.prepare(_PATIENCE)
             try:
                 while story.end is None:
                     self._move(story, reply := self._ask(seat, story))
@@ -92,7 +92,7 @@ class TeacherWorker(ThreadWorker[Played]):
         seat.client.send(
             story.board.usi(), f"go nodes {limit.nodes}" if limit.nodes else f"go {byoyomi}"
         )
-        reply = seat.client.wait_for("bestmove", time.monotonic() + limit.byoyomi + PATIENCE)
+        reply = seat.client.wait_for("bestmove", time.monotonic() + limit.byoyomi + _PATIENCE)
         if reply is None:
             raise EngineFault("hang")
         return reply
