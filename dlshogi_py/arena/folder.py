@@ -1,8 +1,6 @@
-"""A match's folder. Each game is one file, written whole, so nothing else can be out of step."""
+"""The folder of a run that can be resumed: its lock, and the settings that it began with."""
 
-import dataclasses
 import json
-import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,14 +8,12 @@ from typing import Any
 
 import filelock
 
-from dlshogi_py.arena.standings import GameSummary
 from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.files import read_bytes, write_whole
 from dlshogi_py.recipes import differences
 
 _FORMAT_VERSION = 1
 _MAX_BYTES = 1 << 30
-_SUMMARY = re.compile(rb"(?m)^'dlshogi-py (.*)$")
 
 
 @contextmanager
@@ -69,26 +65,3 @@ def begin_or_resume(
             "repeat its command to go on with it, or choose another folder"
         )
     return _stored(path)
-
-
-def summary_comment(summary: GameSummary) -> str:
-    # Without commas, which some readers take for the end of a comment.
-    return "dlshogi-py " + json.dumps(dataclasses.asdict(summary), separators=(";", ":"))
-
-
-def game_path(folder: Path, number: int) -> Path:
-    return folder / "games" / f"{number:05}.csa"
-
-
-def saved_games(folder: Path, count: int) -> Iterator[GameSummary]:
-    for number in range(1, count + 1):
-        path = game_path(folder, number)
-        if path.exists():
-            found = _SUMMARY.search(read_bytes(path, _MAX_BYTES))
-            try:
-                summary = GameSummary(**json.loads(found[1].replace(b";", b",") if found else ""))
-                if summary.number != number or summary.half_points not in (0, 1, 2):
-                    raise ValueError("it is another game")
-            except (TypeError, ValueError) as error:
-                raise UserError(f"{path} is damaged; delete it to play that game again") from error
-            yield summary

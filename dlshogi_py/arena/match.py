@@ -17,6 +17,7 @@ from typing import Any
 from dlshogi_py.arena import folder as files
 from dlshogi_py.arena.cluster import Needs, RayCrew, model_files
 from dlshogi_py.arena.csa import csa_record
+from dlshogi_py.arena.game_files import game_path, saved_games, summary_comment
 from dlshogi_py.arena.match_play import Fixture, MatchWorker, model_of
 from dlshogi_py.arena.openings import MAX_BYTES, make_openings, read_openings
 from dlshogi_py.arena.referee import Referee, Rules
@@ -155,7 +156,7 @@ class _Match:
         self._names = [engine["name"] for engine in engines]
         if 2 * len(openings) < settings.games:
             self._notify(f"there are only {len(openings)} openings, so they will repeat")
-        for game in files.saved_games(folder, settings.games):
+        for game in saved_games(folder, settings.games):
             self._count(game)
         missing = [n for n in range(1, settings.games + 1) if n not in self.standings.games]
         share = None
@@ -227,11 +228,11 @@ class _Match:
             (round(sum(p.seconds for p in first), 3), round(sum(p.seconds for p in second), 3)),
             (sum(p.nodes for p in first), sum(p.nodes for p in second)),
         )
-        comments = [files.summary_comment(summary)]
+        comments = [summary_comment(summary)]
         if summary.fingerprint in self._fingerprints:
             comments.append(f"a duplicate of game {self._fingerprints[summary.fingerprint]}")
         names = self._names[::-1] if first_side else self._names
         record = csa_record(referee, names, f"game {number}", comments)
-        write_whole(files.game_path(self._folder, number), record)
+        write_whole(game_path(self._folder, number), record)
         self._count(summary)
         return summary
