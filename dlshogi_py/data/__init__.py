@@ -1,1 +1,1 @@
-"""Training files and the samples in them."""
+"""Game records, training files, and the samples in them."""

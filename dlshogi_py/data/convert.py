@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from dlshogi_py.data.compression import inner_suffix
-from dlshogi_py.data.readers import is_trainable, iter_records
+from dlshogi_py.data.readers import TRAINING_KINDS, is_trainable, iter_records
 from dlshogi_py.data.record import ENDINGS, Record
 from dlshogi_py.data.skips import Skips
 from dlshogi_py.data.sources import find_files
@@ -22,7 +22,7 @@ from dlshogi_py.files import StrPath, refuse_overwriting
 from dlshogi_py.progress import Progress, log_note, silent
 from dlshogi_py.recipes import check_choice, check_range, load_settings
 
-DUPLICATES = ("auto", "drop", "keep")
+_DUPLICATES = ("auto", "drop", "keep")
 _FULL_SET = 40
 
 
@@ -50,7 +50,7 @@ class ConvertSettings:
         check_range("seed", self.seed, 0, 2**32 - 1)
         for ending in self.kept_endings:
             check_choice("an ending", ending, ENDINGS)
-        check_choice("duplicates", self.duplicates, DUPLICATES)
+        check_choice("duplicates", self.duplicates, _DUPLICATES)
 
 
 class _Filter:
@@ -76,7 +76,7 @@ class _Filter:
 
     def is_new(self, record: Record) -> bool:
         # In training files a repeat has labels of its own, and gives its position more weight.
-        self.seen_labelled.add(labelled := record.kind in ("hcpe", "hcpe3", "psv"))
+        self.seen_labelled.add(labelled := record.kind in TRAINING_KINDS)
         if self._settings.duplicates == "keep" or (
             labelled and self._settings.duplicates == "auto"
         ):

@@ -22,7 +22,8 @@ from dlshogi_py.progress import Progress, silent
 from dlshogi_py.rules.game import Game, hcp_setup
 
 MAX_SAMPLES = 200_000_000  # that `read_samples` holds: about 10 GB
-_BINARY = ("hcpe", "hcpe3", "psv", "hcp")
+TRAINING_KINDS = ("hcpe", "hcpe3", "psv")
+_BINARY = (*TRAINING_KINDS, "hcp")
 _HEAD_BYTES = 1 << 16
 
 
@@ -40,7 +41,8 @@ def _sources(path: Path, reject: Reject) -> Iterator[Source]:
                 reject(source.name, "unreadable", str(error))
                 continue
             source = dataclasses.replace(source, chunks=_failing(error))
-        found = _binary_kind(head, source.kind) if source.kind in (None, *_BINARY[:3]) else None
+        by_content = source.kind is None or source.kind in TRAINING_KINDS
+        found = _binary_kind(head, source.kind) if by_content else None
         if not head:
             reject(source.name, "empty", "is empty")
         elif source.kind and found not in (None, source.kind):
@@ -60,7 +62,7 @@ def _failing(error: UserError) -> Iterator[bytes]:
 def _binary_kind(head: bytes, likeliest: str | None) -> str | None:
     """The format in which most of the bytes are sound. dlshogi takes files by content too."""
     head = head[:_HEAD_BYTES]
-    for kind in dict.fromkeys((likeliest or _BINARY[0], *_BINARY[:3])):
+    for kind in dict.fromkeys((likeliest or TRAINING_KINDS[0], *TRAINING_KINDS)):
         if 2 * sum(map(len, Sieve(kind, lambda *_: None).feed(head))) > len(head):
             return kind
     # A game with many candidates can be longer than the head.

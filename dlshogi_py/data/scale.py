@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from dlshogi_py.data.samples import SCORE_SCALE
 
 # Results come a game at a time, so a fit needs far more positions than it would seem to.
-MIN_POSITIONS = 20_000
+_MIN_POSITIONS = 20_000
 _SCALES = np.geomspace(30, 10_000, 1200)
 _BINS = 512
 _LAST = 8000  # larger scores are mostly mates, on a scale of their own
@@ -25,7 +25,7 @@ def tally_scores(positions: NDArray[np.void]) -> NDArray[np.int64]:
 
 def _fit(tally: NDArray[np.int64], otherwise: float) -> float:
     count, wins = tally[0], tally[1] / 2
-    if count.sum() < MIN_POSITIONS:
+    if count.sum() < _MIN_POSITIONS:
         return otherwise
     rates = 1 / (1 + np.exp(-(np.arange(_BINS) + 0.5) * _LAST / _BINS / _SCALES[:, None]))
     squared_error = (rates * (rates * count - 2 * wins)).sum(axis=1)  # less a constant

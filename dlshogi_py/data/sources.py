@@ -38,7 +38,7 @@ def _hidden(path: PurePath) -> bool:
 
 
 def find_files(inputs: Sequence[Path], reject: Reject) -> list[Path]:
-    """Each file once, in a fixed order. Windows shells leave wildcards to the program."""
+    """The files, in a fixed order. Windows shells leave wildcards to the program."""
     files: dict[str, Path] = {}
     for given in inputs:
         named = os.path.lexists(given)
@@ -47,7 +47,7 @@ def find_files(inputs: Sequence[Path], reject: Reject) -> list[Path]:
             raise UserError(f"{given}: cannot be read: there is no such file")
         for match in matches:
             for file in _walk(match, reject) if match.is_dir() else [match]:
-                # A file named twice counts twice: that is how to give it more weight.
+                # Found twice, a file counts once; named twice, it gets twice the weight.
                 files.setdefault(f"{len(files)}" if file is given else os.path.realpath(file), file)
     return list(files.values())
 

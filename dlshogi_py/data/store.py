@@ -22,7 +22,7 @@ from numpy.typing import NDArray
 from dlshogi_py.data.readers import iter_samples
 from dlshogi_py.data.samples import CANDIDATE, SAMPLE, Samples
 from dlshogi_py.data.scale import tally_scores
-from dlshogi_py.data.skips import Skips
+from dlshogi_py.data.skips import SHOWN, Skips
 from dlshogi_py.data.sources import find_files
 from dlshogi_py.errors import UserError, counts_text, first_line
 from dlshogi_py.files import whole_file
@@ -30,7 +30,7 @@ from dlshogi_py.folders import cache_folder
 from dlshogi_py.progress import Progress
 
 VERSION = 1  # a file of another version is made again
-MAX_FILES = 20_000  # each stays open and mapped
+_MAX_FILES = 20_000  # each stays open and mapped
 _GROUP_BELOW = 1 << 18  # smaller files, such as single games, share a cache file
 _GROUP_FILES = 4096
 _LENGTH = struct.Struct("<Q")
@@ -63,8 +63,8 @@ def open_dataset(
     """Unpack whatever is not in the cache yet. Bad games are skipped, and told of every time."""
     skips = Skips()
     groups = _groups(find_files(inputs, skips))
-    if len(groups) > MAX_FILES:
-        raise UserError(f"the data is in more than {MAX_FILES:,} files; join some with `convert`")
+    if len(groups) > _MAX_FILES:
+        raise UserError(f"the data is in more than {_MAX_FILES:,} files; join some with `convert`")
     _allow_open_files(len(groups))
     folder, parts, swept = cache_folder() / "samples", list[Stored](), False
     try:
@@ -81,7 +81,9 @@ def open_dataset(
             if (found := _open(path, stamps)) is None:
                 with filelock.FileLock(folder / "lock"):  # ranks on one machine unpack once
                     if (found := _open(path, stamps)) is None:
-                        swept = swept or _sweep(folder)
+                        if not swept:
+                            _sweep(folder)
+                            swept = True
                         _unpack(files, path, {"sources": names, "stamps": stamps}, tick)
                         found = _open(path, stamps)
             if found is None:
@@ -97,7 +99,7 @@ def open_dataset(
     if not parts:
         cause = skips.examples[0] if skips.examples else ", ".join(map(str, inputs))
         raise UserError(f"there is no usable position: {cause}")
-    for example in skips.examples[:20]:
+    for example in skips.examples[:SHOWN]:
         notify(f"skipped {example}")
     if skips.counts:
         notify(f"skipped in all: {counts_text(skips.counts)}")
@@ -183,7 +185,7 @@ def _open(path: Path, stamps: list[list[int]]) -> tuple[Stored, dict[str, Any]] 
         return None
 
 
-def _sweep(folder: Path) -> bool:
+def _sweep(folder: Path) -> None:
     """Delete what was unpacked from files that are gone, and what a killed run left half done."""
     for path in (*folder.glob("*.samples"), *folder.glob(".*.partial")):
         with suppress(OSError, ValueError, LookupError, TypeError, struct.error):
@@ -191,4 +193,3 @@ def _sweep(folder: Path) -> bool:
                 Path(name).exists() for name in _map(path)[1]["sources"]
             ):
                 path.unlink()
-    return True

@@ -8,6 +8,8 @@ from dlshogi_py.engine.search.results import RootMove
 from dlshogi_py.engine.search.search import Search
 from dlshogi_py.rules.notation import format_move
 
+ALL_MOVES = 1024  # a count of candidates that no position reaches
+
 
 @dataclass(frozen=True)
 class Candidate:

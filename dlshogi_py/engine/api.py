@@ -9,10 +9,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Self
 
-from dlshogi_py.engine.analysis import Analysis
+from dlshogi_py.engine.analysis import ALL_MOVES, Analysis
 from dlshogi_py.engine.limits import MAX_NODES
 from dlshogi_py.engine.options import Options, read_option_file
-from dlshogi_py.engine.player import ALL_MOVES
 from dlshogi_py.engine.resources import Resources
 from dlshogi_py.engine.thought import Thought
 from dlshogi_py.errors import UserError, check_type
@@ -22,7 +21,7 @@ from dlshogi_py.progress import Progress, log_note, silent
 from dlshogi_py.recipes import check_range
 from dlshogi_py.rules.board import Board
 
-DEFAULT_NODES = 800
+_DEFAULT_NODES = 800
 _POLL_SECONDS = 0.05
 
 
@@ -80,7 +79,7 @@ class Engine:
         if seconds is not None:
             check_type("seconds", seconds, numbers.Real, "a number")
             check_range("seconds", seconds, 0.001, 10**7)
-        limit = int(nodes or (0 if seconds else DEFAULT_NODES))
+        limit = int(nodes or (0 if seconds else _DEFAULT_NODES))
         with self._lock:
             self._check_open()
             kit = self._resources.kit(self._options)

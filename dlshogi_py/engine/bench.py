@@ -6,9 +6,9 @@ import threading
 import zlib
 
 from dlshogi_py import bundled
+from dlshogi_py.engine.analysis import ALL_MOVES
 from dlshogi_py.engine.api import Engine
 from dlshogi_py.engine.options import Options
-from dlshogi_py.engine.player import ALL_MOVES
 from dlshogi_py.engine.resources import Resources
 from dlshogi_py.engine.thought import Thought
 from dlshogi_py.inference.standin import StandInEvaluator

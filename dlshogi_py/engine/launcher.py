@@ -11,7 +11,7 @@ from dlshogi_py.files import write_whole
 _MARK = "Starts dlshogi-py for a USI GUI."
 
 
-def launcher_text(arguments: list[str], *, windows: bool) -> bytes:
+def _launcher_text(arguments: list[str], *, windows: bool) -> bytes:
     command = [sys.executable, "-P", "-m", "dlshogi_py", "usi", *arguments]
     if not windows:
         return os.fsencode(f"#!/bin/sh\n# {_MARK}\nexec {shlex.join(command)}\n")
@@ -33,7 +33,7 @@ def write_launcher(output: Path, model: Path | None, options: Path | None) -> Pa
             if not path.is_file():
                 raise UserError(f"there is no file {path.absolute()}")
             arguments += [flag, str(path.absolute())]
-    write_whole(output, launcher_text(arguments, windows=windows))
+    write_whole(output, _launcher_text(arguments, windows=windows))
     output.chmod(output.stat().st_mode | 0o111)
     return output.absolute()
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from dlshogi_py.rules.dfpn import Solver
 from dlshogi_py.rules.game import Game
 
-SLICE_NODES = 1000  # about a millisecond
+_SLICE_NODES = 1000  # about a millisecond
 # With no limit on length the solver can wander, so short mates get these nodes first.
 _SHORT_PLIES, _SHORT_NODES = (5, 11), 40_000
 # After a proof, this many more nodes go to finding a shorter mate and the longest defence.
@@ -38,7 +38,7 @@ class MateHunt:
         return self._solver.nodes - self._first_node
 
     def step(self) -> None:
-        self._pause_at = self._solver.nodes + SLICE_NODES
+        self._pause_at = self._solver.nodes + _SLICE_NODES
         self.done = next(self._work, True) is True
 
     def _hunt(self, max_plies: int) -> Generator[None]:
@@ -58,7 +58,7 @@ class MateHunt:
         while self._solver.nodes < until:
             if self._solver.nodes >= self._pause_at:
                 yield
-            answer = self._solver.solve(self._game, plies, SLICE_NODES)
+            answer = self._solver.solve(self._game, plies, _SLICE_NODES)
             if answer[0] != "unknown":
                 return answer
         return "unknown", 0, 0

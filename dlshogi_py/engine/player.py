@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from dlshogi_py.engine.analysis import Analysis
+from dlshogi_py.engine.analysis import ALL_MOVES, Analysis
 from dlshogi_py.engine.book.lookup import choose_book_move
 from dlshogi_py.engine.choice import should_resign, vary
 from dlshogi_py.engine.limits import Control
@@ -14,8 +14,6 @@ from dlshogi_py.engine.thought import Thought
 from dlshogi_py.engine.watchman import Watchman
 from dlshogi_py.errors import UserError
 from dlshogi_py.rules.board import Board
-
-ALL_MOVES = 1024
 
 
 @dataclass(frozen=True)

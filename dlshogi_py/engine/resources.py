@@ -1,5 +1,6 @@
 """What a player needs in memory. Each part is made again only when its options change."""
 
+import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -135,7 +136,7 @@ class Resources:
     def _ini(self, model: Path | None) -> None:
         self._suggested = {}
         path = Path(f"{model}.ini")
-        if model is not None and len(self._stamp(path)) > 2:
+        if model is not None and os.path.exists(path):  # noqa: PTH110 (pathlib's may raise)
             self._suggested = dict(read_option_file(path, self._notify))
             self._suggested.pop("DNN_Model", None)
             self._notify(f"{path} sets {', '.join(self._suggested) or 'nothing'}")

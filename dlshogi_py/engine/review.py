@@ -16,7 +16,7 @@ from dlshogi_py.rules.board import Board, Color
 from dlshogi_py.rules.notation import format_move
 
 # The least loss of win rate that earns each mark.
-MARKS = {"blunder": 0.2, "mistake": 0.1, "inaccuracy": 0.05}
+_MARKS = {"blunder": 0.2, "mistake": 0.1, "inaccuracy": 0.05}
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def review(
     for ply, ((side, before, best), (_, _, reply)) in enumerate(pairwise(seen)):
         # The engine's own move is no mistake, even if it sees more once the move is made.
         loss = 0.0 if moves[ply] == before.best_move else max(0.0, best - (1 - reply))
-        mark = next((name for name, least in MARKS.items() if loss >= least), None)
+        mark = next((name for name, least in _MARKS.items() if loss >= least), None)
         line: Sequence[str] = ("win",) if before.best_move == "win" else before.candidates[0].line
         black = reply if side == "white" else 1 - reply
         verdicts.append(Verdict(ply + 1, side, moves[ply], black, loss, mark, tuple(line)))

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from dlshogi_py.rules.game import Setup
 
 START_SFEN = "lnsgkgsnl/1r5b1/ppppppppp/9/9/9/PPPPPPPPP/1B5R1/LNSGKGSNL b - 1"
-MAX_MOVE_NUMBER = 999_999
+_MAX_MOVE_NUMBER = 999_999
 
 _LETTERS = "PLNSBRGK"
 _NAMES = [*_LETTERS, *("+" + letter for letter in _LETTERS[:6])]
@@ -45,7 +45,7 @@ def parse_sfen(sfen: str) -> "Setup":
         raise UserError(f"the side to move is {quoted(fields[1])}, not b or w")
     number = fields[3] if len(fields) == 4 else "1"
     if not re.fullmatch(r"[0-9]{1,6}", number):
-        raise UserError(f"the move number {quoted(number)} is not from 1 to {MAX_MOVE_NUMBER}")
+        raise UserError(f"the move number {quoted(number)} is not from 1 to {_MAX_MOVE_NUMBER}")
     # Some tools write 0 where they have no move number.
     move_number = max(1, int(number))
     return _parse_board(fields[0]), _parse_hands(fields[2]), int(fields[1] == "w"), move_number

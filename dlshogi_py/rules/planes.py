@@ -8,7 +8,7 @@ HAND_PLANES = 57
 NYUGYOKU_HAND_PLANES = 119
 
 
-def unpack_bits(packed: NDArray[np.uint8]) -> NDArray[np.uint8]:
+def _unpack_bits(packed: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """[n, 664] bytes to [n, 83, 64] zeros and ones: 81 squares, then input2 in two rows."""
     return np.unpackbits(packed, axis=1, bitorder="little").reshape(len(packed), 83, 64)
 
@@ -18,7 +18,7 @@ def unpack_planes(
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """[n, 664] bytes to input1 [n, 62, 9, 9] and input2 [n, hand_planes, 9, 9]."""
     count = len(packed)
-    bits = unpack_bits(packed)
+    bits = _unpack_bits(packed)
     input1 = np.empty((count, BOARD_PLANES, 81), np.float32)
     input1[:] = bits[:, :81, :BOARD_PLANES].transpose(0, 2, 1)
     input2 = np.empty((count, hand_planes, 81), np.float32)

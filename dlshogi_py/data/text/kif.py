@@ -31,7 +31,7 @@ _FIELD = re.compile(r"([^：:\s]+)\s*[：:]\s*(.*)")
 _SCORE = re.compile(r"\*(?:[*#]評価値=|\*対局 .*?評価値 )(-?[0-9]{1,9})\b")
 _SIDES = {"先手": 0, "下手": 0, "後手": 1, "上手": 1}
 _SIDE = f"({'|'.join(_SIDES)})"
-ENDINGS = {
+_ENDINGS = {
     "投了": ("resignation", LAST_MOVER),
     "不詰": ("unfinished", NOBODY),
     "詰": ("checkmate", LAST_MOVER),
@@ -154,8 +154,8 @@ class _Reader:
             seconds = 60 * int(spent[1]) + int(spent[2]) if spent else 0
             text = f"{len(draft.moves) + 1} {_plain(move[0])}"
             draft.moves.append(WrittenMove(number, text, seconds=seconds, piece=_PIECES[move[1]]))
-        elif word := next((word for word in ENDINGS if text.startswith(word)), None):
-            (draft.ending, draft.winner), self._ended = ENDINGS[word], True
+        elif word := next((word for word in _ENDINGS if text.startswith(word)), None):
+            (draft.ending, draft.winner), self._ended = _ENDINGS[word], True
         else:
             draft.spoil(number, f"{quoted(text)} is not a move")
 
@@ -167,8 +167,8 @@ class _Reader:
                 draft.spoil(number, "a move follows the end of the game")
             elif _KI2_MOVE.fullmatch(text.strip()):
                 draft.moves.append(WrittenMove(number, _plain(text.strip())))
-            elif word := next((word for word in ENDINGS if text[1:].startswith(word)), None):
-                (draft.ending, draft.winner), self._ended = ENDINGS[word], True
+            elif word := next((word for word in _ENDINGS if text[1:].startswith(word)), None):
+                (draft.ending, draft.winner), self._ended = _ENDINGS[word], True
             else:
                 draft.spoil(number, f"{quoted(text.strip())} is not a move")
 
@@ -185,9 +185,9 @@ class _Reader:
             draft.spoil(number, f"the game should have {said[1]} moves")
         if draft.ending != "unfinished":
             return
-        word = next((word for word in ENDINGS if word in line), None)
+        word = next((word for word in _ENDINGS if word in line), None)
         was_stopped = self._number is not None and self._number > len(draft.moves)
-        draft.ending, draft.winner = ENDINGS[word] if word else ("unfinished", NOBODY)
+        draft.ending, draft.winner = _ENDINGS[word] if word else ("unfinished", NOBODY)
         if named := re.search(rf"{_SIDE}の.*?(勝|負)", line):
             draft.winner = _SIDES[named[1]] ^ (named[2] == "負")
             if draft.ending == "unfinished":

@@ -13,7 +13,7 @@ from dlshogi_py.data.text.usi import looks_like_usi, read_usi
 from dlshogi_py.errors import UserError
 from dlshogi_py.files import decode_text, text_lines
 
-MAX_TEXT_BYTES = 256 << 20
+_MAX_TEXT_BYTES = 256 << 20
 _MAX_LINE = 100_000  # the longest game, in USI
 _FORMATS = {
     "kif": (looks_like_kif, read_kif),
@@ -35,13 +35,13 @@ def text_records(
     try:
         for chunk in source.chunks:
             raw += chunk
-            if len(raw) > MAX_TEXT_BYTES:
+            if len(raw) > _MAX_TEXT_BYTES:
                 break
     except UserError as error:
         broken = str(error)
-    lines = text_lines(decode_text(bytes(raw))) if len(raw) <= MAX_TEXT_BYTES else []
+    lines = text_lines(decode_text(bytes(raw))) if len(raw) <= _MAX_TEXT_BYTES else []
     if not lines or max(map(len, lines)) > _MAX_LINE:
-        limits = f"{MAX_TEXT_BYTES >> 20} MB of text, or {_MAX_LINE:,} characters a line"
+        limits = f"{_MAX_TEXT_BYTES >> 20} MB of text, or {_MAX_LINE:,} characters a line"
         return reject(source.name, "too_large", f"exceeds the limit of {limits}; split it")
     found = False
     for draft, following in pairwise(chain(_FORMATS[str(source.kind)][1](lines), [None])):

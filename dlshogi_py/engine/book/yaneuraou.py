@@ -12,7 +12,7 @@ from dlshogi_py.files import decode_text, read_bytes, write_whole
 from dlshogi_py.folders import cache_folder
 from dlshogi_py.rules.board import Board
 
-MAX_UNSORTED_BYTES = 1 << 30
+_MAX_UNSORTED_BYTES = 1 << 30
 _HEADER = "#YANEURAOU-DB2016 1.00"
 
 
@@ -26,7 +26,7 @@ def _open_sorted(path: Path) -> SortedBook | None:
 
 
 def _sorted_copy(path: Path) -> Path:
-    raw = read_bytes(path, MAX_UNSORTED_BYTES)
+    raw = read_bytes(path, _MAX_UNSORTED_BYTES)
     copy = cache_folder() / f"{hashlib.sha256(raw).hexdigest()[:32]}.db"
     if copy.exists():
         return copy

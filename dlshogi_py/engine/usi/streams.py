@@ -11,7 +11,7 @@ from typing import BinaryIO
 from dlshogi_py.files import decode_text
 from dlshogi_py.folders import cache_folder
 
-MAX_LINE_BYTES = 1 << 20
+_MAX_LINE_BYTES = 1 << 20
 _MAX_LOG_BYTES = 1 << 20
 
 
@@ -47,11 +47,11 @@ def take_streams() -> tuple[BinaryIO, BinaryIO]:
 def read_lines(stream: BinaryIO) -> Iterator[str]:
     """Each line is UTF-8 or CP932. Of one that is too long, only the first word is kept."""
     with suppress(OSError):
-        while raw := stream.readline(MAX_LINE_BYTES):
+        while raw := stream.readline(_MAX_LINE_BYTES):
             rest = raw
-            while len(rest) == MAX_LINE_BYTES and not rest.endswith(b"\n"):
+            while len(rest) == _MAX_LINE_BYTES and not rest.endswith(b"\n"):
                 raw = b"".join(raw[:100].split()[:1]) + b" (more than 1 MB)"
-                rest = stream.readline(MAX_LINE_BYTES)
+                rest = stream.readline(_MAX_LINE_BYTES)
             yield decode_text(raw)
 
 
