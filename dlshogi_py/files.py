@@ -48,8 +48,8 @@ def read_bytes(path: Path, limit: int) -> bytes:
         with path.open("rb") as stream:
             size = os.fstat(stream.fileno()).st_size
             if size <= limit:
-                # A pipe gives its size as 0.
-                content = stream.read(size or limit + 1)
+                # A pipe gives its size as 0. So does an empty file, which needs no room reserved.
+                content = stream.read(size or limit + 1) if stream.peek(1) else b""
                 if len(content) <= limit:
                     return content
     except (OSError, ValueError) as error:

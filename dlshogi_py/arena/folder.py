@@ -47,6 +47,13 @@ def _stored(path: Path) -> dict[str, Any]:
     return stored
 
 
+def discard(path: Path) -> None:
+    """Forget how a run began. Another program's file of that name is refused, and stays."""
+    if path.exists():
+        _stored(path)
+        path.unlink()
+
+
 def changed_settings(path: Path, settings: Mapping[str, Any]) -> list[str]:
     """Those that the run at `path`, if there is one, began with other values of."""
     now = json.loads(json.dumps(settings))

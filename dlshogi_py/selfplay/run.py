@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -31,7 +32,7 @@ from dlshogi_py.selfplay.story import Played
 from dlshogi_py.selfplay.teacher_play import TeacherWorker
 
 _MAX_OPENINGS = 200_000  # drawn from a larger file
-_FREE = ("games", "backend", "threads", "workers", "ray")
+_FREE = ("games", "backend", "threads", "workers", "ray")  # to change when a run goes on
 
 
 def selfplay(
@@ -56,7 +57,7 @@ def run_selfplay(
     with files.sole_use(folder):
         manifest = folder / "manifest.json"
         if not any(folder.glob("*.hcpe3")):  # so there is nothing to lose
-            manifest.unlink(missing_ok=True)
+            files.discard(manifest)
         elif not manifest.exists():
             raise UserError(f"{folder} has games but no manifest.json; choose another folder")
         about = {"made_by": f"dlshogi-py {__version__}", "seeds": "game n has seed * 2**64 + n"}
@@ -71,6 +72,8 @@ def run_selfplay(
 
                 def note_runs() -> None:
                     if new := sorted(set(crew.runs) - set(stored["runs"])):
+                        if settings.engine:
+                            _refuse_another_teacher(stored["runs"], new, folder)
                         stored["runs"] += new
                         files.write_json(manifest, stored)
 
@@ -81,6 +84,13 @@ def run_selfplay(
                     raise
     summary = {"output": str(folder), **shards.tally.summary(), "resumed_from": resumed}
     return summary | speeds | {"runs": stored["runs"]}
+
+
+def _refuse_another_teacher(earlier: Sequence[str], new: Sequence[str], folder: Path) -> None:
+    """A SPEC stays the same when its model is replaced, but this engine says what it runs."""
+    before, now = (set(re.findall(r"\(sha256 (\w+)\)", " ".join(runs))) for runs in (earlier, new))
+    if before and not now <= before:
+        raise UserError(f"the teacher no longer runs the model that it did in {folder}")
 
 
 def _play(
@@ -173,7 +183,7 @@ def _crew(
         return LocalCrew(_worker(settings, openings, {}, progress, notify))
     settings = dataclasses.replace(settings, threads=settings.threads or 1)
     gpu = not settings.engine and settings.backend in GPU_BACKENDS
-    # The bundled network travels too: a node may have another release.
+    # The bundled network travels too: a node's own copy may differ from ours.
     if not settings.engine:
         settings = dataclasses.replace(settings, model=settings.model or (bundled.NETWORK,))
     needs = Needs(settings.threads, gpu, settings.workers)

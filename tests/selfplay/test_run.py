@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from replay_selfplay import replay_folder
 from support.games import random_game
+from support.models import make_network, save
 from support.refusals import refused
 from support.searches import CAN_DECLARE
 
@@ -82,6 +83,21 @@ def test_a_longer_run_equals_one_that_was_long_from_the_start(play, tmp_path):
     (tmp_path / "run/games-000001.hcpe3").write_bytes(b"x")
     with refused("games-000001.hcpe3 has changed"):
         play()
+
+
+def test_another_programs_manifest_is_left_alone(play, tmp_path):
+    (tmp_path / "manifest.json").write_text('{"name": "mine"}')
+    with refused("manifest.json is damaged, or is not ours"):
+        play(".")
+    assert (tmp_path / "manifest.json").read_text() == '{"name": "mine"}'
+
+
+def test_emptied_facts_are_named(play, tmp_path, monkeypatch):
+    monkeypatch.setattr("dlshogi_py.selfplay.shards._MAX_BYTES", 1 << 60)  # more than any memory
+    play(games=1, max_moves=12)
+    (tmp_path / "run/.facts/000000.json").write_bytes(b"")
+    with refused("000000.json has"):
+        play(games=1, max_moves=12)
 
 
 def test_a_full_disk_loses_only_the_unfinished_shard(play, tmp_path, monkeypatch):
@@ -189,6 +205,19 @@ def test_a_teacher_plays_and_its_lines_are_a_soft_target(play, tmp_path):
     assert samples.candidates["visits"][:2].tolist() == [10_000, 3679]
     assert samples.candidates["move"][0] == game.moves[3]
     assert soft_target({"7g7f": 30_000, "2g2f": 0}, 100) == [(parse_move("7g7f"), 10_000)]
+
+
+def test_a_teacher_whose_model_was_replaced_adds_no_games(play, tmp_path):
+    model = save(make_network(channels=4), tmp_path / "m.onnx")
+    spec = f"option.DNN_Model={model} option.Backend=native option.Precision=fp32"
+    settings = {"engine": spec, "max_moves": 12, "workers": 1}
+    play(games=1, **settings)
+    assert play(games=2, **settings)["resumed_from"] == 1
+    before = shards(tmp_path / "run")
+    save(make_network(channels=8), model)
+    with refused("no longer runs the model"):
+        play(games=3, **settings)
+    assert shards(tmp_path / "run") == before
 
 
 @pytest.mark.parametrize(
