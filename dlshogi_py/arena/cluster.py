@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 
 from dlshogi_py import __version__
 from dlshogi_py.arena.workers import TURN_SECONDS, Counts, Result, Turn, Worker, summed
-from dlshogi_py.calibration.model import MAX_MODEL_BYTES, load_model
+from dlshogi_py.calibration.model import MAX_MODEL_BYTES, load_model, parse_model
 from dlshogi_py.errors import UserError, first_line, quoted
 from dlshogi_py.extras import require
 from dlshogi_py.files import read_bytes, write_whole
@@ -40,9 +40,9 @@ def model_files(paths: Iterable[Path]) -> Files:
     """Each model in one piece, with its .ini."""
     files = {}
     for path in paths:
-        whole = is_checkpoint(path)
         content = read_bytes(path, MAX_MODEL_BYTES)
-        if not whole and Path(f"{path}.data").exists():
+        proto = None if is_checkpoint(path) else parse_model(content)
+        if proto and any(x.data_location == x.EXTERNAL for x in proto.graph.initializer):
             content = load_model(path).proto.SerializeToString()
         ini = Path(f"{path}.ini")
         files[path] = {"": content} | ({".ini": read_bytes(ini, 1 << 20)} if ini.is_file() else {})

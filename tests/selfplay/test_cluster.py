@@ -4,7 +4,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import onnx
 import pytest
+from support.models import make_network
+
+from dlshogi_py.arena.cluster import model_files
+from dlshogi_py.calibration.model import load_model
 
 SCRIPT = Path(__file__).parents[1] / "support/ray_cluster.py"
 
@@ -30,3 +35,13 @@ def test_a_node_killed_half_way_costs_no_game(tmp_path):
     match = json.loads((tmp_path / "m/result.json").read_text())
     assert match["endings"] == {"move_limit": 2}
     assert "/sent/" in match["engines"][0]["runs"]  # the model came through the cluster
+
+
+@pytest.mark.parametrize("weights", ["m.onnx.data", "weights.bin"])
+def test_a_model_travels_with_the_weights_that_lie_beside_it(tmp_path, weights):
+    path, arrived = tmp_path / "m.onnx", tmp_path / "node/m.onnx"
+    onnx.save(make_network(channels=8), path, save_as_external_data=True, location=weights)
+    assert (tmp_path / weights).stat().st_size
+    arrived.parent.mkdir()
+    arrived.write_bytes(model_files([path])[path][""])
+    assert load_model(arrived).proto == load_model(path).proto
