@@ -1,5 +1,6 @@
 """An engine's description for a match: `cmd=PATH option.NAME=VALUE ...`."""
 
+import os
 import re
 import shutil
 import sys
@@ -110,8 +111,8 @@ def parse_spec(text: str, limit: Limit | None, ponder: bool = False) -> EngineSp
 
 
 def _find_program(text: str) -> str:
-    path = Path(text).expanduser().absolute()
-    found = (text and shutil.which(path)) or shutil.which(text)
+    path = Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 (pathlib's may raise)
+    found = (text and shutil.which(str(path))) or shutil.which(text)
     if not found:
         raise UserError(
             f"cmd={text} is not a program that can be run; looked at {path} and on PATH"

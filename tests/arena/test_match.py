@@ -226,6 +226,7 @@ def test_a_folder_serves_one_command_and_one_run(match, tmp_path):
     ("spec", "flags", "openings", "message"),
     [
         ("cmd=./missing", "", "startpos", "not a program"),
+        ("cmd=~nobody-of-that-name/engine", "", "startpos", "not a program"),
         ("./engine", "", "startpos", "KEY=VALUE"),
         ("option.C_int=1", "", "startpos", "nearest is C_init"),
         ("option.DNN_Model=missing.onnx", "", "startpos", "missing.onnx"),
@@ -240,7 +241,7 @@ def test_a_folder_serves_one_command_and_one_run(match, tmp_path):
         (fake(), "--max-moves 1", "startpos moves 7g7f", "move limit of 1"),
         (fake(), "", "startpos\n" * 9 + "hello", "line 10"),
     ],
-    ids=range(14),
+    ids=range(15),
 )
 def test_a_mistake_is_one_line_and_does_not_claim_the_folder(match, spec, flags, openings, message):
     assert message in match(spec, fake(), flags, openings)
