@@ -25,7 +25,11 @@ _SHOWN_PLIES = 12
 )
 @click.option("--seconds", type=float, help="A limit on time.")
 @click.option(
-    "--lines", type=click.IntRange(1), metavar="N", help="Moves to show. Default: 5; in JSON, all."
+    "--lines",
+    "--multipv",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Moves to show. Default: 5; in JSON, all.",
 )
 @click.option("--game", type=click.IntRange(1), metavar="N", help="Which game of a record.")
 @click.option(

@@ -9,17 +9,19 @@ from dlshogi_py.cli import flags, output
 @click.argument("model", type=flags.PATH, required=False)
 @flags.precision
 @flags.backend
-@click.option("--batch-size", type=int, default=0, help="As DNN_Batch_Size will be.")
-@click.option("--search-threads", type=int, default=0, help="As UCT_Threads will be.")
-@click.option("--devices", default="0", help="As Devices will be.")
+@click.option("--batch-size", type=int, help="As DNN_Batch_Size will be.")
+@click.option("--search-threads", type=int, help="As UCT_Threads will be.")
+@click.option("--devices", help="As Devices will be.")
+@flags.option
 @flags.as_json
 def command(
     model: Path | None,
     precision: str | None,
     backend: str | None,
-    batch_size: int,
-    search_threads: int,
-    devices: str,
+    batch_size: int | None,
+    search_threads: int | None,
+    devices: str | None,
+    pairs: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Build and cache the engine for MODEL, or the bundled network, ahead of play."""
@@ -27,15 +29,16 @@ def command(
     from dlshogi_py.engine.resources import request_for
     from dlshogi_py.inference.prebuild import prebuild
 
-    options = Options(
-        {
-            "Backend": backend or "auto",
-            "Precision": precision or "auto",
-            "DNN_Batch_Size": batch_size,
-            "UCT_Threads": search_threads,
-            "Devices": devices,
-        }
-    )
+    named = {
+        "Backend": backend,
+        "Precision": precision,
+        "DNN_Batch_Size": batch_size,
+        "UCT_Threads": search_threads,
+        "Devices": devices,
+    }
+    given = {name: value for name, value in named.items() if value is not None}
+    options = Options(flags.option_values(pairs) | given)
+    path = model or options.text("DNN_Model") or None
     with output.progress_bar() as progress:
-        result = prebuild(model, request_for(options, progress, output.note))
+        result = prebuild(path, request_for(options, progress, output.note))
     output.show(result, as_json)

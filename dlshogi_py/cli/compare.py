@@ -10,7 +10,7 @@ from dlshogi_py.cli import flags, output
 @click.option("--quick", is_flag=True, help="About two minutes; too few games to resolve much.")
 @click.option("--recipe", type=flags.PATH, help="A TOML file of these and calibrate's settings.")
 @click.option("--data", type=flags.PATH, multiple=True, help="To calibrate on.")
-@click.option("--test-data", type=flags.PATH, help="To measure the error on.")
+@click.option("--test-data", type=flags.PATH, multiple=True, help="To measure the error on.")
 @click.option("--openings", type=flags.PATH, help="As for match.")
 @flags.backend
 @click.option("--nodes", type=int, help="A move, at equal nodes. Default: 100.")
@@ -26,7 +26,6 @@ def command(
     model: Path | None,
     quick: bool,
     recipe: Path | None,
-    data: tuple[Path, ...],
     folder: Path,
     as_json: bool,
     **settings: object,
@@ -34,7 +33,7 @@ def command(
     """Measure INT8 against FP16 for MODEL, or the bundled network: error, speed and strength."""
     from dlshogi_py.arena.compare import QUICK, compare
 
-    given = {k: v for k, v in (settings | {"data": data or None}).items() if v is not None}
+    given = {name: value for name, value in settings.items() if value not in (None, ())}
     with output.progress_bar() as progress:
         study = compare(
             model, folder, recipe, {**(QUICK if quick else {}), **given}, progress, output.note

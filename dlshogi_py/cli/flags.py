@@ -1,6 +1,6 @@
 """The flags that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,13 +18,12 @@ PATH = click.Path(path_type=Path, readable=False)
 class _Command(click.Command):
     """Lets `--data` and `--test-data` take several files, as a shell's wildcard gives them.
 
-    The words after `--engine` are one SPEC, which may be empty. Where the model is an argument,
-    `--model` may come before it, as in the other commands.
+    The words after `--engine` are one SPEC, which may be empty. Where the model or the recipe is
+    an argument, it may also be given as `--model` or `--recipe`, as in the other commands.
     """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         spread: list[str] = []
-        takes_model = any(isinstance(p, click.Argument) and p.name == "model" for p in self.params)
         lists = [p.opts for p in self.params if p.multiple and p.name in ("data", "test_data")]
         for word in args:
             if spread[-2:-1] == ["--engine"] and not word.startswith("-"):
@@ -33,7 +32,10 @@ class _Command(click.Command):
             if spread[-2:-1] in lists and not word.startswith("-"):
                 spread.append(spread[-2])
             spread += [word, ""] if word == "--engine" else [word]
-        return super().parse_args(ctx, [w for w in spread if not (takes_model and w == "--model")])
+        for p in self.params:
+            if isinstance(p, click.Argument) and p.name in ("model", "recipe"):
+                spread = [w.removeprefix(f"--{p.name}=") for w in spread if w != f"--{p.name}"]
+        return super().parse_args(ctx, spread)
 
 
 def command(name: str, example: str) -> Callable[[Callable[..., None]], click.Command]:
@@ -45,6 +47,9 @@ model = click.option(
     "--model", type=PATH, help="An ONNX model or a checkpoint. Default: the bundled network."
 )
 backend = click.option("--backend", type=click.Choice(BACKENDS), help="Default: auto.")
+option = click.option(
+    "--option", "pairs", multiple=True, metavar="NAME=VALUE", help="Any USI option; repeatable."
+)
 precision = click.option("--precision", type=click.Choice(PRECISIONS), help="Default: auto.")
 ray = click.option("--ray", metavar="ADDRESS", help="Play on a Ray cluster: HOST:PORT, or auto.")
 threads = click.option(
@@ -55,25 +60,30 @@ threads = click.option(
 def engine(function: _Function) -> _Function:
     """The command gets these as keywords for `engine_options`."""
     preset = click.option("--options", "preset", type=PATH, help="A file of NAME=VALUE lines.")
-    single = click.option(
-        "--option", "pairs", multiple=True, metavar="NAME=VALUE", help="Any USI option; repeatable."
-    )
-    for add in (single, preset, threads, precision, backend, model):
+    for add in (option, preset, threads, precision, backend, model):
         function = add(function)
     return function
 
 
-def engine_options(flags: dict[str, Any], notify: Callable[[str], None]) -> dict[str, object]:
-    from dlshogi_py.engine.options import find_option, read_option_file
+def option_values(pairs: Iterable[str]) -> dict[str, object]:
+    from dlshogi_py.engine.options import find_option
 
     values: dict[str, object] = {}
-    if flags["preset"] is not None:
-        values.update(read_option_file(flags["preset"], notify))
-    for pair in flags["pairs"]:
+    for pair in pairs:
         name, equals, value = pair.partition("=")
         if not equals:
             raise UserError(f"--option takes NAME=VALUE, not {quoted(pair)}")
         values[find_option(name).name] = value
+    return values
+
+
+def engine_options(flags: dict[str, Any], notify: Callable[[str], None]) -> dict[str, object]:
+    from dlshogi_py.engine.options import read_option_file
+
+    values: dict[str, object] = {}
+    if flags["preset"] is not None:
+        values.update(read_option_file(flags["preset"], notify))
+    values.update(option_values(flags["pairs"]))
     named = {
         "DNN_Model": flags["model"],
         "Backend": flags["backend"],

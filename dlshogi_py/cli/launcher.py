@@ -15,8 +15,9 @@ def command(model: Path | None, options: Path | None, target: Path, as_json: boo
     from dlshogi_py.calibration.model import load_model
     from dlshogi_py.engine.launcher import write_launcher
     from dlshogi_py.engine.options import read_option_file
+    from dlshogi_py.inference.loading import is_checkpoint
 
-    if model is not None and model.suffix.lower() != ".pt":
+    if model is not None and not is_checkpoint(model):
         load_model(model)
     if options is not None:
         list(read_option_file(options, output.note))  # a mistake is easier to see here than there

@@ -29,7 +29,10 @@ _EXAMPLE = "--engine option.C_init=120 --engine cmd=./other --games 100 --byoyom
 )
 @click.option("--seed", type=int, default=0, help="Chooses the openings.")
 @click.option(
-    "--concurrency", type=int, help="Games at a time. Default: 1; with --ray, all that fit."
+    "--concurrency",
+    "--workers",
+    type=int,
+    help="Games at a time. Default: 1; with --ray, all that fit.",
 )
 @flags.ray
 @click.option("--max-moves", type=int, default=320, show_default=True, help="Then it is a draw.")

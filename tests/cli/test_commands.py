@@ -39,6 +39,35 @@ def test_each_commands_help_has_an_example_that_parses(name, capsys):
     cli.commands[name].make_context(name, example[2:])
 
 
+@pytest.mark.parametrize(
+    ("name", "one", "other"),
+    [
+        ("calibrate", "m.onnx -o x", "--model m.onnx -o x"),
+        ("calibrate", "m.onnx --data a -o x", "--data a --model=m.onnx -o x"),
+        ("train", "r.toml --data a b -o x", "--data a b --recipe r.toml -o x"),
+        ("selfplay", "r.toml --engine -o x", "--engine --recipe=r.toml -o x"),
+        ("loop", "r.toml -o x", "--recipe r.toml -o x"),
+        ("compare", "--test-data a --test-data b -o x", "--test-data a b -o x"),
+        ("analyze", "--lines 3", "--multipv 3"),
+        ("match", "--games 2 --concurrency 2 -o x", "--games 2 --workers 2 -o x"),
+    ],
+)
+def test_a_flag_of_one_command_is_understood_by_the_others(name, one, other):
+    first, second = (cli.commands[name].make_context(name, x.split()) for x in (one, other))
+    assert first.params == second.params
+
+
+def test_build_takes_options_as_play_does(result, monkeypatch):
+    def prebuild(path, request):
+        return {"asked": [path, request.batch_size, request.lanes, request.devices]}
+
+    monkeypatch.setattr("dlshogi_py.inference.prebuild.prebuild", prebuild)
+    assert result("build")["asked"] == [None, 0, 0, [0]]
+    options = ["DNN_Model=m.onnx", "dnn_batch_size=4", "UCT_Threads=3", "Devices=1,2"]
+    asked = result("build", "--search-threads", 2, *(f"--option={x}" for x in options))["asked"]
+    assert asked == ["m.onnx", 4, 2, [1, 2]]
+
+
 def test_games_in_int8_engine_out(tmp_path, games, result):
     folder, model, int8 = tmp_path / "run", tmp_path / "m.onnx", tmp_path / "m.int8.onnx"
     trained = result(
@@ -127,6 +156,13 @@ def test_a_launcher_carries_its_model_and_options_from_any_folder(tmp_path, resu
     (folder / "notes.bat").write_text("mine")
     assert run(["launcher", "-o", str(folder / "notes.bat")]) == 2
     assert (folder / "notes.bat").read_text() == "mine"
+
+
+def test_a_launcher_knows_a_checkpoint_by_its_content(tmp_path, result):
+    (tmp_path / "best.ckpt").write_bytes(b"PK\3\4")
+    assert result("launcher", "--model", tmp_path / "best.ckpt", "-o", tmp_path / "go")
+    (tmp_path / "notes.pt").write_text("no weights")
+    assert run(["launcher", "--model", str(tmp_path / "notes.pt"), "-o", str(tmp_path / "x")]) == 2
 
 
 def test_playing_needs_no_torch():
