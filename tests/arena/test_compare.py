@@ -34,7 +34,8 @@ def test_a_whole_study(compare, tmp_path):
     int8, fp16 = study["sides"].values()
     assert (int8["precision"], fp16["precision"]) == ("int8", "fp32")
     assert 1e-9 < fp16["errors"]["policy_kl"] < int8["errors"]["policy_kl"] / 20
-    assert len(study["layer_errors"]) == 9
+    layers = study["calibration"]["layers"]
+    assert len(study["layer_errors"]) == sum(layer["precision"] == "int8" for layer in layers) > 0
     assert [study[key]["games"] for key in ("equal_nodes", "equal_time")] == [4, 2]
     assert ["precision int8" in e["runs"] for e in study["equal_time"]["engines"]] == [True, False]
     assert (
