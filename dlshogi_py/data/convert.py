@@ -5,7 +5,7 @@ import hashlib
 import os
 import struct
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ from dlshogi_py.data.record import ENDINGS, Record
 from dlshogi_py.data.skips import Skips
 from dlshogi_py.data.sources import find_files
 from dlshogi_py.data.writers import TRAINING_FILES, check_output, open_writer
-from dlshogi_py.errors import UserError, counts_text
+from dlshogi_py.errors import UserError, check_type, counts_text
 from dlshogi_py.files import StrPath, refuse_overwriting
 from dlshogi_py.progress import Progress, log_note, silent
 from dlshogi_py.recipes import check_choice, check_range, load_settings
@@ -111,6 +111,8 @@ def convert(
     **settings: object,
 ) -> dict[str, Any]:
     """Write the games in `inputs` to `output`. `notify` hears of the ones that are skipped."""
+    check_type("inputs", inputs, (str, os.PathLike, Iterable), "a path, or a list of paths")
+    check_type("output", output, (str, os.PathLike), "a path")
     chosen = load_settings(ConvertSettings, None, settings)
     chosen.check()
     targets = [Path(path) for path in (output, test_output) if path is not None]
@@ -139,6 +141,9 @@ def convert(
                 if chosen.unfinished_as_draws and record.ending == "unfinished":
                     record = dataclasses.replace(record, ending="other")
                 if for_training and not is_trainable(name, place, record, skips):
+                    continue
+                if for_training and record.length == 0 and record.kind not in TRAINING_KINDS:
+                    skips(name, "empty", f"{place}: the game has no move to learn")
                     continue
                 if wanted.is_new(record):
                     writers[len(writers) > 1 and wanted.is_test(record)].write(record)

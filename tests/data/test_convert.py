@@ -162,6 +162,20 @@ def test_comments_times_and_fields_survive(here):
     assert (game.seconds, game.scores) == ((65,), [9])
 
 
+def test_a_comment_does_not_become_a_score_in_csa(here):
+    (here / "a.kifu").write_text("1 ７六歩(77)\n* 30 minutes\n** 5 stars\n* why\n2 投了\n", "utf-8")
+    convert("a.kifu", "b.csa")
+    ((*_, game),) = iter_records(here / "b.csa", refuse)
+    assert (game.scores, game.comments) == ([0], ("", "30 minutes\n * 5 stars\n why"))
+
+
+def test_positions_with_no_move_make_no_training_file(here):
+    (here / "a.usi").write_text("startpos\n")
+    with refused("no game to write; left out: empty 1"):
+        convert("a.usi", "b.hcpe", unfinished_as_draws=True)
+    assert not (here / "b.hcpe").exists()
+
+
 def test_an_empty_side_of_the_split_is_told_of():
     notes = []
     convert("a.hcpe3", "b.hcpe", test_output="c.hcpe", test_share=0.001, notify=notes.append)
@@ -193,6 +207,8 @@ def test_the_split_is_by_game_even_for_single_positions(here):
     [
         ("a.hcpe3", "a.hcpe3", {}, "is the input file"),
         ("a.hcpe3", "b.txt", {}, "the extension must be"),
+        ("a.hcpe3", None, {"test_output": "b.usi"}, "output must be a path"),
+        (None, "b.usi", {}, "inputs must be a path"),
         ("none*.csa", "b.usi", {}, "there is no such file"),
         ("a.hcpe3", "b.usi", {"min_rating": 1}, "no game to write; left out: rating 3"),
         ("a.hcpe3", "b.kif", {"endings": "mate"}, "an ending must be one of"),

@@ -1,5 +1,6 @@
 """A game as a USI line, a CSA record or a KIF record."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 import rsshogi.core
@@ -56,6 +57,13 @@ def _one_line(text: str) -> str:
     return " ".join(text.split())
 
 
+def _csa_comment(line: str) -> str:
+    """Readers take `'* 30`, and any line that begins with `'**`, for an engine's score."""
+    if line.startswith("*"):
+        return f"'* {line}"
+    return "'*" + re.sub(r"^ +(?=-?[0-9])", "", line)
+
+
 def csa_lines(
     names: Sequence[str],
     fields: Sequence[str],
@@ -79,7 +87,7 @@ def csa_text(record: Record) -> str:
     fields = [
         f"{key}:{x}" for key, name in FIELDS.items() for own, x in record.fields if own == name
     ]
-    first, *comments = ([f"'*{line}" for line in x.splitlines()] for x in _comments(record))
+    first, *comments = (list(map(_csa_comment, x.splitlines())) for x in _comments(record))
     times = [[f"T{int(x)}"] for x in record.seconds] or [[]] * record.length
     notes = [
         [*time, *[f"'** {score}"] * bool(score), *comment]
