@@ -11,7 +11,7 @@ from typing import Self
 
 from dlshogi_py.engine.analysis import ALL_MOVES, Analysis
 from dlshogi_py.engine.limits import MAX_NODES
-from dlshogi_py.engine.options import Options, read_option_file
+from dlshogi_py.engine.options import Options, find_option, read_option_file
 from dlshogi_py.engine.resources import Resources
 from dlshogi_py.engine.thought import Thought
 from dlshogi_py.errors import UserError, check_type
@@ -59,6 +59,8 @@ class Engine:
     def set_option(self, name: str, value: object) -> None:
         with self._lock:
             self._options.set(name, value)
+            if find_option(name).kind == "filename":  # it may name a new file under the old name
+                self._resources.look_at_files_again()
 
     def clear(self) -> None:
         """Forget the tree, the cached evaluations and the mate table."""

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from dlshogi_py.errors import UserError, quoted
+from dlshogi_py.errors import UserError, check_type, quoted
 
 if TYPE_CHECKING:
     from dlshogi_py.rules.game import Setup
@@ -25,6 +25,7 @@ _TYPE_POINTS = (0, 1, 1, 1, 1, 5, 5, 1)  # by unpromoted type; a king counts as 
 
 def winning_points(rule: str, setup: "Setup") -> tuple[int, int]:
     """The points that Black and White need. The H rules credit White with the handicap."""
+    check_type("a rule", rule, str, "text")
     if rule not in _POINTS:
         raise UserError(f"unknown rule {quoted(rule)}; use one of {', '.join(_POINTS)}")
     black, white = _POINTS[rule] or (_UNREACHABLE, _UNREACHABLE)

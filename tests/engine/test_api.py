@@ -1,3 +1,4 @@
+import hashlib
 import shutil
 
 import pytest
@@ -63,6 +64,7 @@ def test_misuse_is_one_line(engine):
         (lambda: Board.from_usi(3), "must be text"),
         (lambda: Board.from_hcp("text"), "must be bytes"),
         (lambda: Board().push(7739), "must be USI text"),
+        (lambda: Board().outcome(rule=None), "a rule must be text"),
     ):
         with refused(message):
             mistake()
@@ -102,6 +104,14 @@ def test_only_what_changed_is_loaded_again(tmp_path):
     assert resources.kit(options).evaluator is first.evaluator  # not in the middle of a game
     resources.look_at_files_again()
     assert resources.kit(options).evaluator.info.model_sha256 != first.evaluator.info.model_sha256
+
+
+def test_naming_a_replaced_model_again_loads_it(tmp_path):
+    model = save(make_network(), tmp_path / "m.onnx")
+    with Engine(model, options={"Backend": "onnxruntime", "USI_Hash": 8}) as engine:
+        shutil.copy(bundled.NETWORK, model)
+        engine.set_option("DNN_Model", model)
+        assert engine.info.model_sha256 == hashlib.sha256(model.read_bytes()).hexdigest()
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
