@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from dlshogi_py.calibration.graph import BATCH, Graph
@@ -44,10 +45,15 @@ def _unpack_inputs(graph: Graph, hand_planes: int) -> None:
     graph.add("Expand", [cut(hands, 1, 0, hand_planes), graph.integers(1, 1, 9, 9)], "input2")
 
 
+def as_half(values: NDArray[np.float32]) -> NDArray[np.float16]:
+    """A value too large for FP16 becomes its largest, and not infinity."""
+    return np.asarray(values.clip(-_HALF_MAX, _HALF_MAX), np.float16)
+
+
 def _to_half(graph: Graph) -> None:
     for name, value in graph.constants.items():
         if value.dtype == np.float32:
-            graph.constants[name] = np.asarray(value.clip(-_HALF_MAX, _HALF_MAX), np.float16)
+            graph.constants[name] = as_half(value)
     for node in graph.nodes:
         for item in node.attribute:
             if node.op_type == "Cast" and item.name == "to" and item.i == TensorProto.FLOAT:

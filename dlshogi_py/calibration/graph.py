@@ -1,6 +1,7 @@
 """An editable copy of an ONNX graph."""
 
 import copy
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,11 @@ def attribute(node: NodeProto, name: str, default: Any = None) -> Any:
 
 def rewire(node: NodeProto, old: str, new: str) -> None:
     node.input[:] = [new if name == old else name for name in node.input]
+
+
+def declared_shapes(values: Iterable[onnx.ValueInfoProto]) -> dict[str, tuple[int, ...]]:
+    """With 0 for an unknown size."""
+    return {x.name: tuple(dim.dim_value for dim in x.type.tensor_type.shape.dim) for x in values}
 
 
 class Graph:
@@ -91,15 +97,8 @@ class Graph:
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
         """Each tensor's shape where it can be inferred, with 0 for an unknown size."""
-        return {
-            name: tuple(dim.dim_value for dim in kind.shape.dim)
-            for name, kind in self.tensor_types().items()
-        }
-
-    def tensor_types(self) -> dict[str, onnx.TypeProto.Tensor]:
         graph = onnx.shape_inference.infer_shapes(self.to_model(), data_prop=True).graph
-        values = (*graph.input, *graph.value_info, *graph.output)
-        return {value.name: copy.deepcopy(value.type.tensor_type) for value in values}
+        return declared_shapes((*graph.input, *graph.value_info, *graph.output))
 
     def to_model(self) -> onnx.ModelProto:
         nodes = self._needed_in_order()

@@ -9,7 +9,7 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
 from dlshogi_py import bundled
-from dlshogi_py.calibration.graph import INPUTS, OUTPUTS
+from dlshogi_py.calibration.graph import INPUTS, OUTPUTS, declared_shapes
 from dlshogi_py.errors import UserError, first_line, quoted
 from dlshogi_py.files import StrPath, read_bytes
 from dlshogi_py.rules.features import LABELS
@@ -26,7 +26,7 @@ class Model:
 
     @property
     def hand_planes(self) -> int:
-        return _shapes(self.proto)["input2"][1]
+        return declared_shapes(self.proto.graph.input)["input2"][1]
 
     @property
     def nyugyoku(self) -> bool:
@@ -70,13 +70,6 @@ def load_model(path: StrPath | None = None) -> Model:
     return Model(file, proto, digest.hexdigest())
 
 
-def _shapes(proto: onnx.ModelProto) -> dict[str, list[int]]:
-    return {
-        value.name: [dim.dim_value for dim in value.type.tensor_type.shape.dim]
-        for value in (*proto.graph.input, *proto.graph.output)
-    }
-
-
 def _interface_fault(proto: onnx.ModelProto) -> str | None:
     constants = {tensor.name for tensor in proto.graph.initializer}
     inputs = sorted(value.name for value in proto.graph.input if value.name not in constants)
@@ -92,11 +85,12 @@ def _interface_fault(proto: onnx.ModelProto) -> str | None:
         "output_policy": [[LABELS], [0], []],
         "output_value": [[1], [0], []],
     }
-    shapes = _shapes(proto)
+    ports = (*proto.graph.input, *proto.graph.output)
+    shapes = declared_shapes(ports)
     for name, allowed in expected.items():
-        if shapes[name][1:] not in allowed:
-            return f"{name} has shape {shapes[name][1:]} after the batch, not {allowed[0]}"
-    for value in (*proto.graph.input, *proto.graph.output):
+        if (row := list(shapes[name][1:])) not in allowed:
+            return f"{name} has shape {row} after the batch, not {allowed[0]}"
+    for value in ports:
         if value.name in expected and value.type.tensor_type.elem_type != onnx.TensorProto.FLOAT:
             return f"{value.name} is not float32; export the model in FP32"
     return None

@@ -23,8 +23,8 @@ from dlshogi_py.files import StrPath, read_bytes, refuse_overwriting, write_whol
 from dlshogi_py.progress import Progress, silent
 from dlshogi_py.recipes import check_range, load_settings
 
-RECORD_KEY = "dlshogi_py.calibration"
-RECORD_VERSION = 1
+_RECORD_KEY = "dlshogi_py.calibration"
+_RECORD_VERSION = 1
 _MAX_INI_BYTES = 1 << 20
 
 
@@ -87,7 +87,7 @@ def quantize(
     lint(quantized)
 
     record = {
-        "format_version": RECORD_VERSION,
+        "format_version": _RECORD_VERSION,
         "made_by": f"dlshogi-py {__version__}",
         "source_sha256": model.sha256,
         **dataclasses.asdict(settings),
@@ -105,13 +105,13 @@ def quantize(
             for layer in layers
         ],
     }
-    quantized.metadata_props.add(key=RECORD_KEY, value=json.dumps(record))
+    quantized.metadata_props.add(key=_RECORD_KEY, value=json.dumps(record))
     return quantized
 
 
 def record_of(model: onnx.ModelProto) -> dict[str, Any]:
     """How an INT8 model that `quantize` made was made."""
-    return dict(json.loads(next(p.value for p in model.metadata_props if p.key == RECORD_KEY)))
+    return dict(json.loads(next(p.value for p in model.metadata_props if p.key == _RECORD_KEY)))
 
 
 def calibrate(

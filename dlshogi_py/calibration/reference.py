@@ -12,7 +12,7 @@ from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.rules.features import LABELS
 from dlshogi_py.rules.planes import unpack_planes
 
-BATCH_SIZE = 32
+_BATCH_SIZE = 32
 Tensors = dict[str, NDArray[np.float32]]
 
 
@@ -45,7 +45,7 @@ def run_session(session: Any, names: Sequence[str], feed: Tensors) -> list[NDArr
 
 
 def fixed_batches(
-    packed: NDArray[np.uint8], hand_planes: int, size: int = BATCH_SIZE
+    packed: NDArray[np.uint8], hand_planes: int, size: int = _BATCH_SIZE
 ) -> Iterator[tuple[int, Tensors]]:
     """Inputs of one shape, each with its count of real rows: repeats fill the last."""
     for start in range(0, len(packed), size):
@@ -68,7 +68,7 @@ class Reference:
         self._session = open_session(exposed, threads=threads, optimize=False)
         self._names = list(names)
         shape = next(i.shape for i in self._session.get_inputs() if i.name == "input2")
-        self._batch_size = shape[0] if isinstance(shape[0], int) else BATCH_SIZE
+        self._batch_size = shape[0] if isinstance(shape[0], int) else _BATCH_SIZE
         self._hand_planes = shape[1]
 
     def batches(self, packed: NDArray[np.uint8]) -> Iterator[Tensors]:

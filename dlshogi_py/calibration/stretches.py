@@ -7,7 +7,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import NodeProto, helper, numpy_helper
 
-from dlshogi_py.calibration.graph import Graph
+from dlshogi_py.calibration.graph import Graph, declared_shapes
 from dlshogi_py.calibration.reference import fixed_batches, open_session, run_session
 
 
@@ -18,8 +18,7 @@ class Stretches:
         self.graph = Graph(model)  # its constants may be changed between stretches
         self._model, self._threads = model, threads
         self._waiting = list(self.graph.nodes)
-        hands = next(port for port in model.graph.input if port.name == "input2")
-        planes = hands.type.tensor_type.shape.dim[1].dim_value
+        planes = declared_shapes(model.graph.input)["input2"][1]
         self._batches = list(fixed_batches(packed, planes))
 
     def compute(self, name: str) -> NDArray[np.float32]:

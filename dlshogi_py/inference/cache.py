@@ -25,7 +25,6 @@ class Entry:
     def __init__(self, kind: str, key: Mapping[str, object], notify: Callable[[str], None]) -> None:
         name = hashlib.sha256(json.dumps(key, sort_keys=True).encode()).hexdigest()[:32]
         self.path = cache_folder() / f"{name}.{kind}"
-        self.made = False
         self._notify = notify
 
     def read(self) -> bytes | None:
@@ -58,7 +57,6 @@ class Entry:
                 if loaded is None:
                     raise DoesNotLoad(f"the new {self.path.suffix[1:]} file does not load")
                 self._store(content)
-                self.made = True
             return loaded
 
     def _store(self, content: bytes) -> None:

@@ -18,7 +18,7 @@ def batch_size_for(weights: int) -> int:
     return min(32, max(2, round(_WEIGHTS_A_BATCH / max(weights, 1))))
 
 
-def preferred_batch_size(model: Model) -> int:
+def _preferred_batch_size(model: Model) -> int:
     return batch_size_for(sum(int(np.prod(x.dims)) for x in model.proto.graph.initializer))
 
 
@@ -27,7 +27,7 @@ class CpuEvaluator(Evaluator):
 
     def __init__(self, model: Model, request: Request) -> None:
         self.nyugyoku = model.nyugyoku
-        self.batch_size = size = request.batch_size or preferred_batch_size(model)
+        self.batch_size = size = request.batch_size or _preferred_batch_size(model)
         self.slots = [Slot.allocate(size) for _ in range(request.lanes or request.cores)]
         self.lanes = [[slot] for slot in self.slots]
         self._planes = {

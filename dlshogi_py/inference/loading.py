@@ -23,7 +23,7 @@ from dlshogi_py.inference.selftest import answers_of, judge
 from dlshogi_py.recipes import check_range
 
 # One way to run a model: its name in messages, and a function that gives the tested evaluator.
-Attempt = tuple[str, Callable[[], Evaluator]]
+_Attempt = tuple[str, Callable[[], Evaluator]]
 
 
 def _load_tensorrt(model: Model, request: Request) -> tuple[Evaluator, Model]:
@@ -110,7 +110,7 @@ def load_evaluator(path: StrPath | None = None, request: Request | None = None) 
     return evaluator
 
 
-def _first_that_works(attempts: Iterator[Attempt], request: Request) -> Evaluator:
+def _first_that_works(attempts: Iterator[_Attempt], request: Request) -> Evaluator:
     """Attempts are drawn one at a time, since preparing the later ones can be slow."""
     failures: dict[str, UserError] = {}
     for name, attempt in attempts:
@@ -127,7 +127,7 @@ def _first_that_works(attempts: Iterator[Attempt], request: Request) -> Evaluato
     raise last
 
 
-def _onnx_attempts(source: Model, request: Request) -> Iterator[Attempt]:
+def _onnx_attempts(source: Model, request: Request) -> Iterator[_Attempt]:
     if request.backend == "torch":
         raise UserError(
             f"the torch back end plays checkpoints, and {source.path} is an ONNX model; "
@@ -165,7 +165,7 @@ def _onnx_attempts(source: Model, request: Request) -> Iterator[Attempt]:
         yield way[0], partial(load, way, request)
 
 
-def _checkpoint_attempts(path: Path, request: Request) -> Iterator[Attempt]:
+def _checkpoint_attempts(path: Path, request: Request) -> Iterator[_Attempt]:
     if request.precision == "int8":
         raise UserError(f"{path} is a checkpoint; for int8, `dlshogi-py export` makes it a model")
     require("torch", "train")

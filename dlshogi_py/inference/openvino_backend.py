@@ -24,7 +24,9 @@ def _cause(error: Exception) -> str:
     return next((x for x in lines if x and "src/" not in x), lines[0] if lines else "")[:300]
 
 
-def compile_graph(model: onnx.ModelProto, lanes: int = 1, cores: int = 1) -> openvino.CompiledModel:
+def _compile_graph(
+    model: onnx.ModelProto, lanes: int = 1, cores: int = 1
+) -> openvino.CompiledModel:
     core = openvino.Core()
     settings = {
         "NUM_STREAMS": min(lanes, cores),
@@ -54,7 +56,7 @@ def kernels_saturate() -> bool:
     )
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", MIN_OPSET)])
     probe = insert_qdq(model, [Layer("y", "x", "Conv", None)], {"x": 1.0})
-    centre = compile_graph(probe)([np.ones(shape, np.float32)])[0][0, 0, 4, 4]
+    centre = _compile_graph(probe)([np.ones(shape, np.float32)])[0][0, 0, 4, 4]
     return bool(abs(centre - 9 * channels) > 0.1)
 
 
@@ -65,8 +67,8 @@ class OpenVinoEvaluator(CpuEvaluator):
         if model.is_int8:
             graph = to_cpu_form(graph, saturates=kernels_saturate())
         self.form = Model(model.path, graph, model.sha256)
-        self.compiled = compile_graph(graph, len(self.lanes), request.cores)
-        self._requests = {slot: self.compiled.create_infer_request() for slot in self.slots}
+        self._compiled = _compile_graph(graph, len(self.lanes), request.cores)
+        self._requests = {slot: self._compiled.create_infer_request() for slot in self.slots}
         self._counts: dict[Slot, int] = {}
         precision = "int8" if self.integer_convolutions() else "fp32"
         device = openvino.Core().get_property("CPU", "FULL_DEVICE_NAME").strip() or "CPU"
@@ -74,7 +76,7 @@ class OpenVinoEvaluator(CpuEvaluator):
 
     def integer_convolutions(self) -> int:
         """How many convolutions OpenVINO gave an integer kernel."""
-        details = (op.get_rt_info() for op in self.compiled.get_runtime_model().get_ops())
+        details = (op.get_rt_info() for op in self._compiled.get_runtime_model().get_ops())
         return sum(
             item["layerType"].astype(str) == "Convolution"
             and item["runtimePrecision"].astype(str).lower() in ("i8", "u8")

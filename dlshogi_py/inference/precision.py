@@ -5,6 +5,7 @@ import hashlib
 import numpy as np
 
 from dlshogi_py import __version__, bundled
+from dlshogi_py.calibration.gpu_form import as_half
 from dlshogi_py.calibration.graph import Graph
 from dlshogi_py.calibration.measure import Errors
 from dlshogi_py.calibration.mixed import Budget
@@ -18,7 +19,7 @@ from dlshogi_py.inference.request import Request
 
 # Raise this when a change to calibration should replace the cached INT8 forms.
 _CALIBRATION_REVISION = 2
-AUTO_BUDGET = Budget(policy_kl=0.01, value_error_p99=0.05)
+_AUTO_BUDGET = Budget(policy_kl=0.01, value_error_p99=0.05)
 _MAX_SET_BYTES = 1 << 20
 
 
@@ -42,21 +43,20 @@ def with_precision(model: Model, request: Request, *, int8_is_faster: bool) -> M
 
 def with_half_weights(model: Model) -> Model:
     """The weights that a GPU's FP16 engine has, for a CPU that computes only in FP32."""
-    graph, most = Graph(simplify(model.proto)), float(np.finfo(np.float16).max)
+    graph = Graph(simplify(model.proto))
     for name, value in graph.constants.items():
         if value.dtype == np.float32:
-            halved = np.asarray(value.clip(-most, most), np.float16)
-            graph.constants[name] = halved.astype(np.float32)
+            graph.constants[name] = as_half(value).astype(np.float32)
     return Model(model.path, graph.to_model(), model.sha256)
 
 
 def _within_budget(model: Model) -> Model:
     errors = Errors(**record_of(model.proto)["errors"])
-    if AUTO_BUDGET.used(errors) > 1:
+    if _AUTO_BUDGET.used(errors) > 1:
         raise UserError(
             f"its policy KL of {errors.policy_kl:.4f} or win-rate error of "
-            f"{errors.value_error_p99:.3f} exceeds the limits of {AUTO_BUDGET.policy_kl} and "
-            f"{AUTO_BUDGET.value_error_p99}; try `dlshogi-py calibrate --max-kl`"
+            f"{errors.value_error_p99:.3f} exceeds the limits of {_AUTO_BUDGET.policy_kl} and "
+            f"{_AUTO_BUDGET.value_error_p99}; try `dlshogi-py calibrate --max-kl`"
         )
     return model
 

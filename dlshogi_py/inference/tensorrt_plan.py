@@ -52,10 +52,10 @@ class Plan:
         }
         # The graph as built covers weights, scales and our own rewrites at once.
         content = hashlib.sha256(self._graph.SerializeToString()).hexdigest()
-        self.entry = Entry("engine", {**self._setting, "graph": content}, request.notify)
+        self._entry = Entry("engine", {**self._setting, "graph": content}, request.notify)
 
     def fetch(self, load: Callable[[bytes], Loaded | None]) -> Loaded:
-        return self.entry.fetch(self._build, load)
+        return self._entry.fetch(self._build, load)
 
     def shared_entry(self, kind: str) -> Entry:
         """A file that serves every network of this one's shape."""

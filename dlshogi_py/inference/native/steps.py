@@ -6,13 +6,13 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+# BOARD is no layer: it stands for the bit-packed input, which the stems read.
 Kind = IntEnum(
     "Kind",
     "HANDS STEM_INT8 STEM_FLOAT CONV_INT8 CONV_FLOAT DENSE COPY DEQUANTIZE MEAN MAX POLICY VALUE "
     "BOARD",
     start=0,
 )
-# BOARD is only the bit-packed input itself, which the stems read.
 Activation = IntEnum("Activation", "LINEAR RELU SWISH SIGMOID RAW_SUMS", start=0)
 Numbers = NDArray[np.float64] | float  # one for each channel, or one for all
 SQUARES = 81
