@@ -7,6 +7,7 @@ import onnx
 from onnx import NodeProto
 
 from dlshogi_py.calibration.graph import Graph, attribute
+from dlshogi_py.calibration.qdq import MIN_SCALE
 from dlshogi_py.errors import UserError
 
 _INTEGER_OPERATORS = ("QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger")
@@ -45,8 +46,8 @@ def _faults(graph: Graph) -> Iterator[tuple[NodeProto, str]]:
 
 def _pair_fault(graph: Graph, node: NodeProto) -> str | None:
     scale, zero = (graph.constants.get(name) for name in [*node.input, ""][1:3])
-    if scale is None or not np.all(np.isfinite(scale) & (scale > 0)):
-        return "has a scale that is not a positive constant"
+    if scale is None or not np.all(np.isfinite(scale) & (scale > MIN_SCALE / 2)):
+        return "has a scale that is not a positive constant in FP16"
     stored = graph.constants.get(node.input[0]) if node.op_type == _PAIR[1] else None
     typed = stored if zero is None else zero
     # With no zero point, a QuantizeLinear gives uint8.

@@ -52,6 +52,7 @@ def integer_operator(graph, conv):
         (weights_on_axis_1, "axis other than 0"),
         (set_constant(0, 1, np.ones(8, np.float32)), "scale for each channel of its input"),
         (set_constant(0, 1, np.float32(0)), "not a positive constant"),
+        (set_constant(0, 1, np.float32(2**-25)), "not a positive constant in FP16"),
         (set_constant(1, 1, np.full(8, np.nan, np.float32)), "not a positive constant"),
         (set_constant(0, 2, np.uint8(0)), "not signed 8-bit"),
         (set_constant(0, 2, np.int8(3)), "zero point other than 0"),
