@@ -36,19 +36,26 @@ def seconds_a_position(evaluator: Evaluator) -> float:
 def fastest_first(
     ways: Sequence[Way], model_sha256: str, load: Callable[[Way], Evaluator], request: Request
 ) -> list[Way]:
-    """Ways that fail come first of all, so that each load tries them again and says why not."""
+    """Ways that fail are left out, with a note. If all do, loading them is left to say why."""
     if len(ways) == 1:
         return list(ways)
+    problems: dict[Way, str] = {}
+
+    def cost_of(way: Way) -> float:
+        """0 if it fails."""
+        if way not in problems:
+            try:
+                with load(way) as evaluator:
+                    return seconds_a_position(evaluator) * _MARGIN ** ways.index(way)
+            except UserError as error:
+                problems[way] = str(error)
+        return 0.0
 
     def make() -> bytes:
         costs = []
         for index, way in enumerate(ways):
             request.progress("timing the back ends", index, len(ways))
-            try:
-                with load(way) as evaluator:
-                    costs.append(seconds_a_position(evaluator) * _MARGIN**index)
-            except UserError:
-                costs.append(0.0)
+            costs.append(cost_of(way))
         return json.dumps(costs).encode()
 
     key = {
@@ -57,8 +64,17 @@ def fastest_first(
         "computer": [platform.node(), platform.machine()],
         "versions": [__version__, *(_version(name) for name, _ in ways)],
     }
-    costs = Entry("speeds", key, request.notify).fetch(make, json.loads)
-    return sorted(ways, key=lambda way: costs[ways.index(way)])
+    entry = Entry("speeds", key, request.notify)
+    stored = entry.fetch(make, json.loads)
+    # What failed before may have been mended since.
+    costs = [cost or cost_of(way) for way, cost in zip(ways, stored, strict=True)]
+    if costs != stored:
+        entry.write(json.dumps(costs).encode())
+    if not any(costs):
+        return list(ways)
+    for line in dict.fromkeys(f"not using {name}: {why}" for (name, _), why in problems.items()):
+        request.notify(line)
+    return [way for cost, way in sorted(zip(costs, ways, strict=True)) if cost]
 
 
 def _version(package: str) -> str | None:

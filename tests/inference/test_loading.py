@@ -93,6 +93,17 @@ def test_only_auto_falls_back_and_it_says_why_every_time(tmp_path, fake_speeds):
         load(path, "native")
 
 
+def test_a_back_end_that_was_mended_is_timed_before_it_is_taken(path, fake_speeds, monkeypatch):
+    def broken(*_):
+        raise UserError("it is broken")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("dlshogi_py.inference.loading.require", broken)
+        assert load(path) == ("native", "int8", ["not using openvino: it is broken"])
+    assert load(path) == load(path) == ("native", "int8", [])
+    assert len(fake_speeds.timed) == len(set(fake_speeds.timed)) == 5
+
+
 def test_openvino_is_optional(path, fake_speeds, monkeypatch):
     monkeypatch.setitem(sys.modules, "openvino", None)
     assert load(path) == ("native", "int8", [])
