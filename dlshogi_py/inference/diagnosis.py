@@ -75,9 +75,8 @@ class Diagnosis:
         ]
         for found in self.backends:
             tested = "untested" if found.self_test is None else "passes its self-test"
-            verdict = found.problem or f"{tested} in {found.precision} on {found.device}"
-            other = found.works and found.model != self.backends[0].model
-            rows.append((found.backend, verdict + f", with {Path(found.model).name}" * other))
+            how = f"in {found.precision} on {found.device}, with {Path(found.model).name}"
+            rows.append((found.backend, found.problem or f"{tested} {how}"))
             rows += [("", f"note: {note}") for note in found.notes]
             rows += [("", f"to mend: {found.remedy}")] if found.remedy else []
         return "\n".join(f"{name:<14} {text}".rstrip() for name, text in rows)
