@@ -42,7 +42,8 @@ KERNEL void store_levels(int16_t* to, const Floats* block) {
     const __m256i mixed =
         _mm256_packs_epi32(_mm256_cvtps_epi32(block[0].v), _mm256_cvtps_epi32(block[1].v));
     const __m256i capped = _mm256_min_epi16(mixed, _mm256_set1_epi16(127));
-    store_bits(to, _mm256_permute4x64_epi64(_mm256_max_epi16(capped, _mm256_set1_epi16(-128)), 0xD8));
+    store_bits(to,
+               _mm256_permute4x64_epi64(_mm256_max_epi16(capped, _mm256_set1_epi16(-128)), 0xD8));
 }
 
 KERNEL Floats broadcast(const float* from) { return {_mm256_broadcast_ss(from)}; }

@@ -39,7 +39,8 @@ void finish_rows(const Job& job, const Layer& layer, int position, int64_t chann
         const int64_t c = channel + LANES * part, own = position * width + c;
         scale[part] = Floats::load(job.constant<float>(layer.scale) + c);
         bias[part] = Floats::load(job.constant<float>(layer.bias) + c);
-        slope[part] = Floats::load(job.constant<float>(layer.slope) + c) * Floats::all(-1.44269504f);
+        slope[part] =
+            Floats::load(job.constant<float>(layer.slope) + c) * Floats::all(-1.44269504f);
         skip_step[part] = Floats::load(job.constant<float>(layer.skip_step) + c);
         steps_in_one[part] = Floats::load(job.constant<float>(layer.out_steps_in_one) + c);
         if (const float* gate = tensor_or_null<float>(job, layer.gate, own)) {
@@ -72,7 +73,8 @@ void finish_rows(const Job& job, const Layer& layer, int position, int64_t chann
         if (out) EVERY x.v[i].store(out + place[i]);
         if (out_levels) {
             EVERY x.v[i] = x.v[i] * steps_in_one[i % PARTS];
-            for (int i = 0; i < PARTS * ROWS; i += PARTS) store_levels(out_levels + place[i], x.v + i);
+            for (int i = 0; i < PARTS * ROWS; i += PARTS)
+                store_levels(out_levels + place[i], x.v + i);
         }
     }
 }

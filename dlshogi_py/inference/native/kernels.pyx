@@ -33,7 +33,7 @@ cdef extern from "processor.h" namespace "native" nogil:
     int best_kernels()
 
 
-cdef extern from "direct.h" nogil:
+cdef extern from "plain_convolution.h" nogil:
     void convolve_directly(const int16_t*, const int16_t*, int, int, int64_t*)
 
 

@@ -45,11 +45,13 @@ KERNEL void multiply_rows(const typename Math::Input* rows, int count, int64_t d
                           const typename Math::Input* weights, typename Math::Output* out,
                           Prefetch& ahead) {
     if constexpr (ROWS > 1)
-        if (count < ROWS) return multiply_rows<Math, ROWS - 1>(rows, count, depth, weights, out, ahead);
+        if (count < ROWS)
+            return multiply_rows<Math, ROWS - 1>(rows, count, depth, weights, out, ahead);
     constexpr int step = sizeof *out / sizeof *rows;
     RowSums<Math, ROWS> sums;
     sums.clear();
-    for (const auto* end = rows + depth; rows != end; rows += 2 * step, weights += 2 * step * BLOCK) {
+    for (const auto* end = rows + depth; rows != end;
+         rows += 2 * step, weights += 2 * step * BLOCK) {
         ahead.step();
         sums.add(rows, depth, BlockSums<Math>::weights(weights));
         sums.add(rows + step, depth, BlockSums<Math>::weights(weights + step * BLOCK));
@@ -63,7 +65,8 @@ void multiply(const typename Math::Input* rows, int count, int64_t depth,
               const typename Math::Input* weights, typename Math::Output* out) {
     const int passes = (count + MAX_ROWS - 1) / MAX_ROWS;
     // A turn of the inner loop uses two cache lines of weights.
-    Prefetch ahead{reinterpret_cast<const char*>(weights) + 8192, (2 * CACHE_LINE + passes - 1) / passes};
+    Prefetch ahead{reinterpret_cast<const char*>(weights) + 8192,
+                   (2 * CACHE_LINE + passes - 1) / passes};
     for (; count >= MAX_ROWS; count -= MAX_ROWS, rows += MAX_ROWS * depth, out += MAX_ROWS * BLOCK)
         multiply_rows<Math, MAX_ROWS>(rows, MAX_ROWS, depth, weights, out, ahead);
     if (count) multiply_rows<Math, MAX_ROWS - 1>(rows, count, depth, weights, out, ahead);

@@ -67,7 +67,8 @@ inline void store_levels(int16_t* to, const Floats* block) {
 
 // rows [count][depth] x weights [BLOCK][depth] -> out [count][BLOCK]. Compilers know these loops.
 template <class Math>
-void multiply(const int16_t* rows, int count, int64_t depth, const int16_t* weights, uint32_t* out) {
+void multiply(const int16_t* rows, int count, int64_t depth, const int16_t* weights,
+              uint32_t* out) {
     for (; count > 0; --count, rows += depth)
         for (const int16_t* w = weights; w != weights + BLOCK * depth; w += 4 * depth, out += 4) {
             uint32_t a = 0, b = 0, c = 0, d = 0;

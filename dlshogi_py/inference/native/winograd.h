@@ -22,7 +22,8 @@ constexpr int TILES = 9;
 constexpr int POINTS = 25;
 
 // B, for five neighbours.
-template <class V, class T> KERNEL void spread(V d0, V d1, V d2, V d3, V d4, T* out, int64_t stride) {
+template <class V, class T>
+KERNEL void spread(V d0, V d1, V d2, V d3, V d4, T* out, int64_t stride) {
     const V odd = d3 - d1, outer = d0 - d2, upper = d3 - d2, lower = d1 - d2;
     (outer + outer + odd).store(out);
     (upper - d1 - d1).store(out + stride);
@@ -32,8 +33,8 @@ template <class V, class T> KERNEL void spread(V d0, V d1, V d2, V d3, V d4, T* 
 }
 
 // Nine squares in a line, with the board's edge as zeros, to the five points of three tiles.
-template <class V, class T>
-KERNEL void spread_line(const T* in, int64_t step, T* out, int64_t tile, int64_t point) {
+template <class V, class In, class Out>
+KERNEL void spread_line(const In* in, int64_t step, Out* out, int64_t tile, int64_t point) {
     V d[9];
     for (int i = 0; i < 9; ++i) d[i] = V::load(in + i * step);
     spread(V::all(0), d[0], d[1], d[2], d[3], out, point);
@@ -42,7 +43,8 @@ KERNEL void spread_line(const T* in, int64_t step, T* out, int64_t tile, int64_t
 }
 
 // board [81][channels] -> out [25, `point` apart][9][channels].
-template <class V, class T> void spread_board(const T* board, int64_t channels, T* out, int64_t point) {
+template <class V, class T>
+void spread_board(const T* board, int64_t channels, T* out, int64_t point) {
     constexpr int N = V::lanes;
     alignas(CACHE_LINE) T half[3][5][9][N];
     for (int64_t c = 0; c < channels; c += N) {
@@ -87,13 +89,16 @@ template <class V, class T> void gather_board(const T* products, int64_t point, 
         for (int c = 0; c < BLOCK; c += V::lanes) {
             const T* in = products + tile * BLOCK + c;
             T* out = board + (27 * (tile / 3) + 3 * (tile % 3)) * BLOCK + c;
-            const Three<V> r0 = gather_line<V>(in, point), r1 = gather_line<V>(in + 5 * point, point),
+            const Three<V> r0 = gather_line<V>(in, point),
+                           r1 = gather_line<V>(in + 5 * point, point),
                            r2 = gather_line<V>(in + 10 * point, point),
                            r3 = gather_line<V>(in + 15 * point, point),
                            r4 = gather_line<V>(in + 20 * point, point);
             store_three(Three<V>(r0.first, r1.first, r2.first, r3.first, r4.first), out);
-            store_three(Three<V>(r0.second, r1.second, r2.second, r3.second, r4.second), out + BLOCK);
-            store_three(Three<V>(r0.third, r1.third, r2.third, r3.third, r4.third), out + 2 * BLOCK);
+            store_three(Three<V>(r0.second, r1.second, r2.second, r3.second, r4.second),
+                        out + BLOCK);
+            store_three(Three<V>(r0.third, r1.third, r2.third, r3.third, r4.third),
+                        out + 2 * BLOCK);
         }
 }
 
@@ -111,8 +116,9 @@ template <class Math> void convolve(const Job& job, const Layer& layer) {
     alignas(CACHE_LINE) Output board[SQUARES * BLOCK];
 
     for (int p = 0; p < job.count; ++p)
-        spread_board<typename Math::Inputs>(job.tensor<Input>(layer.source) + p * SQUARES * channels,
-                                            channels, patches + p * TILES * channels, in_point);
+        spread_board<typename Math::Inputs>(
+            job.tensor<Input>(layer.source) + p * SQUARES * channels, channels,
+            patches + p * TILES * channels, in_point);
     const Input* weights = job.constant<Input>(layer.weights);
     for (int64_t channel = 0; channel < layer.outputs; channel += BLOCK) {
         for (int point = 0; point < POINTS; ++point, weights += channels * BLOCK)

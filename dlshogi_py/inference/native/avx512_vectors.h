@@ -1,0 +1,74 @@
+// The vector types of the AVX-512 kernels. Include it after target_begin.h, inside a namespace.
+#include "shorts.h"
+
+struct Floats {
+    static constexpr int lanes = 16;
+    __m512 v;
+    static KERNEL Floats all(float value) { return {_mm512_set1_ps(value)}; }
+    static KERNEL Floats load(const float* from) { return {_mm512_loadu_ps(from)}; }
+    KERNEL void store(float* to) const { _mm512_storeu_ps(to, v); }
+    KERNEL Floats operator+(Floats b) const { return {_mm512_add_ps(v, b.v)}; }
+    KERNEL Floats operator-(Floats b) const { return {_mm512_sub_ps(v, b.v)}; }
+    KERNEL Floats operator*(Floats b) const { return {_mm512_mul_ps(v, b.v)}; }
+    KERNEL Floats operator/(Floats b) const { return {_mm512_div_ps(v, b.v)}; }
+};
+
+struct Sums {
+    static constexpr int lanes = 16;
+    __m512i v;
+    static KERNEL Sums all(uint32_t value) { return {_mm512_set1_epi32(int(value))}; }
+    static KERNEL Sums load(const uint32_t* from) { return {_mm512_loadu_si512(from)}; }
+    KERNEL void store(uint32_t* to) const { _mm512_storeu_si512(to, v); }
+    KERNEL Sums operator+(Sums b) const { return {_mm512_add_epi32(v, b.v)}; }
+    KERNEL Sums operator-(Sums b) const { return {_mm512_sub_epi32(v, b.v)}; }
+    KERNEL Sums operator*(Sums b) const { return {_mm512_mullo_epi32(v, b.v)}; }
+};
+
+KERNEL Floats larger(Floats a, Floats b) { return {_mm512_max_ps(a.v, b.v)}; }
+KERNEL Floats smaller(Floats a, Floats b) { return {_mm512_min_ps(a.v, b.v)}; }
+
+KERNEL Floats load_floats(const float* from) { return Floats::load(from); }
+KERNEL Floats load_floats(const uint32_t* from) { return {_mm512_cvtepi32_ps(Sums::load(from).v)}; }
+KERNEL Floats load_floats(const int16_t* from) {
+    return {_mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(load_bits(from)))};
+}
+
+KERNEL Sums quarter(Sums a) { return {_mm512_srai_epi32(a.v, 2)}; }
+KERNEL Sums bits_of(Floats a) { return {_mm512_castps_si512(a.v)}; }
+KERNEL Floats as_exponent(Sums a) { return {_mm512_castsi512_ps(_mm512_slli_epi32(a.v, 23))}; }
+
+KERNEL void store_levels(int16_t* to, const Floats* block) {
+    store_bits(to, _mm256_cvtepi8_epi16(_mm512_cvtsepi32_epi8(_mm512_cvtps_epi32(block->v))));
+}
+
+KERNEL Floats load_weights(const float* from) { return Floats::load(from); }
+KERNEL Sums load_weights(const int16_t* from) { return {_mm512_loadu_si512(from)}; }  // in pairs
+
+KERNEL void accumulate(Floats& sums, const float* input, Floats weights) {
+    sums.v = _mm512_fmadd_ps(_mm512_set1_ps(*input), weights.v, sums.v);
+}
+KERNEL void accumulate(Sums& sums, const int16_t* pair, Sums weights) {
+#if defined(__GNUC__)
+    // GCC would broadcast with an instruction of its own, and copy the sums between registers.
+    asm("vpdpwssd %2%{1to16%}, %1, %0"
+        : "+v"(sums.v)
+        : "v"(weights.v), "m"(*reinterpret_cast<const int16_t(*)[2]>(pair)));
+#else
+    int both;
+    std::memcpy(&both, pair, sizeof both);
+    sums.v = _mm512_dpwssd_epi32(sums.v, weights.v, _mm512_set1_epi32(both));
+#endif
+}
+
+constexpr int MAX_ROWS = 12;
+
+// One row's sums for a block of outputs.
+template <class Math> struct BlockSums {
+    using Weights = typename Math::Outputs;
+    typename Math::Outputs sums;
+
+    static KERNEL Weights weights(const typename Math::Input* from) { return load_weights(from); }
+    KERNEL void clear() { sums = Math::Outputs::all(0); }
+    KERNEL void add(const typename Math::Input* input, Weights by) { accumulate(sums, input, by); }
+    KERNEL void store(typename Math::Output* to) const { sums.store(to); }
+};
