@@ -1,6 +1,7 @@
 """A network on its device with its optimiser: takes steps, and gives and takes its state."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -9,7 +10,8 @@ from torch import Tensor
 from dlshogi_py.data.batches import SampleBatch
 from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.network.checkpoint import Checkpoint
-from dlshogi_py.training.cpu.layers import KernelArithmetic, suits
+from dlshogi_py.network.names import Shape
+from dlshogi_py.training.cpu.layers import KernelArithmetic, precisions
 from dlshogi_py.training.cpu.process import keep_freed_memory
 from dlshogi_py.training.devices import Device
 from dlshogi_py.training.muon import Muon
@@ -37,6 +39,13 @@ def _optimizer(
     return torch.optim.AdamW(groups, weight_decay=decay)
 
 
+def _native_precision(shape: Shape, settings: TrainingSettings, device: Device) -> str | None:
+    """The one that our kernels will train in, if they are to be used."""
+    if device.torch.type != "cpu" or settings.compile or not settings.cpu_kernels:
+        return None
+    return next((p for p in precisions(shape) if settings.precision in ("auto", p)), None)
+
+
 class Learner:
     def __init__(
         self, start: Checkpoint, settings: TrainingSettings, device: Device, team: Team
@@ -44,15 +53,12 @@ class Learner:
         """It takes over the network of `start`."""
         self._settings, self._device, self._team = settings, device, team
         self._network = network = start.network.to(device.torch).train(not settings.qat)
-        plain_cpu = (device.torch.type, device.precision) == (
-            "cpu",
-            "fp32",
-        ) and not settings.compile
-        self.kernels = "torch"
+        self.kernels, self.precision = "torch", device.precision
         if settings.qat:
             network.arithmetic = QuantizedArithmetic(network, start.ranges)
-        elif settings.cpu_kernels and plain_cpu and suits(network.shape):
-            network.arithmetic, self.kernels = KernelArithmetic(), "native"
+        elif precision := _native_precision(network.shape, settings, device):
+            network.arithmetic = KernelArithmetic(bf16=precision == "bf16")
+            self.kernels, self.precision = "native", precision
             keep_freed_memory()
         self._module = team.wrap(network)
         self._forward: Forward = self._module
@@ -102,7 +108,7 @@ class Learner:
         arrays = (batch.packed, batch.labels, batch.shares, value)
         packed, *targets = (self._device.put(array[rows]) for array in arrays)
         with self._team.holding_gradients(self._module, rows.stop < len(batch.packed)):
-            with self._device.autocast():
+            with nullcontext() if self.kernels == "native" else self._device.autocast():
                 outputs = self._forward(*unpack(packed, self._network.hand_planes))
             both = losses(outputs, *targets) / self._settings.micro_batches
             self._scaler.scale(both.sum()).backward()  # type: ignore[no-untyped-call]

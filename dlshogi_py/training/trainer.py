@@ -88,7 +88,7 @@ class Trainer:
             "checkpoint": str(self._path),
             "network": self._shape.name,
             "device": str(self._device.torch),
-            "precision": self._device.precision,
+            "precision": self._learner.precision,
             "kernels": self._learner.kernels,
             "ranks": self._team.size,
             "positions": len(self._dataset),

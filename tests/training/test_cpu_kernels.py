@@ -2,15 +2,18 @@
 
 import copy
 
+import numpy as np
 import pytest
 import torch
 from support.networks import tiny_network
 
 from dlshogi_py.inference.native.backend import BEST
 from dlshogi_py.inference.native.layout import Kernels
+from dlshogi_py.training.cpu import kernels
 from dlshogi_py.training.cpu.layers import KernelArithmetic
 
 pytestmark = pytest.mark.skipif(BEST < Kernels.AVX2, reason="the kernels need AVX2")
+needs_bf16 = pytest.mark.skipif(not kernels.suits_bf16(32), reason="no AVX-512 bfloat16 here")
 
 
 @pytest.mark.parametrize(
@@ -41,8 +44,36 @@ def test_outputs_gradients_and_statistics(name, count, threads):
         assert (mine - exact).abs().max() <= 1e-4 * exact.abs().max() + 1e-5
 
 
-def test_a_nan_is_not_hidden_by_relu():
-    network = tiny_network("resnet1x16_fcl4_relu").train()
-    network.arithmetic = KernelArithmetic()
+@needs_bf16
+@pytest.mark.parametrize(
+    ("count", "inputs", "outputs"), [(1, 32, 32), (13, 64, 96), (16, 96, 32), (9, 32, 160)]
+)
+def test_bf16_products_differ_from_fp32_by_their_rounding_alone(count, inputs, outputs):
+    chance = np.random.default_rng(count)
+    x, dy = (chance.standard_normal((count, 81, n), np.float32) for n in (inputs, outputs))
+    points = np.empty(25 * inputs * outputs, np.float32)
+    kernels.spread_weights(chance.standard_normal((outputs, inputs, 9), np.float32), False, points)
+    found = []
+    for bf16 in (False, True):
+        y, sums = np.full_like(dy, np.nan), points.copy()
+        kernels.convolve(x, points, y, bf16)
+        kernels.add_weight_gradient(x, dy, sums, bf16)
+        kernels.gather_weights(sums, taps := np.empty((outputs, inputs, 9), np.float32))
+        found.append((y, taps))
+    for exact, rounded in zip(*found, strict=True):
+        assert 0.005 < (rounded - exact).std() / exact.std() < 0.02
+        assert np.abs(rounded - exact).max() < 0.2 * exact.std()
+
+
+def test_bf16_refuses_a_width_that_it_would_overrun():
+    x = np.zeros((1, 81, 48), np.float32)
+    with pytest.raises(ValueError, match="do not suit"):
+        kernels.convolve(x, np.zeros(25 * 48 * 48, np.float32), x.copy(), True)
+
+
+@pytest.mark.parametrize("bf16", [False, pytest.param(True, marks=needs_bf16)])
+def test_a_nan_is_not_hidden_by_relu(bf16):
+    network = tiny_network("resnet1x32_fcl4_relu").train()
+    network.arithmetic = KernelArithmetic(bf16=bf16)
     network.blocks[0].conv1.weight.data[0, 0, 1, 1] = torch.nan
     assert network(torch.ones(2, 62, 9, 9), torch.ones(2, 57, 1, 1))[0].isnan().all()

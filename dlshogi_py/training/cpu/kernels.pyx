@@ -1,4 +1,4 @@
-"""The way into passes.cpp. Boards are [n, 81, channels]; the caller has checked for AVX2."""
+"""The way into passes.h. Boards are [n, 81, channels]; the caller has checked for AVX2."""
 
 from libc.stdint cimport int64_t, uintptr_t
 from libcpp.vector cimport vector
@@ -30,6 +30,20 @@ cdef extern from "passes.h" namespace "passes" nogil:
     void c_mix "passes::mix"(const float*, const float*, const float*, int64_t, int64_t, float*)
 
 
+cdef extern from "passes.h" nogil:
+    const int BF16_WIDTH "passes::bf16::WIDTH"
+    bint bf16_available "passes::bf16::available"()
+    int64_t bf16_scratch_floats "passes::bf16::scratch_floats"(Sizes)
+    void bf16_convolve "passes::bf16::convolve"(const float*, const float*, Sizes, float*, float*)
+    void bf16_add_weight_gradient "passes::bf16::add_weight_gradient"(
+        const float*, const float*, Sizes, float*, float*
+    )
+
+
+def suits_bf16(int64_t channels):
+    return bf16_available() and channels % BF16_WIDTH == 0
+
+
 cdef void check(bint sound) except *:
     if not sound:
         raise ValueError("the shapes do not suit the kernels")
@@ -45,8 +59,9 @@ cdef void check_alike(const float[:, :, ::1] x, const float[:, :, ::1] y) except
     check(sizes_of(x, y).inputs == y.shape[2])
 
 
-cdef float* aligned(vector[float]& room, int64_t inputs) except NULL:
-    room.reserve(scratch_floats(inputs) + 16)
+cdef float* aligned(vector[float]& room, Sizes sizes, bint bf16) except NULL:
+    check(not bf16 or suits_bf16(sizes.inputs) and suits_bf16(sizes.outputs))
+    room.reserve((bf16_scratch_floats(sizes) if bf16 else scratch_floats(sizes.inputs)) + 16)
     return <float*>((<uintptr_t>room.data() + 63) & ~<uintptr_t>63)
 
 
@@ -78,22 +93,30 @@ def gather_weights(const float[::1] points, float[:, :, ::1] taps):
     c_gather_weights(&points[0], sizes, &taps[0, 0, 0])
 
 
-def convolve(const float[:, :, ::1] x, const float[::1] points, float[:, :, ::1] y):
+def convolve(const float[:, :, ::1] x, const float[::1] points, float[:, :, ::1] y, bint bf16):
     cdef Sizes sizes = sizes_of(x, y)
     cdef vector[float] room
-    cdef float* scratch = aligned(room, sizes.inputs)
+    cdef float* scratch = aligned(room, sizes, bf16)
     check(len(points) == 25 * sizes.inputs * sizes.outputs)
     with nogil:
-        c_convolve(&x[0, 0, 0], &points[0], sizes, scratch, &y[0, 0, 0])
+        if bf16:
+            bf16_convolve(&x[0, 0, 0], &points[0], sizes, scratch, &y[0, 0, 0])
+        else:
+            c_convolve(&x[0, 0, 0], &points[0], sizes, scratch, &y[0, 0, 0])
 
 
-def add_weight_gradient(const float[:, :, ::1] x, const float[:, :, ::1] dy, float[::1] points):
+def add_weight_gradient(
+    const float[:, :, ::1] x, const float[:, :, ::1] dy, float[::1] points, bint bf16
+):
     cdef Sizes sizes = sizes_of(x, dy)
     cdef vector[float] room
-    cdef float* scratch = aligned(room, sizes.inputs)
+    cdef float* scratch = aligned(room, sizes, bf16)
     check(len(points) == 25 * sizes.inputs * sizes.outputs)
     with nogil:
-        c_add_weight_gradient(&x[0, 0, 0], &dy[0, 0, 0], sizes, scratch, &points[0])
+        if bf16:
+            bf16_add_weight_gradient(&x[0, 0, 0], &dy[0, 0, 0], sizes, scratch, &points[0])
+        else:
+            c_add_weight_gradient(&x[0, 0, 0], &dy[0, 0, 0], sizes, scratch, &points[0])
 
 
 def add_moments(const float[:, :, ::1] y, double[:, ::1] sums):

@@ -22,8 +22,11 @@ Result = TypeVar("Result")
 _BLOCK = 16
 
 
-def suits(shape: Shape) -> bool:
-    return BEST >= Kernels.AVX2 and shape.channels % _BLOCK == 0
+def precisions(shape: Shape) -> tuple[str, ...]:
+    """Those that the kernels have for this shape on this processor, the quickest first."""
+    if BEST < Kernels.AVX2 or shape.channels % _BLOCK:
+        return ()
+    return ("bf16", "fp32") if kernels.suits_bf16(shape.channels) else ("fp32",)
 
 
 @cache
@@ -73,6 +76,7 @@ class _Layer(torch.autograd.Function):
         skip: Tensor | None,
         norm: nn.BatchNorm2d,
         swish: bool,
+        bf16: bool,
     ) -> Tensor:
         count, channels = len(x), len(weight)
         y, out = _boards(count, channels), _boards(count, channels)
@@ -81,7 +85,7 @@ class _Layer(torch.autograd.Function):
         shifts = None if shift is None else _rows(shift)
 
         def convolve(rows: slice) -> NDArray[np.float64]:
-            kernels.convolve(xs[rows], points, ys[rows])
+            kernels.convolve(xs[rows], points, ys[rows], bf16)
             if shifts is not None:
                 ys[rows] += shifts[rows]
             kernels.add_moments(ys[rows], sums := np.zeros((2, channels)))
@@ -101,12 +105,13 @@ class _Layer(torch.autograd.Function):
             ),
         )
         ctx.save_for_backward(x, weight, y, skip)
-        ctx.constants = terms, mean, inverse, swish
+        ctx.constants = terms, mean, inverse, swish, bf16
         return out
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight, y, skip), (terms, mean, inverse, swish) = ctx.saved_tensors, ctx.constants
+        x, weight, y, skip = ctx.saved_tensors
+        terms, mean, inverse, swish, bf16 = ctx.constants
         count, channels = len(x), len(weight)
         dz = _boards(count, channels)
         dy = dz if skip is None else _boards(count, channels)
@@ -123,10 +128,10 @@ class _Layer(torch.autograd.Function):
         def convolve(rows: slice) -> Floats:
             kernels.mix(dzs[rows], ys[rows], factors, dys[rows])
             if back is not None:
-                kernels.convolve(dys[rows], back[0], back[1][rows])
+                kernels.convolve(dys[rows], back[0], back[1][rows], bf16)
             points: Floats = torch.empty(25 * weight.numel() // 9).numpy()
             points.fill(0)
-            kernels.add_weight_gradient(xs[rows], dys[rows], points)
+            kernels.add_weight_gradient(xs[rows], dys[rows], points, bf16)
             kernels.gather_weights(points, taps := np.empty((channels, x.shape[1], 9), np.float32))
             return taps
 
@@ -146,6 +151,7 @@ class _Layer(torch.autograd.Function):
             None if skip is None else dz,
             None,
             None,
+            None,
         )
 
 
@@ -156,21 +162,25 @@ def _track(norm: nn.BatchNorm2d, mean: NDArray[np.float64], variance: NDArray[np
         norm.get_buffer(name).lerp_(torch.from_numpy(value).float(), share)
 
 
-def _apply(
-    x: Tensor,
-    weight: Tensor,
-    norm: nn.BatchNorm2d,
-    activation: nn.Module,
-    shift: Tensor | None,
-    skip: Tensor | None,
-) -> Tensor:
-    swish = isinstance(activation, nn.SiLU)
-    out: Tensor = _Layer.apply(x, weight, norm.weight, norm.bias, shift, skip, norm, swish)  # type: ignore[no-untyped-call]
-    return out
-
-
 class KernelArithmetic(Arithmetic):
-    """For FP32, while the norms use their batch's statistics."""
+    """For FP32 tensors, while the norms use their batch's statistics."""
+
+    def __init__(self, *, bf16: bool = False) -> None:
+        """With `bf16`, the convolutions round what they multiply."""
+        self._bf16 = bf16
+
+    def _apply(
+        self,
+        x: Tensor,
+        weight: Tensor,
+        norm: nn.BatchNorm2d,
+        activation: nn.Module,
+        shift: Tensor | None,
+        skip: Tensor | None,
+    ) -> Tensor:
+        how = norm, isinstance(activation, nn.SiLU), self._bf16
+        out: Tensor = _Layer.apply(x, weight, norm.weight, norm.bias, shift, skip, *how)  # type: ignore[no-untyped-call]
+        return out
 
     def stem(
         self,
@@ -182,7 +192,7 @@ class KernelArithmetic(Arithmetic):
         spare = -inputs[0].shape[1] % _BLOCK
         board = functional.pad(inputs[0].permute(0, 2, 3, 1), (0, spare)).permute(0, 3, 1, 2)
         weight = functional.pad(merged_stem(*convs[:2]), (0, 0, 0, 0, 0, spare))
-        return _apply(board, weight, norm, activation, convs[2](inputs[1][:, :, :1, :1]), None)
+        return self._apply(board, weight, norm, activation, convs[2](inputs[1][:, :, :1, :1]), None)
 
     def layer(
         self,
@@ -192,4 +202,4 @@ class KernelArithmetic(Arithmetic):
         activation: nn.Module,
         skip: Tensor | None = None,
     ) -> Tensor:
-        return _apply(x, conv.weight, norm, activation, None, skip)
+        return self._apply(x, conv.weight, norm, activation, None, skip)

@@ -29,6 +29,7 @@ using namespace native;
 #include "matmul.h"
 #include "finish.h"
 #include "winograd.h"
+#include "widen.h"
 
 using Real = Arithmetic<float, Floats, float, Floats>;
 
@@ -41,16 +42,6 @@ constexpr float G[5][3] = {{3 / 6.f, 0, 0},
 
 KERNEL Floats tap_in_point(int point, int tap) {
     return Floats::all(G[point / 5][tap / 3] * G[point % 5][tap % 3]);
-}
-
-// The transpose of A, for three neighbours.
-KERNEL void widen(Floats a, Floats b, Floats c, float* out, int64_t stride) {
-    const Floats outer = a + c, twice = c + c + b;
-    a.store(out);
-    (outer + b).store(out + stride);
-    (b - outer).store(out + 2 * stride);
-    (a + twice + twice).store(out + 3 * stride);
-    c.store(out + 4 * stride);
 }
 
 // One block of board [81][channels] -> out [25, `point` apart][9][BLOCK].

@@ -42,4 +42,20 @@ void activate(Affine in, int64_t count, int64_t channels, float* out);
 void mix(const float* dz, const float* y, const float* factors, int64_t count, int64_t channels,
          float* dy);
 
+// The same two products, for channels in multiples of WIDTH, where `available`.
+namespace bf16 {
+
+constexpr int WIDTH = 32;
+
+// Enough for either: products, patches, and the rounded weights or a board of zeros.
+inline int64_t scratch_floats(Sizes sizes) {
+    return 25 * (9 * GROUP * (sizes.inputs / 2 + WIDTH) + 48 + sizes.inputs * sizes.outputs / 2);
+}
+
+bool available();
+void convolve(const float* x, const float* points, Sizes sizes, float* scratch, float* y);
+void add_weight_gradient(const float* x, const float* dy, Sizes sizes, float* scratch,
+                         float* points);
+
+}  // namespace bf16
 }  // namespace passes
