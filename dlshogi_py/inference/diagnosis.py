@@ -1,7 +1,6 @@
 """`doctor`: what this computer has, which back ends work, and what mends the rest."""
 
 import dataclasses
-import importlib.metadata
 import platform
 import tempfile
 from dataclasses import dataclass
@@ -14,22 +13,11 @@ from dlshogi_py.extras import require
 from dlshogi_py.folders import cache_folder
 from dlshogi_py.inference.choices import BACKENDS
 from dlshogi_py.inference.driver import Driver, Gpu
+from dlshogi_py.inference.libraries import LIBRARIES, version_of
 from dlshogi_py.inference.loading import is_checkpoint, load_evaluator
 from dlshogi_py.inference.remedies import remedy_for
 from dlshogi_py.inference.request import Request, available_cores
 from dlshogi_py.progress import Progress, silent
-
-# Each library, and the other names that it is published under.
-_LIBRARIES = {
-    "numpy": (),
-    "onnx": (),
-    "onnxruntime": ("onnxruntime-gpu", "onnxruntime-directml"),
-    "openvino": (),
-    "torch": (),
-    "tensorrt": ("tensorrt-cu13", "tensorrt-cu12"),
-    "tensorrt-rtx": ("tensorrt-rtx-cu13", "tensorrt-rtx-cu12"),
-    "cuda-bindings": (),
-}
 
 
 @dataclass(frozen=True)
@@ -92,7 +80,7 @@ def diagnose(model: Path | None = None, progress: Progress = silent) -> Diagnosi
         driver_text = f"NVIDIA's, for CUDA up to {cuda[0]}.{cuda[1]}"
     except UserError as error:
         gpus, cuda, driver_text = [], None, str(error)
-    libraries = {name: _version(name, *others) for name, others in _LIBRARIES.items()}
+    libraries = {name: version_of(name) for name in LIBRARIES}
 
     names = [name for name in BACKENDS if name != "auto"]
     findings = []
@@ -113,15 +101,6 @@ def diagnose(model: Path | None = None, progress: Progress = silent) -> Diagnosi
         backends=findings,
         plays=any(x.works and x.model == str(checkpoint or onnx_file) for x in findings),
     )
-
-
-def _version(*names: str) -> str | None:
-    for name in names:
-        try:
-            return importlib.metadata.version(name)
-        except importlib.metadata.PackageNotFoundError:
-            continue
-    return None
 
 
 def _try(backend: str, path: Path | None, progress: Progress) -> Finding:

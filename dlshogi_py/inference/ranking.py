@@ -1,6 +1,5 @@
 """Which way of running a model is fastest on this computer's CPU: timed once, and cached."""
 
-import importlib.metadata
 import json
 import platform
 import time
@@ -13,6 +12,7 @@ from dlshogi_py.errors import UserError
 from dlshogi_py.inference.cache import Entry
 from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.expected import probe_positions
+from dlshogi_py.inference.libraries import version_of
 from dlshogi_py.inference.request import Request
 
 Way = tuple[str, str]  # a back end and a precision
@@ -62,7 +62,7 @@ def fastest_first(
         "model": model_sha256,
         "ways": ways,
         "computer": [platform.node(), platform.machine()],
-        "versions": [__version__, *(_version(name) for name, _ in ways)],
+        "versions": [__version__, *(version_of(name) for name, _ in ways)],
     }
     entry = Entry("speeds", key, request.notify)
     stored = entry.fetch(make, json.loads)
@@ -75,10 +75,3 @@ def fastest_first(
     for line in dict.fromkeys(f"not using {name}: {why}" for (name, _), why in problems.items()):
         request.notify(line)
     return [way for cost, way in sorted(zip(costs, ways, strict=True)) if cost]
-
-
-def _version(package: str) -> str | None:
-    try:
-        return None if package == "native" else importlib.metadata.version(package)
-    except importlib.metadata.PackageNotFoundError:
-        return None

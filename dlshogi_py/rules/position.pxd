@@ -19,7 +19,7 @@ cdef struct State:
     State* previous
     Move move  # that led here
     uint8_t captured
-    uint8_t repetitive  # some position so far has stood three times; see Game.push
+    uint8_t repetitive  # some position so far has stood three times; see Game.play
 
 
 cdef struct Position:

@@ -75,8 +75,8 @@ def test_a_gpu_without_tensorrt(doctor, monkeypatch, version, gpu, remedy):
 
 
 def test_libraries_that_are_missing_or_broken(doctor, monkeypatch):
-    version = diagnosis._version
-    monkeypatch.setattr(diagnosis, "_version", lambda *x: None if "torch" in x else version(*x))
+    version = diagnosis.version_of
+    monkeypatch.setattr(diagnosis, "version_of", lambda x: None if x == "torch" else version(x))
     for name in ("torch", "openvino"):
         monkeypatch.setitem(sys.modules, name, None)
     report = doctor()

@@ -104,7 +104,7 @@ def statistics(Search search not None):
     cdef uint64_t used = search.tree.used
     search.lock.release()
     return Statistics(
-        counts.playouts, counts.evaluations, counts.cache_hits, counts.collisions, counts.depth,
+        counts.playouts, counts.evaluations, counts.cache_hits, counts.depth,
         1000 * used // search.tree.capacity,
         1 - root.value_sum / root.visits if root.visits else None,
     )

@@ -24,7 +24,6 @@ class Statistics(NamedTuple):
     playouts: int
     evaluations: int
     cache_hits: int
-    collisions: int
     depth: int
     hashfull: int  # thousandths of the tree's memory in use
     win_rate: float | None  # the root's mean, for the side to move

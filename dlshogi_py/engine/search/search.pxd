@@ -26,7 +26,6 @@ cdef struct Counts:
     uint64_t playouts  # finished; opening the root is not one
     uint64_t evaluations  # rows that the network answered
     uint64_t cache_hits
-    uint64_t collisions
     int depth  # the greatest
 
 

@@ -198,7 +198,6 @@ cdef class Search:
         playout.depth = depth
         playout.side = self.game.position.side ^ depth & 1
         if node.shape == PENDING:
-            self.counts.collisions += 1
             return COLLIDED
         self.unstarted -= depth > 0
         if node.proof != UNPROVEN:
