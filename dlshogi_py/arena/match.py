@@ -125,8 +125,8 @@ def _cluster_crew(
 
 
 def _essence(runs: str) -> str:
-    """A model's path depends on the machine that plays."""
-    return re.sub(r"model .* \(sha256", "", runs)
+    """A model's path depends on the machine, and the instruction set on the release too."""
+    return re.sub(r"model .* \(sha256| with AVX[-\d]+", "", runs)
 
 
 class _Match:

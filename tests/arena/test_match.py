@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -246,6 +247,24 @@ def test_a_folder_serves_one_command_and_one_run(match, tmp_path):
 def test_a_mistake_is_one_line_and_does_not_claim_the_folder(match, spec, flags, openings, message):
     assert message in match(spec, fake(), flags, openings)
     assert match(fake(), fake(), "--max-moves 2")["games"] == 2
+
+
+def test_a_match_goes_on_with_other_kernels_but_not_with_another_model(match, tmp_path):
+    ours = "option.Backend=native option.Precision=fp32 option.USI_Hash=16"
+    match(ours, fake(), "--max-moves 2")
+    stored = json.loads((path := tmp_path / "m/match.json").read_text())
+    runs = stored["engines"][0]["runs"]
+
+    def resume(pattern, earlier):
+        stored["engines"][0]["runs"], count = re.subn(pattern, earlier, runs)
+        assert count == 1
+        path.write_text(json.dumps(stored))
+        (tmp_path / "m/games/00002.csa").unlink()
+        return match(ours, fake(), "--max-moves 2")
+
+    other = "device CPU" if "AVX2" in runs else "device CPU with AVX2"
+    assert resume("device [^,]*", other)["games"] == 2
+    assert "no longer runs the model" in resume("sha256 ", "sha256 0")
 
 
 def test_a_value_may_hold_spaces():

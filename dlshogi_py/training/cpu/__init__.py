@@ -1,1 +1,1 @@
-"""Training's own kernels for a CPU with AVX2."""
+"""Training's own kernels for x86 CPUs."""
