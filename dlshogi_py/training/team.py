@@ -59,6 +59,8 @@ class MeshTeam(Team):
         if not self._sharded:
             # For a 1x1 convolution the two strides that it compares mean the same.
             warnings.filterwarnings("ignore", "Grad strides do not match bucket view strides")
+            # Its replacement is missing from torch 2.9.
+            warnings.filterwarnings("ignore", "`broadcast_buffers` is deprecated")
             group = self._mesh.get_group("replicate")
             return nn.parallel.DistributedDataParallel(
                 network, process_group=group, broadcast_buffers=False
