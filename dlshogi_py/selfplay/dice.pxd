@@ -1,5 +1,5 @@
 # Random numbers that need no GIL, from one word of state (SplitMix64).
-from libc.math cimport M_PI, cos, log, pow, sqrt
+from libc.math cimport cos, log, pow, sqrt
 from libc.stdint cimport uint64_t
 
 
@@ -22,7 +22,7 @@ cdef inline double gamma_draw(uint64_t* state, double alpha) noexcept nogil:
     cdef double normal, cube
     while True:
         normal = sqrt(-2 * log(uniform(state)))
-        normal *= cos(2 * M_PI * uniform(state))
+        normal *= cos(6.283185307179586 * uniform(state))  # 2 pi; M_PI is not standard C++
         cube = 1 + normal / sqrt(9 * d)
         cube = cube * cube * cube
         if cube > 0 and log(uniform(state)) < normal * normal / 2 + d * (1 - cube + log(cube)):
