@@ -161,13 +161,13 @@ class _Match:
         missing = [n for n in range(1, settings.games + 1) if n not in self.standings.games]
         share = None
         if missing and not self.standings.decision:
+            crew, now = self._meet(openings)
+            if [_essence(e["runs"]) for e in now] != [_essence(e["runs"]) for e in engines]:
+                raise UserError(f"an engine no longer runs the model that it did in {folder}")
             if self.standings.games:
                 self._notify(f"going on from the {len(self.standings.games)} games in {folder}")
             if settings.games % 2:
                 self._notify("the last game has no partner, so the Elo leaves it out")
-            crew, now = self._meet(openings)
-            if [_essence(e["runs"]) for e in now] != [_essence(e["runs"]) for e in engines]:
-                raise UserError(f"an engine no longer runs the model that it did in {folder}")
             share = self._play_all(crew, missing)
         return {**self.standings.summary(), "engines": engines, "runner_cpu_share": share}
 
