@@ -31,7 +31,7 @@ def _load_tensorrt(model: Model, request: Request) -> tuple[Evaluator, Model]:
     gpus = driver.select(request.devices)  # before the slower imports
     from dlshogi_py.inference.cuda import Cuda
     from dlshogi_py.inference.tensorrt_backend import TensorRtEvaluator
-    from dlshogi_py.inference.tensorrt_build import import_tensorrt
+    from dlshogi_py.inference.tensorrt_module import import_tensorrt
     from dlshogi_py.inference.tensorrt_plan import runs_int8
 
     trt, cuda = import_tensorrt(), Cuda()

@@ -12,7 +12,7 @@ from dlshogi_py.inference.evaluator import EvaluatorInfo
 from dlshogi_py.inference.loading import check_request, load_evaluator
 from dlshogi_py.inference.precision import with_precision
 from dlshogi_py.inference.request import Request
-from dlshogi_py.inference.tensorrt_build import import_tensorrt
+from dlshogi_py.inference.tensorrt_module import import_tensorrt
 from dlshogi_py.inference.tensorrt_plan import Plan
 
 

@@ -10,7 +10,7 @@ from dlshogi_py.inference.cuda_lane import Lane
 from dlshogi_py.inference.driver import Gpu
 from dlshogi_py.inference.evaluator import Evaluator, EvaluatorInfo, Slot
 from dlshogi_py.inference.request import Request
-from dlshogi_py.inference.tensorrt_build import TensorRt
+from dlshogi_py.inference.tensorrt_module import TensorRt
 from dlshogi_py.inference.tensorrt_network import RtxSettings, TensorRtNetwork
 from dlshogi_py.inference.tensorrt_plan import Plan, profile_for
 

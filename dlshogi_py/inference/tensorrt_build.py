@@ -1,93 +1,20 @@
 """Builds an engine with TensorRT 10, 11 or TensorRT-RTX, whose calls for this are the same."""
 
-import importlib
 import math
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 from dlshogi_py.calibration.gpu_form import PACKED_INPUT
 from dlshogi_py.calibration.graph import OUTPUTS
-from dlshogi_py.errors import UserError, first_line
+from dlshogi_py.errors import UserError
+from dlshogi_py.inference.tensorrt_module import TensorRt
 from dlshogi_py.rules.features import LABELS, PACKED_BYTES
-
-_MAJOR_VERSIONS = {"tensorrt": (10, 11), "tensorrt_rtx": (1,)}
 
 
 @dataclass(frozen=True)
 class Profile:
     batch_size: int  # kernels are tuned for it, and it is the largest
     copies: int = 1  # one for each thread that runs the engine
-
-
-@cache
-def _logger_of(module: Any) -> Any:
-    """TensorRT keeps its first logger and ignores later ones, so there is one, never freed."""
-    serious = (module.ILogger.Severity.INTERNAL_ERROR, module.ILogger.Severity.ERROR)
-
-    class Logger(module.ILogger):  # type: ignore[misc]
-        def __init__(self) -> None:
-            module.ILogger.__init__(self)
-            self.errors: list[str] = []
-            self.others: list[str] | None = None
-
-        def log(self, severity: object, message: str) -> None:
-            if severity in serious:
-                self.errors.append(message)
-            elif self.others is not None:
-                self.others.append(message)
-
-    return Logger()
-
-
-class TensorRt:
-    """One of NVIDIA's modules, and a logger that keeps what it says for our error messages."""
-
-    def __init__(self, module: Any, *, verbose: bool = False) -> None:
-        self.api = module
-        self.product = str(module.__name__)
-        self.version = str(module.__version__)
-        self.is_rtx = self.product == "tensorrt_rtx"
-        self.verbose = verbose
-        if int(self.version.split(".")[0]) not in _MAJOR_VERSIONS[self.product]:
-            raise UserError(
-                f"{self.product} {self.version} is not supported; "
-                "install TensorRT 10 or 11, or TensorRT-RTX 1"
-            )
-        self.logger = _logger_of(module)
-        self.errors: list[str] = self.logger.errors
-        self.log: list[str] = []  # everything else that it says, if verbose
-
-    def checked(self, result: Any, action: str) -> Any:
-        """TensorRT reports failure with None or False, and the cause through the logger."""
-        if result is None or result is False:
-            # Later messages are often only consequences of the first.
-            cause = next(iter("\n".join(self.errors).strip().splitlines()), "it gave no reason")
-            self.errors.clear()
-            raise UserError(f"TensorRT could not {action}: {cause}")
-        return result
-
-    def create(self, class_name: str) -> Any:
-        self.errors.clear()
-        self.logger.others = self.log if self.verbose else None
-        try:
-            made = getattr(self.api, class_name)(self.logger)
-        except TypeError:  # how the bindings report that there is no driver
-            made = None
-        return self.checked(made, "start (is an NVIDIA driver installed?)")
-
-
-def import_tensorrt() -> TensorRt:
-    problems = []
-    for name in _MAJOR_VERSIONS:
-        try:
-            return TensorRt(importlib.import_module(name))
-        except (ImportError, OSError, UserError) as error:
-            problems.append(first_line(error))
-    raise UserError(
-        f"cannot import TensorRT ({'; '.join(problems)}); "
-        'run pip install ".[tensorrt]" or ".[tensorrt-rtx]" in the source folder'
-    )
 
 
 def _check_interface(network: Any) -> None:

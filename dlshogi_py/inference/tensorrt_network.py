@@ -7,7 +7,7 @@ from dlshogi_py.calibration.gpu_form import PACKED_INPUT
 from dlshogi_py.calibration.graph import OUTPUTS
 from dlshogi_py.errors import UserError
 from dlshogi_py.inference.cuda_lane import ROW_BYTES, Launch
-from dlshogi_py.inference.tensorrt_build import TensorRt
+from dlshogi_py.inference.tensorrt_module import TensorRt
 from dlshogi_py.rules.features import PACKED_BYTES
 
 

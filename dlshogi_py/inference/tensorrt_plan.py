@@ -14,7 +14,8 @@ from dlshogi_py.inference.cache import Entry, Loaded
 from dlshogi_py.inference.driver import Gpu
 from dlshogi_py.inference.gpu_batches import DEFAULT_BATCH_SIZE, DEFAULT_LANES
 from dlshogi_py.inference.request import Request
-from dlshogi_py.inference.tensorrt_build import Profile, TensorRt, build_engine
+from dlshogi_py.inference.tensorrt_build import Profile, build_engine
+from dlshogi_py.inference.tensorrt_module import TensorRt
 
 # Raise this when a change to the builder's settings should replace the cached engines.
 _BUILD_REVISION = 1

@@ -15,7 +15,8 @@ from dlshogi_py.calibration.model import load_model
 from dlshogi_py.inference import driver
 from dlshogi_py.inference.prebuild import prebuild
 from dlshogi_py.inference.request import Request
-from dlshogi_py.inference.tensorrt_build import Profile, TensorRt, build_engine
+from dlshogi_py.inference.tensorrt_build import Profile, build_engine
+from dlshogi_py.inference.tensorrt_module import TensorRt
 
 rtx = pytest.importorskip("tensorrt_rtx")
 pytest.importorskip("cuda.bindings.runtime")
