@@ -20,9 +20,10 @@ WARM_UP = 10  # steps that are not timed
 _ENVIRONMENT = dict(os.environ)  # from before our trainer adds its settings
 VARIANTS: dict[str, dict[str, object]] = {
     "default": {},
+    "fp32": {"precision": "fp32"},
     "torch": {"cpu_kernels": False},
     "compile": {"compile": True},
-    "bf16": {"precision": "bf16"},
+    "bf16": {"precision": "bf16", "cpu_kernels": False},
 }
 
 

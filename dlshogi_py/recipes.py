@@ -10,6 +10,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any, TypeVar
 
+from dlshogi_py import bundled
 from dlshogi_py.errors import UserError, first_line, quoted
 from dlshogi_py.files import decode_text, read_bytes, text_lines
 
@@ -18,19 +19,19 @@ _MAX_BYTES = 1 << 20
 _KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
-def read_recipe(path: Path) -> dict[str, Any]:
+def read_recipe(path: Path, *, takes_data: bool = False) -> dict[str, Any]:
     raw = read_bytes(path, _MAX_BYTES)
     try:
         return tomllib.loads("\n".join(text_lines(decode_text(raw))))
     except (ValueError, RecursionError) as error:
-        hint = "" if path.suffix.lower() == ".toml" else "; data files go after --data"
+        hint = "; data files go after --data" * (takes_data and path.suffix.lower() != ".toml")
         raise UserError(f"{path} is not valid TOML: {first_line(error)}{hint}") from error
 
 
 def load_settings(
     kind: type[_Settings], recipe: Path | None, overrides: Mapping[str, object]
 ) -> _Settings:
-    written = {} if recipe is None else read_recipe(recipe)
+    written = {} if recipe is None else read_recipe(recipe, takes_data=hasattr(kind, "data"))
     return fill_settings(kind, written, recipe or Path(), overrides)
 
 
@@ -83,6 +84,8 @@ def _file(setting: str, name: str, folder: Path) -> Path:
             f"{setting} names {quoted(name)}, which has a control character; "
             "write a path with backslashes in 'single quotes'"
         )
+    if (setting, name) == ("init", "bundled") and not (folder / name).exists():
+        return bundled.WEIGHTS
     return folder / os.path.expanduser(name)  # noqa: PTH111 (pathlib's raises for an unknown user)
 
 

@@ -13,7 +13,9 @@ from dlshogi_py.training.settings import OPTIMIZERS, PRECISIONS
 @click.option("--data", type=flags.PATH, multiple=True, help="Anything that convert reads.")
 @click.option("--test-data", type=flags.PATH, multiple=True, help="Measured at each checkpoint.")
 @click.option("--network", help="For example resnet10x192_relu.")
-@click.option("--init", type=flags.PATH, help="Weights to start from: ours, .pth, .npz or .ckpt.")
+@click.option(
+    "--init", type=flags.PATH, help="Weights to start from: a run, .pth, .npz, .ckpt or `bundled`."
+)
 @click.option("--samples", type=int, help="Positions to learn from. Default: one pass.")
 @click.option("--batch-size", type=int)
 @click.option("--optimizer", type=click.Choice(OPTIMIZERS))

@@ -11,8 +11,9 @@ from support.games import random_game
 from support.networks import tiny_network
 
 import dlshogi_py
-from dlshogi_py import Board, UserError, export
+from dlshogi_py import Board, UserError, bundled, export
 from dlshogi_py.network.checkpoint import Checkpoint, save_checkpoint
+from dlshogi_py.network.weight_files import open_weights
 
 
 @pytest.fixture(
@@ -28,6 +29,18 @@ def exported(request, tmp_path_factory):
     path = folder / "new" / "model.onnx"
     report = export(folder / "last.pt", path, network=name, fixed_batch=batch)
     return SimpleNamespace(network=network, planes=planes, batch=batch, path=path, report=report)
+
+
+def test_the_bundled_weights_are_the_bundled_networks():
+    board = Board()
+    board.push("7g7f")
+    planes = [x[None] for x in board.features()]
+    session = onnxruntime.InferenceSession(bundled.NETWORK)
+    policy, value = session.run(None, dict(zip(("input1", "input2"), planes, strict=True)))
+    logits, logit = open_weights(bundled.WEIGHTS).network.eval()(*map(torch.from_numpy, planes))
+    assert np.allclose(policy, logits.detach(), atol=1e-3)
+    assert np.allclose(value, logit.sigmoid().detach(), atol=1e-4)
+    assert sum(file.stat().st_size for file in bundled.NETWORK.parent.glob("*.*")) <= 8_000_000
 
 
 def test_one_valid_file_with_dlshogis_interface(exported):

@@ -11,11 +11,12 @@ from support.games import hcpe3_game, random_game
 from support.networks import same_weights, tiny_network
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dlshogi_py import UserError, train
+from dlshogi_py import UserError, bundled, train
 from dlshogi_py.data.readers import read_samples
 from dlshogi_py.network.checkpoint import load_checkpoint
 from dlshogi_py.network.weight_files import as_npz
 from dlshogi_py.training import trainer
+from dlshogi_py.training.cpu import kernels
 
 GAME = hcpe3_game(random_game(0, 30))
 
@@ -71,8 +72,9 @@ def test_the_default_is_one_pass_in_whole_batches(run):
         {"optimizer": "sgd", "precision": "fp16"},
         {"network": "wideresnet1x8_fcl4", "precision": "bf16"},
         {"network": "senet1x16_fcl4", "optimizer": "muon"},
+        {"network": "resnet1x32_fcl4"},
     ],
-    ids=["plain", "averaged", "sgd-fp16", "bf16", "muon"],
+    ids=["plain", "averaged", "sgd-fp16", "bf16", "muon", "bf16-kernels-if-any"],
 )
 def test_a_resumed_run_equals_an_unbroken_one(run, monkeypatch, settings):
     run = partial(run, **settings)
@@ -85,6 +87,30 @@ def test_a_resumed_run_equals_an_unbroken_one(run, monkeypatch, settings):
     assert resumed["policy_loss"] == unbroken["policy_loss"]
     assert same_weights(network_of(resumed), network_of(unbroken))
     assert not same_weights(network_of(run("other", seed=1)), network_of(unbroken))
+
+
+@pytest.mark.skipif(not kernels.suits_bf16(32), reason="no AVX-512 bfloat16 here")
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, ("native", "bf16")),
+        ({"precision": "fp32"}, ("native", "fp32")),
+        ({"network": "resnet1x16_fcl4"}, ("native", "fp32")),
+        ({"network": "resnet1x16_fcl4", "precision": "bf16"}, ("torch", "bf16")),
+        ({"network": "wideresnet1x32_fcl4", "cpu_kernels": False}, ("torch", "fp32")),
+    ],
+)
+def test_the_report_says_what_ran(run, settings, expected):
+    report = run(**{"network": "resnet1x32_fcl4", "samples": 8} | settings)
+    assert (report["kernels"], report["precision"]) == expected
+
+
+def test_init_takes_the_bundled_network_unless_a_run_has_its_name(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    report = run(init="bundled", network="", samples=8)
+    assert report["network"] == bundled.WEIGHTS.stem
+    run("bundled")
+    assert run("next", init="bundled", network="")["network"] == "resnet1x8_fcl4_relu"
 
 
 def test_a_finished_run_is_left_alone_even_if_its_data_moved(run, tmp_path):
