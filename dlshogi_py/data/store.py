@@ -75,14 +75,14 @@ def open_dataset(
                 progress(f"unpacking data: {positions:,} positions", index, len(groups))
 
             tick()
-            names = [str(file.resolve()) for file in files]
+            names = _names(files)
             stamps = [_stamp(file) for file in files]
             path = folder / f"{hashlib.sha256(json.dumps(names).encode()).hexdigest()[:32]}.samples"
             if (found := _open(path, stamps)) is None:
                 with filelock.FileLock(folder / "lock"):  # ranks on one machine unpack once
                     if (found := _open(path, stamps)) is None:
                         if not swept:
-                            _sweep(folder)
+                            _sweep(folder, [set(_names(group)) for group in groups])
                             swept = True
                         _unpack(files, path, {"sources": names, "stamps": stamps}, tick)
                         found = _open(path, stamps)
@@ -104,6 +104,10 @@ def open_dataset(
     if skips.counts:
         notify(f"skipped in all: {counts_text(skips.counts)}")
     return Dataset(parts, dict(skips.counts))
+
+
+def _names(files: list[Path]) -> list[str]:
+    return [str(file.resolve()) for file in files]
 
 
 def _stamp(file: Path) -> list[int]:
@@ -185,11 +189,14 @@ def _open(path: Path, stamps: list[list[int]]) -> tuple[Stored, dict[str, Any]] 
         return None
 
 
-def _sweep(folder: Path) -> None:
-    """Delete what was unpacked from files that are gone, and what a killed run left half done."""
+def _sweep(folder: Path, groups: list[set[str]]) -> None:
+    """Delete what a killed run left half done, and what is out of date."""
     for path in (*folder.glob("*.samples"), *folder.glob(".*.partial")):
         with suppress(OSError, ValueError, LookupError, TypeError, struct.error):
-            if path.suffix == ".partial" or not all(
-                Path(name).exists() for name in _map(path)[1]["sources"]
-            ):
+            if path.suffix == ".partial" or _outdated(set(_map(path)[1]["sources"]), groups):
                 path.unlink()
+
+
+def _outdated(sources: set[str], groups: list[set[str]]) -> bool:
+    """One of the files is gone, or more have joined them, as in a folder of games that grows."""
+    return any(sources < group for group in groups) or not all(Path(n).exists() for n in sources)

@@ -58,6 +58,14 @@ def test_entries_of_deleted_files_go(tmp_path, cache):
     assert len(cache()) == 1 and cache() != old
 
 
+def test_a_folder_that_grows_keeps_one_entry(tmp_path, cache):
+    opened(tmp_path / "a.hcpe3")
+    opened(tmp_path / "*.hcpe*")
+    (both,) = cache()
+    opened(tmp_path / "b.hcpe")
+    assert len(cache()) == 2 and both in cache()
+
+
 def test_an_unwritable_cache_names_the_remedy(tmp_path, cache):
     (tmp_path / "cache").write_text("")
     with refused("set DLSHOGI_PY_CACHE"):
