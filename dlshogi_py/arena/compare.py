@@ -12,9 +12,10 @@ from dlshogi_py.arena.report import render_report
 from dlshogi_py.arena.spec import EngineSpec, Limit
 from dlshogi_py.arena.standings import Standings
 from dlshogi_py.arena.stats import estimate
-from dlshogi_py.arena.study import CompareSettings, measure, sides_of
+from dlshogi_py.arena.study import INT8_FILE, CompareSettings, measure, sides_of
 from dlshogi_py.arena.verdict import verdict
 from dlshogi_py.calibration.model import load_model
+from dlshogi_py.engine.options import read_option_file
 from dlshogi_py.errors import UserError
 from dlshogi_py.files import write_whole
 from dlshogi_py.inference.request import available_cores
@@ -50,6 +51,8 @@ def compare(
     for file in settings.openings:
         if not file.exists():
             raise UserError(f"there is no file {file.absolute()}")
+    ini = Path(f"{model.path}.ini")
+    _constants(ini)
     identity = {
         name: [file.name for file in value] if isinstance(value, tuple) else value
         for name, value in dataclasses.asdict(settings).items()
@@ -60,6 +63,7 @@ def compare(
             identity | {"model": model.sha256},
             lambda: measure(model, folder, settings, progress, notify),
         )
+        _share_constants(ini, folder)
         backend = study["sides"]["int8"]["backend"]
         # On a CPU each game gets one core. Games cannot share a GPU and keep their times apart.
         tables = 1 if backend == "tensorrt" else available_cores()
@@ -87,6 +91,34 @@ def compare(
         write_json(folder / "report.json", study)
         write_whole(folder / "report.html", render_report(study).encode("utf-8", "replace"))
     return study
+
+
+def _constants(ini: Path) -> bytes | None:
+    """The content of a model's .ini. A bad line is refused, as it would be by the matches."""
+
+    def refuse(line: str) -> None:
+        raise UserError(line.removeprefix("error: "))
+
+    if not ini.is_file():
+        return None
+    list(read_option_file(ini, refuse))
+    return ini.read_bytes()
+
+
+def _share_constants(ini: Path, folder: Path) -> None:
+    """FP16 reads the model's .ini and INT8 a copy, and they must not come to differ."""
+    wanted, copy = _constants(ini), folder / f"{INT8_FILE}.ini"
+    if wanted == (copy.read_bytes() if copy.is_file() else None):
+        return
+    if any(folder.glob("equal_*/games/*.csa")):
+        raise UserError(
+            f"{ini} has changed since the games in {folder} were played; "
+            "put it back to go on with them, or choose another folder"
+        )
+    if wanted is None:
+        copy.unlink()
+    else:
+        write_whole(copy, wanted)
 
 
 def _titled(limit: Limit, progress: Progress) -> Progress:

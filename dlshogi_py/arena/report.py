@@ -95,7 +95,7 @@ def _method(study: Mapping[str, Any]) -> str:
         for x in record["layers"]
     ]
     about = (
-        f"Calibrated on {record['positions']:,} positions of "
+        f"Calibrated on {record['positions'] - record['errors']['positions']:,} positions of "
         f"{', '.join(record['data']) or 'the bundled set'}, with {record['method']} ranges and "
         f"equalising {'on' if record['equalize'] else 'off'}. Games start from "
         f"{', '.join(settings['openings']) or 'generated openings'} and are drawn after move "

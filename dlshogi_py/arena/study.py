@@ -29,7 +29,7 @@ from dlshogi_py.inference.request import available_cores
 from dlshogi_py.progress import Progress
 from dlshogi_py.recipes import check_range
 
-_INT8_FILE = "model.int8.onnx"
+INT8_FILE = "model.int8.onnx"
 PERCENTILES = (*range(0, 100, 2), 99, 99.5, 100)
 _TEST_POSITIONS = 2000
 _CPU_SIZES, _GPU_SIZES = (1, 2, 4, 8, 16, 32), (8, 16, 32, 64, 128, 256)
@@ -66,7 +66,7 @@ def sides_of(model: Model, folder: Path, backend: str) -> list[dict[str, object]
     """The USI options of INT8 and of FP16."""
     return [
         {"DNN_Model": str(path), "Precision": precision, "Backend": backend}
-        for path, precision in ((folder.absolute() / _INT8_FILE, "int8"), (model.path, "fp16"))
+        for path, precision in ((folder.absolute() / INT8_FILE, "int8"), (model.path, "fp16"))
     ]
 
 
@@ -77,6 +77,9 @@ def measure(
     progress: Progress,
     notify: Callable[[str], None],
 ) -> dict[str, Any]:
+    if settings.backend != "auto":  # if it cannot run, say so ahead of the slow calibration
+        side = sides_of(model, folder, settings.backend)[1]
+        load_evaluator(model.path, request_for(Options(side), progress, lambda _: None)).close()
     files = settings.data or (bundled.POSITIONS,)
     drawn = draw_positions(files, settings.positions, settings.seed, progress)
     tests = None
@@ -85,7 +88,7 @@ def measure(
     own: dict[str, Any] = {
         each.name: getattr(settings, each.name) for each in dataclasses.fields(CalibrationSettings)
     }
-    record = calibrate(model.path, folder / _INT8_FILE, progress=progress, **own)
+    record = calibrate(model.path, folder / INT8_FILE, progress=progress, **own)
     hcps = drawn[: record["errors"]["positions"]] if tests is None else tests
     packed, legal = pack_positions(hcps, nyugyoku=model.nyugyoku), legal_labels(hcps)
     expected = Reference(model.proto).run(packed)

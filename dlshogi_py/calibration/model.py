@@ -1,6 +1,8 @@
 """Loads an ONNX file and checks that it is a dlshogi model."""
 
 import hashlib
+import os
+import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,14 +47,27 @@ def parse_model(content: bytes) -> onnx.ModelProto | None:
     return proto if proto.graph.node else None
 
 
+def zipped_model(path: Path) -> str | None:
+    """The name of an ONNX file in this zip archive. Checkpoints are such archives too."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return next((x for x in archive.namelist() if x.lower().endswith(".onnx")), None)
+    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
+        return None
+
+
 def load_model(path: StrPath | None = None) -> Model:
     """Load `path`, or the bundled network."""
     file = bundled.NETWORK if path is None else Path(path).absolute()
+    if os.path.isfile(file / "last.pt"):  # noqa: PTH113 (pathlib's may raise)
+        raise UserError(f"{file} is a training run; `dlshogi-py export` makes a model of it")
     content = read_bytes(file, MAX_MODEL_BYTES)
     digest = hashlib.sha256(content)
     proto = parse_model(content)
     if proto is None:
-        hint = "; `dlshogi-py export` makes a checkpoint one" if content[:2] == b"PK" else ""
+        if content[:2] == b"PK" and (inside := zipped_model(file)):
+            raise UserError(f"{file} is a zip archive; unpack it, and give {quoted(inside)}")
+        hint = "; if it holds weights, `dlshogi-py export` them first" * (content[:2] == b"PK")
         raise UserError(f"{file} is not an ONNX model, or is damaged{hint}")
     external = [t for t in proto.graph.initializer if t.data_location == t.EXTERNAL]
     try:

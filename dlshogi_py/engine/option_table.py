@@ -86,3 +86,11 @@ REPLACED = {
         for gpu in range(2, 9)
     },
 }
+
+# dlshogi's options for what this engine does not do.
+ABSENT = (
+    *("DfPn_Min_Search_Millisecs", "DebugMessage", "Engine_Name"),
+    *("Book_Consider_Draw", "Book_Consider_Draw_Depth", "Use_Book_Policy"),
+    *(f"PV_Mate_Search_{name}" for name in ("Threads", "Depth", "Nodes")),
+    *(f"Random2_{name}" for name in ("Ply", "Probability", "Temperature", "Cutoff", "Value_Limit")),
+)

@@ -5,12 +5,13 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from dlshogi_py.engine.option_table import OPTIONS, REPLACED, Option, Value
+from dlshogi_py.engine.option_table import ABSENT, OPTIONS, REPLACED, Option, Value
 from dlshogi_py.errors import UserError, check_type, quoted
 from dlshogi_py.files import decode_text, read_bytes
 
 _BY_NAME = {option.name.lower(): option for option in OPTIONS}
-_REPLACED = {old.lower(): new for old, new in REPLACED.items()}
+_HINTS = {old.lower(): f"; use {new}" for old, new in REPLACED.items()}
+_HINTS |= dict.fromkeys(map(str.lower, ABSENT), "; it is dlshogi's, and has no counterpart here")
 _MAX_FILE_BYTES = 1 << 20
 
 
@@ -19,8 +20,7 @@ def find_option(name: str) -> Option:
     if name.lower() not in _BY_NAME:
         near = difflib.get_close_matches(name.lower()[:50], _BY_NAME, n=1, cutoff=0.85)
         hint = f"; the nearest is {_BY_NAME[near[0]].name}" if near else ""
-        hint = f"; use {_REPLACED[name.lower()]}" if name.lower() in _REPLACED else hint
-        raise UserError(f"there is no option {quoted(name)}{hint}")
+        raise UserError(f"there is no option {quoted(name)}{_HINTS.get(name.lower(), hint)}")
     return _BY_NAME[name.lower()]
 
 

@@ -64,7 +64,8 @@ class Diagnosis:
         for found in self.backends:
             tested = "untested" if found.self_test is None else "passes its self-test"
             how = f"in {found.precision} on {found.device}, with {Path(found.model).name}"
-            rows.append((found.backend, found.problem or f"{tested} {how}"))
+            text = found.problem or f"{tested} {how}"
+            rows.append((found.backend, text.partition("; install ")[0] if found.remedy else text))
             rows += [("", f"note: {note}") for note in found.notes]
             rows += [("", f"to mend: {found.remedy}")] if found.remedy else []
         return "\n".join(f"{name:<14} {text}".rstrip() for name, text in rows)

@@ -7,9 +7,11 @@ from support.int8 import quantized
 from support.models import make_network, save
 
 from dlshogi_py import bundled
+from dlshogi_py.arena import compare as comparing
 from dlshogi_py.arena import study as measuring
 from dlshogi_py.arena.verdict import verdict
 from dlshogi_py.cli.main import run
+from dlshogi_py.errors import UserError
 from dlshogi_py.inference.standin import StandInEvaluator
 
 TINY = "positions = 64\nnodes = 4\nnode_games = 4\ntime_games = 2\n"
@@ -45,6 +47,7 @@ def test_a_whole_study(compare, tmp_path):
 
     page = (tmp_path / "study/report.html").read_text("utf-8")
     assert page.count("<svg") == 4
+    assert "Calibrated on 48 positions" in page and "16 positions not calibrated on" in page
     assert all(
         text in page for text in (int8["model_sha256"], fp16["model_sha256"], "a&amp;b.onnx")
     )
@@ -53,6 +56,39 @@ def test_a_whole_study(compare, tmp_path):
 
     assert compare(model, "--backend", "native")["nps"] == study["nps"]
     assert "other settings (nodes 4)" in compare(model, "--backend", "native", "--nodes", 5)
+
+
+def test_both_sides_keep_the_same_constants(compare, tmp_path, monkeypatch):
+    model = save(make_network(channels=8), tmp_path / "m.onnx")
+    ini, folder = tmp_path / "m.onnx.ini", tmp_path / "study"
+    copy = folder / "model.int8.onnx.ini"
+    ini.write_text("C_init=127\nUCT_NodeLimit=5\n")
+    assert f"{ini}, line 2" in compare(model)
+    assert not folder.exists()
+
+    def stop(*_):
+        raise UserError("stopped before the games")
+
+    monkeypatch.setattr(comparing, "run_match", stop)
+    monkeypatch.setattr(comparing, "measure", lambda *_: {"sides": {"int8": {"backend": "native"}}})
+    for text in ("C_init=127", "C_init=130"):
+        ini.write_text(text)
+        assert "stopped" in compare(model)
+        assert copy.read_text() == text
+    ini.unlink()
+    assert "stopped" in compare(model)
+    assert not copy.exists()
+
+    (folder / "equal_nodes/games").mkdir(parents=True)
+    (folder / "equal_nodes/games/00001.csa").touch()
+    ini.write_text("C_init=127")
+    assert f"{ini} has changed" in compare(model)
+
+
+def test_a_back_end_that_cannot_run_is_refused_before_calibrating(compare, tmp_path):
+    model = save(make_network(channels=8), tmp_path / "m.onnx")
+    assert "plays checkpoints" in compare(model, "--backend", "torch")
+    assert not (tmp_path / "study/model.int8.onnx").exists()
 
 
 def test_two_sides_that_are_one_engine_are_refused(compare, tmp_path, monkeypatch):

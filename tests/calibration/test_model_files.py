@@ -1,5 +1,6 @@
 import gzip
 import hashlib
+import zipfile
 
 import numpy as np
 import onnx
@@ -9,6 +10,7 @@ from support.models import assert_same, change_weight, make_network, run_exactly
 from support.refusals import refused
 
 from dlshogi_py.calibration.model import load_model
+from dlshogi_py.inference.loading import load_evaluator
 
 
 @pytest.fixture
@@ -64,7 +66,7 @@ def test_no_file(path):
         (lambda good: good[: len(good) // 2], "is damaged"),
         (lambda good: good.replace(b"\n", b"\r\n"), "is damaged"),
         (gzip.compress, "not an ONNX model"),
-        (lambda good: b"PK\x03\x04" + good, "`dlshogi-py export` makes"),
+        (lambda good: b"PK\x03\x04" + good, "`dlshogi-py export` them first"),
         (lambda good: good.replace(b"input2", b"hands2"), r"it takes \['hands2', 'input1'\]"),
         (lambda good: good.replace(b"input2", b"input\xff"), "not a dlshogi model"),
         (lambda good: good.replace(b"Relu", b"Rulu"), "Rulu"),
@@ -75,6 +77,20 @@ def test_files_that_are_not_models(path, spoil, message):
     with refused(message) as caught:
         load_model(path)
     assert str(path) in str(caught.value)
+
+
+@pytest.mark.parametrize("load", [load_model, load_evaluator])
+def test_a_zipped_model_is_not_taken_for_a_checkpoint(path, load):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("release/model.onnx", make_network(channels=4).SerializeToString())
+    with refused("is a zip archive; unpack it, and give 'release/model.onnx'"):
+        load(path)
+
+
+def test_a_runs_folder_is_sent_to_export(tmp_path):
+    (tmp_path / "last.pt").touch()
+    with refused("is a training run; `dlshogi-py export`"):
+        load_model(tmp_path)
 
 
 def test_another_number_of_planes(path):

@@ -43,9 +43,10 @@ def test_units_are_dlshogis():
         ("Precision", "int4", "one of auto, int8"),
         ("Devices", "all", "GPU numbers"),
         ("DNN_Model", "a\0b", "file name"),
+        ("Random2_Ply", "1", "it is dlshogi's, and has no counterpart here"),
         ("UCT_NodeLimit", "1", "no option 'UCT_NodeLimit'; use USI_Hash"),
         ("DNN_Model2", "x", "use Devices"),
-        ("DebugMessage", "1", "no option 'DebugMessage'$"),
+        ("Volume", "1", "no option 'Volume'$"),
         ("Thread", "1", "the nearest is Threads"),
     ],
 )
@@ -57,12 +58,12 @@ def test_bad_options_are_refused_by_name(name, value, message):
 @pytest.mark.parametrize("encode", ["utf-8", "utf-8-sig", "cp932", "utf-16"])
 def test_option_files_as_editors_save_them(tmp_path, encode):
     text = '; 設定\r\n[engine]\r\n c_init = "130"  # tuned\r\nBook_File=定跡 1.db\r\n'
-    text += "DebugMessage=true\r\n"
+    text += "Volume=true\r\n"
     (tmp_path / "a.ini").write_bytes(codecs.encode(text, encode))
     notes = []
     values = dict(read_option_file(tmp_path / "a.ini", notes.append))
     assert values == {"C_init": 130, "Book_File": str(tmp_path / "定跡 1.db")}
-    assert notes == [f"error: {tmp_path / 'a.ini'}, line 5: there is no option 'DebugMessage'"]
+    assert notes == [f"error: {tmp_path / 'a.ini'}, line 5: there is no option 'Volume'"]
 
 
 @pytest.mark.parametrize("line", ["C_init=high", "C_init 130"])
@@ -84,7 +85,7 @@ def test_a_models_ini_sets_only_what_is_at_its_default(tmp_path):
     assert resources.kit(chosen).options["C_init"] == 144
 
 
-@pytest.mark.parametrize("preset", ["analysis.ini", "tournament.ini"])
+@pytest.mark.parametrize("preset", ["analysis.ini", "beginner.ini", "tournament.ini"])
 def test_presets_name_real_options(preset):
     assert dict(read_option_file(ROOT / "engine" / preset, pytest.fail))
 
