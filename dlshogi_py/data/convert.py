@@ -21,9 +21,10 @@ from dlshogi_py.errors import UserError, check_type, counts_text
 from dlshogi_py.files import StrPath, refuse_overwriting
 from dlshogi_py.progress import Progress, log_note, silent
 from dlshogi_py.recipes import check_choice, check_range, load_settings
+from dlshogi_py.rules.notation import lacks_pieces
 
 _DUPLICATES = ("auto", "drop", "keep")
-_FULL_SET = 40
+_KEEP_UNFINISHED = "--unfinished-as-draws keeps games without a result"
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class _Filter:
             self.counts["length"] += 1
         elif record.ending not in self._endings:
             self.counts["ending"] += 1
-        elif settings.even_only and _pieces(record) < _FULL_SET:
+        elif settings.even_only and lacks_pieces(record.start):
             self.counts["handicap"] += 1
         else:
             return True
@@ -95,10 +96,6 @@ class _Filter:
         board, hands, side, _ = record.start
         numbers = struct.pack(f"<IB{record.length}H", self._settings.seed, side, *record.moves)
         return hashlib.blake2b(board + hands + numbers, digest_size=16).digest()
-
-
-def _pieces(record: Record) -> int:
-    return 81 - record.start[0].count(0) + sum(record.start[1])
 
 
 def convert(
@@ -151,7 +148,13 @@ def convert(
             raise UserError(_nothing_left(skips, wanted.counts))
     test = writers[1] if len(writers) > 1 else None
     for writer in (writer for writer in writers if not writer.games):
-        notify(f"{writer.path} is empty: no game fell on its side; change --test-share")
+        remedy = "raise" if writer is test else "lower"
+        notify(
+            f"{writer.path} is empty: no game fell on its side; "
+            f"{remedy} --test-share from {chosen.test_share:g}"
+        )
+    if "no_result" in skips.counts:
+        notify(_KEEP_UNFINISHED)
     if chosen.duplicates == "auto" and len(wanted.seen_labelled) > 1:
         notify("records and training files were mixed; --duplicates drop removes games in both")
     return {
@@ -172,6 +175,6 @@ def _nothing_left(skips: Skips, filtered: Counter[str]) -> str:
     counts = skips.counts + filtered
     if not counts:
         return "no game to write: the inputs hold no file"
-    hint = "; --unfinished-as-draws keeps games without a result" * ("no_result" in counts)
+    hint = f"; {_KEEP_UNFINISHED}" * ("no_result" in counts)
     hint += "; in training files most endings are `other`" * ("ending" in counts)
     return f"no game to write; left out: {counts_text(counts)}{hint}"

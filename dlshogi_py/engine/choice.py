@@ -9,10 +9,12 @@ from dlshogi_py.engine.options import Options
 _VISITS_TO_RESIGN = 16  # fewer are the network's guess more than the search's finding
 
 
-def should_resign(best: Candidate, options: Options) -> bool:
+def should_resign(best: Candidate, options: Options, *, handicap: bool = False) -> bool:
     threshold = options.number("Resign_Threshold") / 1000
     if best.win_rate is None or best.win_rate >= threshold:
         return False
+    if handicap:  # whoever gives one is lost from the start, and counts on mistakes
+        return best.mate is not None
     # A win rate of exactly 0 with no mate is the search's verdict on a cycle, not yet the rules'.
     return best.mate is not None or (best.win_rate > 0 and best.visits >= _VISITS_TO_RESIGN)
 

@@ -9,11 +9,13 @@ from dlshogi_py.engine.analysis import ALL_MOVES, Analysis
 from dlshogi_py.engine.book.lookup import choose_book_move
 from dlshogi_py.engine.choice import should_resign, vary
 from dlshogi_py.engine.limits import Control
+from dlshogi_py.engine.options import Options
 from dlshogi_py.engine.resources import Kit
 from dlshogi_py.engine.thought import Thought
 from dlshogi_py.engine.watchman import Watchman
 from dlshogi_py.errors import UserError
-from dlshogi_py.rules.board import Board
+from dlshogi_py.rules.board import Board, game_of
+from dlshogi_py.rules.notation import lacks_pieces
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Decision:
     move: str  # a USI move, "win" or "resign"
     ponder: str | None = None
     analysis: Analysis | None = None  # its first candidate is `move`, unless that is "resign"
-    note: str | None = None  # why, when the search did not decide
+    note: str | None = None  # why, when the move is not the search's choice
 
 
 def decide(
@@ -46,7 +48,8 @@ def decide(
         except UserError as error:
             kit.notify(f"error: {error}; searching instead")
 
-    with Thought(kit, board, _node_limit(kit, control), control.changed.set) as thought:
+    nodes = control.nodes or (0 if control.infinite else node_limit(options))
+    with Thought(kit, board, nodes, control.changed.set) as thought:
         try:
             Watchman(kit, board, control, thought, forced=len(legal) == 1).wait(watch)
         except UserError as error:
@@ -58,8 +61,9 @@ def decide(
     if not analysis.candidates:
         return Decision(legal[0], note="the network did not answer in time; playing any move")
     chosen = analysis.candidates[0]
-    if not control.infinite and should_resign(chosen, options):
-        return Decision("resign", analysis=analysis)
+    handicap = lacks_pieces(game_of(board).setup())
+    if not control.infinite and should_resign(chosen, options, handicap=handicap):
+        return Decision("resign", analysis=analysis, note="the win rate is below Resign_Threshold")
     if varied:
         chosen = vary(analysis.candidates, board.move_number, options, chance)
         shown = (chosen, *(other for other in analysis.candidates if other is not chosen))
@@ -69,8 +73,7 @@ def decide(
     return Decision(chosen.move, chosen.line[1] if len(chosen.line) > 1 else None, analysis)
 
 
-def _node_limit(kit: Kit, control: Control) -> int:
-    if control.nodes or control.infinite:
-        return control.nodes
-    limits = (kit.options.number(name) for name in ("Const_Playout", "NodesLimit"))
+def node_limit(options: Options) -> int:
+    """Playouts a move; 0 is no limit."""
+    limits = (options.number(name) for name in ("Const_Playout", "NodesLimit"))
     return min((limit for limit in limits if limit), default=0)

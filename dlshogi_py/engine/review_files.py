@@ -1,5 +1,7 @@
 """A reviewed game as a KIF with comments, and as a picture of the win rate."""
 
+import dataclasses
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -21,6 +23,9 @@ _STYLES = {
     "mistake": ("疑問手", "#d9730d"),
     "inaccuracy": ("緩手", "#b8a000"),
 }
+_EARLIER_NOTES = re.compile(
+    r"(?m)^(【\w+】\w+: loses \d+ points\nBetter: .*\n)?Black's win rate [\d.]+%$\n?"
+)
 
 
 def _japanese(board: rsshogi.core.Board, line: Sequence[str]) -> str:
@@ -46,6 +51,8 @@ def write_review(record: Record, verdicts: Sequence[Verdict], kif: Path, png: Pa
             ]
         comments.append("\n".join(lines))
         board.apply_usi(verdict.move)
+    own = tuple(_EARLIER_NOTES.sub("", comment) for comment in record.comments)
+    record = dataclasses.replace(record, comments=own)
     write_whole(kif, encode_kif(kif_text(record, comments), kif.suffix.lower()))
 
     with picture(png) as axes:

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
 START_SFEN = "lnsgkgsnl/1r5b1/ppppppppp/9/9/9/PPPPPPPPP/1B5R1/LNSGKGSNL b - 1"
 _MAX_MOVE_NUMBER = 999_999
+_FULL_SET = 40
 
 _LETTERS = "PLNSBRGK"
 _NAMES = [*_LETTERS, *("+" + letter for letter in _LETTERS[:6])]
@@ -23,6 +24,11 @@ _ORIGIN_NAMES = [*_SQUARE_NAMES, *(letter + "*" for letter in _LETTERS[:7])]
 _ORIGINS = {name: number for number, name in enumerate(_ORIGIN_NAMES)}
 _MOVE = re.compile(r"[1-9][a-i][1-9][a-i]\+?|[PLNSBRG]\*[1-9][a-i]")
 _PROMOTION = 0x4000
+
+
+def lacks_pieces(setup: "Setup") -> bool:
+    """As a handicap game does."""
+    return 81 - setup[0].count(0) + sum(setup[1]) < _FULL_SET
 
 
 def parse_move(usi: str) -> int:

@@ -179,7 +179,7 @@ def test_positions_with_no_move_make_no_training_file(here):
 def test_an_empty_side_of_the_split_is_told_of():
     notes = []
     convert("a.hcpe3", "b.hcpe", test_output="c.hcpe", test_share=0.001, notify=notes.append)
-    assert notes == ["c.hcpe is empty: no game fell on its side; change --test-share"]
+    assert notes == ["c.hcpe is empty: no game fell on its side; raise --test-share from 0.001"]
 
 
 def test_filters_and_duplicates(here):

@@ -189,6 +189,20 @@ def test_resigning(best, threshold, resigns):
     assert should_resign(best, Options({"Resign_Threshold": threshold})) == resigns
 
 
+@pytest.mark.parametrize(
+    ("position", "resigns"),
+    [
+        ("startpos", True),
+        ("3gkg3/9/ppppppppp/9/9/9/PPPPPPPPP/1B5R1/LNSGKGSNL w - 1", False),
+        ("8k/9/7GG/9/9/9/p8/9/4K4 w 2G 1", True),  # mated whatever it plays
+    ],
+)
+def test_a_handicap_game_is_resigned_only_to_a_mate(position, resigns):
+    found = move_for(position, Control(nodes=2000), Resign_Threshold=1000)
+    assert (found.move == "resign") == resigns
+    assert ("Resign_Threshold" in (found.note or "")) == resigns
+
+
 def test_random_openings_weigh_visits_among_moves_near_the_best():
     moves = [
         candidate(0.5, 900, move="a"),

@@ -20,6 +20,17 @@ def test_a_blunder_is_marked_in_a_kif_that_reads_back(tmp_path, monkeypatch, cap
     assert "*【悪手】blunder" in (tmp_path / report["output"]).read_text("cp932")
     assert (tmp_path / report["picture"]).read_bytes().startswith(b"\x89PNG")
 
+    first = tmp_path / report["output"]
+    first.write_text(first.read_text("cp932").replace("*【悪手】", "*mine\n*【悪手】"), "cp932")
+    assert run(["analyze", str(first), "--nodes", "200", "--threads", "1", "-o", "again.kif"]) == 0
+    again = (tmp_path / "again.kif").read_text("cp932")
+    assert [again.count(x) for x in ("Black's win rate", "【悪手】", "Better", "*mine")] == [
+        5,
+        1,
+        1,
+        1,
+    ]
+
 
 def test_refusals(tmp_path, capsys):
     (path := tmp_path / "games.usi").write_text(2 * GAME)

@@ -177,16 +177,19 @@ class Worker:
 
     def _ponder_unasked(self, board: Board) -> None:
         """dlshogi's Stochastic_Ponder: search the opponent's position until any command comes."""
-        from dlshogi_py.engine.player import decide
+        from dlshogi_py.engine.player import decide, node_limit
 
-        control = Control(infinite=True)
+        if self._busy():
+            return
+        kit = self._kit()
+        # The next move inherits this tree, so a limit that weakens play must hold here too.
+        control = Control(nodes=node_limit(kit.options), infinite=True)
 
         def watch(_: "Thought") -> None:
             if self._busy():
                 control.stop()
 
-        if not self._busy():
-            decide(self._kit(), board, control, watch)
+        decide(kit, board, control, watch)
 
 
 class _Turn:

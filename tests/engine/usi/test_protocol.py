@@ -158,6 +158,12 @@ def test_stochastic_pondering_names_no_move_and_goes_on_until_gameover(engine, s
     assert not keeps_working(engine)
 
 
+def test_stochastic_pondering_keeps_to_the_node_limit(engine):
+    engine.ready(USI_Ponder=True, NodesLimit=5)
+    engine.go("startpos moves 9g9f", HOUR)
+    assert not keeps_working(engine)
+
+
 def test_multipv_changes_without_isready(engine):
     for count in (3, 1, 2):
         engine.send(f"setoption name MultiPV value {count}", "setoption name PV_Interval value 0")
