@@ -169,6 +169,11 @@ class _Match:
             if settings.games % 2:
                 self._notify("the last game has no partner, so the Elo leaves it out")
             share = self._play_all(crew, missing)
+        else:
+            self._notify(
+                f"no game was played: the match in {folder} is over, and its result is for the "
+                "engines and models as they were then"
+            )
         return {**self.standings.summary(), "engines": engines, "runner_cpu_share": share}
 
     def _begin(self) -> dict[str, Any]:

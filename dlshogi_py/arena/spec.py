@@ -91,7 +91,9 @@ def parse_spec(text: str, limit: Limit | None, ponder: bool = False) -> EngineSp
         elif equals and key in ("cmd", "name", "nodes", "byoyomi", "tc", "ponder"):
             values[key] = value
         else:
-            hint = "" if equals else "; a program is written cmd=PATH"
+            is_model = part.lower().endswith((".onnx", ".pt"))
+            form = "a model is written option.DNN_Model" if is_model else "a program is written cmd"
+            hint = "" if equals else f"; {form}=PATH"
             raise UserError(f"an engine takes KEY=VALUE with {_KEYS}, not {quoted(part)}{hint}")
     limit = parse_limit(*(values.get(key) for key in ("nodes", "byoyomi", "tc"))) or limit
     if limit is None:

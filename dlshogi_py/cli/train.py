@@ -40,4 +40,6 @@ def command(recipe: Path | None, folder: Path, as_json: bool, **given: Any) -> N
     with output.progress_bar() as progress:
         result = train(folder, recipe=recipe, progress=progress, notify=output.note, **settings)
     if os.environ.get("RANK", "0") == "0" or result["ranks"] == 1:
+        if result["resumed_from"] == result["samples"]:
+            output.note(f"this run had finished; --init {folder} starts another from its weights")
         output.show(result, as_json)

@@ -70,7 +70,8 @@ def earlier_run(path: Path, identity: dict[str, object], dataset: Dataset) -> Ch
     if changed := differences(earlier, identity):
         raise UserError(
             f"{path} is from a run with other settings ({', '.join(changed)}); "
-            "repeat that run's command to resume it, or choose another folder"
+            "repeat its command and data to resume it, or choose another folder, where "
+            f"--init {path.parent} starts from its weights"
         )
     return checkpoint
 

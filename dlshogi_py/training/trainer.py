@@ -31,6 +31,7 @@ SAVE_SECONDS = 120.0
 _LOSS_WINDOW = 100  # steps that the reported losses are averaged over
 _STEPS_A_LOOK = 20  # reading a loss makes an accelerator wait
 _NORM_POSITIONS = 25_000
+_FEW_POSITIONS = 100_000
 
 
 class Trainer:
@@ -55,9 +56,11 @@ class Trainer:
         self._dataset = dataset = open_dataset(settings.data, progress, notify)
         self._test = None
         if settings.test_data and team.rank == 0:
-            self._test = inspection.spaced_samples(
-                open_dataset(settings.test_data, progress, notify)
-            )
+            try:
+                tests = open_dataset(settings.test_data, progress, notify)
+            except UserError as error:
+                raise UserError(f"--test-data, which may be left out: {error}") from error
+            self._test = inspection.spaced_samples(tests)
         self._steps = -(-(settings.samples or len(dataset)) // settings.batch_size)
         self._identity = origin.identity_of(settings, dataset, first)
         if team.mean(
@@ -77,6 +80,11 @@ class Trainer:
         self._learner = Learner(start, settings, device, team)
         if earlier is None:
             self._save()  # finds an unwritable folder before any time is spent
+            if not settings.init and len(dataset) < _FEW_POSITIONS:
+                notify(
+                    f"{len(dataset):,} positions teach random weights little; "
+                    "--init bundled starts from a network that plays"
+                )
         else:
             self._resume(earlier.training)
 

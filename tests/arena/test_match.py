@@ -229,6 +229,7 @@ def test_a_folder_serves_one_command_and_one_run(match, tmp_path):
         ("cmd=./missing", "", "startpos", "not a program"),
         ("cmd=~nobody-of-that-name/engine", "", "startpos", "not a program"),
         ("./engine", "", "startpos", "KEY=VALUE"),
+        ("model.onnx", "", "startpos", "option.DNN_Model=PATH"),
         ("option.C_int=1", "", "startpos", "nearest is C_init"),
         ("option.DNN_Model=missing.onnx", "", "startpos", "missing.onnx"),
         (fake(Hash=1), "", "startpos", "has no option 'Hash'"),
@@ -242,7 +243,7 @@ def test_a_folder_serves_one_command_and_one_run(match, tmp_path):
         (fake(), "--max-moves 1", "startpos moves 7g7f", "move limit of 1"),
         (fake(), "", "startpos\n" * 9 + "hello", "line 10"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_a_mistake_is_one_line_and_does_not_claim_the_folder(match, spec, flags, openings, message):
     assert message in match(spec, fake(), flags, openings)
@@ -265,6 +266,12 @@ def test_a_match_goes_on_with_other_kernels_but_not_with_another_model(match, tm
     other = "device CPU" if "AVX2" in runs else "device CPU with AVX2"
     assert resume("device [^,]*", other)["games"] == 2
     assert "no longer runs the model" in resume("sha256 ", "sha256 0")
+
+
+def test_a_finished_match_says_that_it_played_nothing(arguments, capsys):
+    for said in (False, True):
+        assert run(arguments(fake(), fake(), "--max-moves 2")) == 0
+        assert ("no game was played" in capsys.readouterr().err) == said
 
 
 def test_a_value_may_hold_spaces():

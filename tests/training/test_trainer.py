@@ -50,6 +50,19 @@ def stop_at(samples):
     return progress
 
 
+def test_few_games_are_pointed_to_the_bundled_weights(run, tmp_path):
+    notes = []
+    run(notify=notes.append)
+    assert ["--init bundled" in note for note in notes] == [True]
+    run("next", init=[tmp_path / "run"], notify=pytest.fail)
+
+
+def test_bad_test_data_is_named_as_such(run, tmp_path):
+    (tmp_path / "t.hcpe").touch()
+    with pytest.raises(UserError, match=r"--test-data, which may be left out: .*is empty"):
+        run(test_data=[tmp_path / "t.hcpe"])
+
+
 def test_the_losses_fall(run):
     before = run("short", samples=8)
     after = run("long", samples=8 * 150, learning_rate=0.02, mirror=False, score_weight=0)
