@@ -5,7 +5,7 @@ from dlshogi_py.rules.core cimport (
     GOLD, KING, LANCE, PROMOTED, PROMOTION, Move, dropped_type, hand_count, is_drop, make_piece,
     origin_of, target_of, type_of,
 )
-from dlshogi_py.rules.position cimport Position, attackers, near_enough, occupancy, snipers
+from dlshogi_py.rules.position cimport Position, attackers, near_enough, occupancy, screens
 
 
 # A square is looked at only once something depends on it.
@@ -30,18 +30,6 @@ cdef inline bint is_open(Position* position, Flights* flights, int square) noexc
         return False
     flights.open |= bit(square)
     return True
-
-
-cdef inline Bitboard screens(Position* position, int square, Bitboard occupied) noexcept nogil:
-    """The pieces that would uncover one of our sliders' attack on `square` by moving."""
-    cdef Bitboard sliders = snipers(position, position.side, square)
-    cdef Bitboard found = Bitboard(0, 0)
-    cdef Bitboard shield
-    while sliders:
-        shield = tables.between[square][sliders.pop()] & occupied
-        if not shield.several():
-            found |= shield
-    return found
 
 
 cdef inline Bitboard covering(int piece, int king, int first, int last) noexcept nogil:
@@ -71,9 +59,9 @@ cdef inline bint any_move_may_mate(Position* position, Flights* flights) noexcep
         return True
 
     cdef Bitboard ours = position.by_color[us]
-    cdef Bitboard of_king = screens(position, king, flights.occupied)
-    cdef Bitboard of_first = screens(position, first, flights.occupied)
-    cdef Bitboard of_last = screens(position, last, flights.occupied)
+    cdef Bitboard of_king = screens(position, us, king, flights.occupied)
+    cdef Bitboard of_first = screens(position, us, first, flights.occupied)
+    cdef Bitboard of_last = screens(position, us, last, flights.occupied)
     if of_king & ours:
         return True
     cdef Bitboard movers = ours & near_enough(position, us, king)
@@ -105,4 +93,5 @@ cdef inline bint may_mate(Position* position, Move move, Flights* flights) noexc
         is_open(position, flights, (flights.unknown & beyond).first())
     if is_drop(move):
         return False
-    return has(screens(position, (flights.open & beyond).first(), flights.occupied), origin)
+    cdef int flight = (flights.open & beyond).first()
+    return has(screens(position, position.side, flight, flights.occupied), origin)

@@ -89,17 +89,23 @@ cdef inline Bitboard attackers(
     return found
 
 
-cdef inline Bitboard blockers(Position* position, int color, Bitboard occupied) noexcept nogil:
-    """The pieces of either side that alone shield the king of `color` from a slider."""
-    cdef int king = position.kings[color]
-    cdef Bitboard sliders = snipers(position, color ^ 1, king)
+cdef inline Bitboard screens(
+    Position* position, int color, int square, Bitboard occupied
+) noexcept nogil:
+    """The pieces of either side that alone shield `square` from a slider of `color`."""
+    cdef Bitboard sliders = snipers(position, color, square)
     cdef Bitboard found = Bitboard(0, 0)
     cdef Bitboard shield
     while sliders:
-        shield = tables.between[king][sliders.pop()] & occupied
+        shield = tables.between[square][sliders.pop()] & occupied
         if not shield.several():
             found |= shield
     return found
+
+
+cdef inline Bitboard blockers(Position* position, int color, Bitboard occupied) noexcept nogil:
+    """What shields the king of `color`."""
+    return screens(position, color ^ 1, position.kings[color], occupied)
 
 
 cdef inline Bitboard near_enough(Position* position, int us, int enemy) noexcept nogil:
