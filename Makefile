@@ -64,7 +64,6 @@ $(VENV)/tensorrt-bindings/%/.installed: $(VENV)/.tools
 	$(PIP) --no-deps --upgrade --target $(@D) tensorrt-cu13-bindings==$*
 	touch $@
 
-# The tests import a small part of these packages, so compiling all of them would waste time.
 $(VENV)/.dev: $(VENV)/.tools pyproject.toml
-	$(PIP) --no-compile --no-build-isolation --editable '.[train,dev]'
+	$(PIP) --no-build-isolation --editable '.[train,dev]'
 	touch $@ $(VENV)/.installed $(VENV)/.built
