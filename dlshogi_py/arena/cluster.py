@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 from dlshogi_py import __version__
 from dlshogi_py.arena.workers import TURN_SECONDS, Counts, Result, Turn, Worker, summed
 from dlshogi_py.calibration.model import MAX_MODEL_BYTES, load_model, parse_model
+from dlshogi_py.engine.options import MAX_INI_BYTES
 from dlshogi_py.errors import UserError, first_line, quoted
 from dlshogi_py.extras import require
 from dlshogi_py.files import read_bytes, write_whole
@@ -45,7 +46,9 @@ def model_files(paths: Iterable[Path]) -> Files:
         if proto and any(x.data_location == x.EXTERNAL for x in proto.graph.initializer):
             content = load_model(path).proto.SerializeToString()
         ini = Path(f"{path}.ini")
-        files[path] = {"": content} | ({".ini": read_bytes(ini, 1 << 20)} if ini.is_file() else {})
+        files[path] = {"": content}
+        if ini.is_file():
+            files[path][".ini"] = read_bytes(ini, MAX_INI_BYTES)
     return files
 
 

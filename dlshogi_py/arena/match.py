@@ -26,6 +26,7 @@ from dlshogi_py.arena.spec import EngineSpec
 from dlshogi_py.arena.standings import GameSummary, Standings
 from dlshogi_py.arena.stats import Sprt
 from dlshogi_py.arena.workers import Crew, LocalCrew
+from dlshogi_py.engine.options import MAX_INI_BYTES
 from dlshogi_py.errors import UserError
 from dlshogi_py.files import read_bytes, write_whole
 from dlshogi_py.inference.choices import GPU_BACKENDS
@@ -129,6 +130,13 @@ def _essence(runs: str) -> str:
     return re.sub(r"model .* \(sha256| with AVX[-\d]+", "", runs)
 
 
+def _ini_digest(engine: EngineSpec) -> str | None:
+    model = model_of(engine)
+    if model is None or not (ini := Path(f"{model}.ini")).is_file():
+        return None
+    return hashlib.sha256(read_bytes(ini, MAX_INI_BYTES)).hexdigest()
+
+
 class _Match:
     def __init__(
         self,
@@ -164,6 +172,7 @@ class _Match:
             crew, now = self._meet(openings)
             if [_essence(e["runs"]) for e in now] != [_essence(e["runs"]) for e in engines]:
                 raise UserError(f"an engine no longer runs the model that it did in {folder}")
+            self._hold_constants(stored)
             if self.standings.games:
                 self._notify(f"going on from the {len(self.standings.games)} games in {folder}")
             if settings.games % 2:
@@ -186,6 +195,16 @@ class _Match:
         else:
             openings = read_openings(settings.openings, pairs, seed, rules, self._notify)
         return {"engines": self._meet(openings)[1], "openings": openings}
+
+    def _hold_constants(self, stored: dict[str, Any]) -> None:
+        """A model's .ini changes its play, so it is fixed from the first game on."""
+        now = [_ini_digest(engine) for engine in self._settings.engines]
+        if self.standings.games and stored.get("ini_sha256", now) != now:
+            raise UserError(
+                f"a model's .ini has changed since the games in {self._folder} were played; "
+                "put it back to go on with them, or choose another folder"
+            )
+        files.write_json(self._folder / "match.json", stored | {"ini_sha256": now})
 
     def _meet(self, openings: list[str]) -> tuple[Crew[Referee], list[dict[str, str]]]:
         settings = self._settings

@@ -12,7 +12,7 @@ from dlshogi_py.files import decode_text, read_bytes
 _BY_NAME = {option.name.lower(): option for option in OPTIONS}
 _HINTS = {old.lower(): f"; use {new}" for old, new in REPLACED.items()}
 _HINTS |= dict.fromkeys(map(str.lower, ABSENT), "; it is dlshogi's, and has no counterpart here")
-_MAX_FILE_BYTES = 1 << 20
+MAX_INI_BYTES = 1 << 20
 
 
 def find_option(name: str) -> Option:
@@ -54,7 +54,7 @@ def parse_value(option: Option, value: object) -> Value:
 
 def read_option_file(path: Path, notify: Callable[[str], None]) -> Iterator[tuple[str, Value]]:
     """`name=value` lines. Files that it names are relative to it; a bad line is only reported."""
-    for number, raw in enumerate(decode_text(read_bytes(path, _MAX_FILE_BYTES)).splitlines(), 1):
+    for number, raw in enumerate(decode_text(read_bytes(path, MAX_INI_BYTES)).splitlines(), 1):
         line = raw.strip()
         if not line or line.startswith(("#", ";")) or (line[0], line[-1]) == ("[", "]"):
             continue

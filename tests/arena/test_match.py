@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 from replay_match import check_game
+from support.models import make_network, save
 from support.refusals import refused
 
 from dlshogi_py import Board
@@ -266,6 +267,27 @@ def test_a_match_goes_on_with_other_kernels_but_not_with_another_model(match, tm
     other = "device CPU" if "AVX2" in runs else "device CPU with AVX2"
     assert resume("device [^,]*", other)["games"] == 2
     assert "no longer runs the model" in resume("sha256 ", "sha256 0")
+
+
+def test_a_match_does_not_go_on_with_other_constants(match, tmp_path):
+    model, ini = save(make_network(channels=8), tmp_path / "m.onnx"), tmp_path / "m.onnx.ini"
+    ours = f"option.DNN_Model={model} option.Precision=fp32 option.USI_Hash=16"
+
+    def replay(*numbers):
+        for number in numbers:
+            (tmp_path / f"m/games/{number:05}.csa").unlink()
+        return match(ours, fake(), "--max-moves 2")
+
+    replay()
+    ini.write_text("C_init=120")
+    assert replay(1, 2)["games"] == 2
+    ini.write_text("C_init=130")
+    assert ".ini has changed" in replay(2)
+
+    stored = json.loads((path := tmp_path / "m/match.json").read_text())
+    del stored["ini_sha256"]  # as release 0.1 wrote it
+    path.write_text(json.dumps(stored))
+    assert replay()["games"] == 2
 
 
 def test_a_finished_match_says_that_it_played_nothing(arguments, capsys):
