@@ -114,6 +114,10 @@ def is_trainable(name: str, place: str, record: Record, reject: Reject) -> bool:
     if record.ending == "unfinished":
         reject(name, "no_result", f"{place}: the game has no result")
         return False
+    return _has_hcp(name, place, record, reject)
+
+
+def _has_hcp(name: str, place: str, record: Record, reject: Reject) -> bool:
     try:
         if record.kind not in _BINARY:
             Game(*record.start).hcp()
@@ -143,7 +147,12 @@ def _samples_of(source: Source, reject: Reject) -> Iterator[Samples]:
             yield Samples.of(*game_samples(some))
 
 
-def iter_samples(path: Path, reject: Reject = refuse) -> Iterator[Samples]:
+def _refuse_with_advice(name: str, reason: str, detail: str) -> None:
+    advice = "; `dlshogi-py convert` to an .hcpe3 file leaves such input out"
+    refuse(name, reason, detail + advice * (reason in ("no_result", "puzzle")))
+
+
+def iter_samples(path: Path, reject: Reject = _refuse_with_advice) -> Iterator[Samples]:
     for source in _sources(path, reject):
         yield from _samples_of(source, reject)
 
@@ -171,5 +180,19 @@ def iter_positions(path: Path) -> Iterator[NDArray[np.uint8]]:
         if source.kind == "hcp":
             for runs in _sound_parts(source, refuse):
                 yield np.frombuffer(b"".join(runs), np.uint8).reshape(-1, 32)
-        else:
+        elif source.kind in _BINARY:
             yield from (part.positions["hcp"] for part in _samples_of(source, refuse))
+        else:
+            games = _text_positions(source)
+            while some := list(islice(games, 256)):
+                yield np.concatenate(some)
+
+
+def _text_positions(source: Source) -> Iterator[NDArray[np.uint8]]:
+    """Those before each move, or the start if there is no move. A game needs no result."""
+    for line, record in text_records(source, refuse):
+        _has_hcp(source.name, f"line {line}", record, _refuse_with_advice)
+        if record.length:
+            yield Samples.of(*game_samples([record.hcpe3()])).positions["hcp"]
+        else:
+            yield np.frombuffer(Game(*record.start).hcp(), np.uint8).reshape(1, 32)

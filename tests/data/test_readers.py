@@ -191,3 +191,16 @@ def test_hcp_files(write, monkeypatch, suffix):
 def test_a_bad_hcp_file_names_the_place(write, content, cause):
     with pytest.raises(UserError, match=f"a.hcp: {cause}"):
         list(iter_positions(write("a.hcp", content)))
+
+
+def test_positions_need_no_result_and_no_move(write):
+    path = write("a.usi", f"startpos moves {' '.join(MOVES)}\n{TWO_PIECE_HANDICAP}\n".encode())
+    hcps = np.concatenate(list(iter_positions(path)))
+    assert hcps.tobytes() == HCP + Board(TWO_PIECE_HANDICAP).hcp()
+    with pytest.raises(UserError, match="line 1: the game has no result; `dlshogi-py convert`"):
+        read_samples([path])
+
+
+def test_a_puzzle_gives_no_position(write):
+    with pytest.raises(UserError, match="one king; `dlshogi-py convert`"):
+        list(iter_positions(write("a.sfen", b"4k4/9/9/9/9/9/9/9/9 b G 1")))
