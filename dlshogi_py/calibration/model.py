@@ -47,11 +47,11 @@ def parse_model(content: bytes) -> onnx.ModelProto | None:
     return proto if proto.graph.node else None
 
 
-def zipped_model(path: Path) -> str | None:
-    """The name of an ONNX file in this zip archive. Checkpoints are such archives too."""
+def zipped_name(path: Path, *suffixes: str) -> str | None:
+    """The name of such a file in this zip archive. Checkpoints are such archives too."""
     try:
         with zipfile.ZipFile(path) as archive:
-            return next((x for x in archive.namelist() if x.lower().endswith(".onnx")), None)
+            return next((x for x in archive.namelist() if x.lower().endswith(suffixes)), None)
     except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
         return None
 
@@ -65,8 +65,10 @@ def load_model(path: StrPath | None = None) -> Model:
     digest = hashlib.sha256(content)
     proto = parse_model(content)
     if proto is None:
-        if content[:2] == b"PK" and (inside := zipped_model(file)):
+        if content[:2] == b"PK" and (inside := zipped_name(file, ".onnx")):
             raise UserError(f"{file} is a zip archive; unpack it, and give {quoted(inside)}")
+        if content[:2] == b"PK" and zipped_name(file, ".npy"):
+            raise UserError(f"{file} is an .npz of weights; `dlshogi-py export` them first")
         hint = "; if it holds weights, `dlshogi-py export` them first" * (content[:2] == b"PK")
         raise UserError(f"{file} is not an ONNX model, or is damaged{hint}")
     external = [t for t in proto.graph.initializer if t.data_location == t.EXTERNAL]

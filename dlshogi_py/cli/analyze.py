@@ -64,6 +64,8 @@ def command(
         limits = (nodes or (None if seconds is not None else _RECORD_NODES), seconds)
         _review(Path(position[0]), game, kif, limits, options, as_json)
         return
+    if len(position) == 1 and position[0] != "startpos" and os.path.isdir(position[0]):  # noqa: PTH112
+        raise UserError(f"{position[0]} is a folder; give one record in it")
     if game or kif:
         raise UserError("--game and --output go with a record, not a position")
     board = Board.from_usi(" ".join(position) or "startpos")
@@ -93,6 +95,7 @@ def _review(
     as_json: bool,
 ) -> None:
     from dlshogi_py import Engine
+    from dlshogi_py.data.sources import ANALYSIS_SUFFIX
     from dlshogi_py.data.writers import KIF_ENCODINGS
     from dlshogi_py.engine.review import read_game, review
     from dlshogi_py.engine.review_files import write_review
@@ -101,7 +104,7 @@ def _review(
     if path.suffix.lower() in (".onnx", ".pt"):
         raise UserError(f"{path} is not a position or a record; a model goes after --model")
     record = read_game(path, game)
-    kif = kif or Path(f"{path.stem}{f'-{game}' if game else ''}.analysis.kif")
+    kif = kif or Path(f"{path.stem}{f'-{game}' if game else ''}{ANALYSIS_SUFFIX}")
     if kif.suffix.lower() not in KIF_ENCODINGS:
         raise UserError(f"{kif}: the output is a .kif, or a .kifu for UTF-8")
     refuse_overwriting(path, kif)
@@ -116,7 +119,7 @@ def _review(
         return
     for x in (verdict for verdict in verdicts if verdict.mark):
         click.echo(
-            f"{x.number:>4} {x.side} {x.move:<6}{x.mark:<11}loses {100 * x.loss:>2.0f} points; "
+            f"{x.number:>4} {x.side} {x.move:<6}{x.mark:<11}loses {x.points:>2} points; "
             f"better {' '.join(x.best_line[:6])}"
         )
     marked = sum(verdict.mark is not None for verdict in verdicts)

@@ -6,7 +6,7 @@ import click
 from dlshogi_py.cli import flags, output
 
 
-@flags.command("export", "runs/first/last.pt -o model.onnx")
+@flags.command("export", "runs/first/last.pt -o tuned.onnx")
 @click.argument("checkpoint", type=flags.PATH)
 @click.option(
     "-o",
@@ -24,4 +24,4 @@ def command(checkpoint: Path, target: Path, as_json: bool, **options: Any) -> No
     """Write a checkpoint, or dlshogi's .pth, .npz or .ckpt, as an ONNX model."""
     from dlshogi_py import export
 
-    output.show(export(checkpoint, target, **options), as_json)
+    output.show(export(checkpoint, target, notify=output.note, **options), as_json)

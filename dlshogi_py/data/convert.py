@@ -15,7 +15,7 @@ from dlshogi_py.data.compression import inner_suffix
 from dlshogi_py.data.readers import TRAINING_KINDS, is_trainable, iter_records
 from dlshogi_py.data.record import ENDINGS, Record
 from dlshogi_py.data.skips import Skips
-from dlshogi_py.data.sources import find_files
+from dlshogi_py.data.sources import ANALYSIS_SUFFIX, find_files
 from dlshogi_py.data.writers import TRAINING_FILES, check_output, open_writer
 from dlshogi_py.errors import UserError, check_type, counts_text
 from dlshogi_py.files import StrPath, refuse_overwriting
@@ -120,6 +120,8 @@ def convert(
     skips, wanted = Skips(notify), _Filter(chosen)
     given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     files = find_files([Path(path) for path in given], skips)
+    # Of duplicates the first is kept, and an analysis has our scores in place of the record's.
+    files.sort(key=lambda file: file.name.endswith(ANALYSIS_SUFFIX))
     for target in targets:
         check_output(target)
         for file in files:

@@ -22,6 +22,7 @@ KINDS = {
     ".hcp": "hcp",
     ".hcpe3": "hcpe3",
 }
+ANALYSIS_SUFFIX = ".analysis.kif"  # of what `analyze` writes
 _OUR_NOTES = {"manifest.json", "match.json", "result.json"}  # beside the games of our own runs
 _TARS = (".tar", ".tgz", ".txz")
 

@@ -29,6 +29,11 @@ class Verdict:
     mark: str | None
     best_line: tuple[str, ...]  # from the position before the move
 
+    @property
+    def points(self) -> int:
+        """The loss, rounded down so that it never reaches the next mark's threshold."""
+        return int(100 * self.loss)
+
 
 def read_game(path: Path, number: int | None) -> Record:
     """Game `number`, counted from 1; with None, the file must have just one."""

@@ -44,7 +44,7 @@ def write_review(record: Record, verdicts: Sequence[Verdict], kif: Path, png: Pa
         rate = verdict.black_win_rate
         lines = [f"Black's win rate {rate:.1%}", f"#評価値={score_of(rate, SCORE_SCALE)}"]
         if verdict.mark:
-            lost = f"loses {100 * verdict.loss:.0f} points"
+            lost = f"loses {verdict.points} points"
             lines[:0] = [
                 f"【{_STYLES[verdict.mark][0]}】{verdict.mark}: {lost}",
                 f"Better: {_japanese(board, verdict.best_line)}",

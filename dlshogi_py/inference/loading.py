@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from dlshogi_py.calibration.model import Model, load_model, zipped_model
+from dlshogi_py.calibration.model import Model, load_model, zipped_name
 from dlshogi_py.errors import UserError, quoted
 from dlshogi_py.extras import require
 from dlshogi_py.files import StrPath
@@ -88,7 +88,7 @@ def is_checkpoint(path: StrPath | None) -> bool:
         if path is None or not Path(path).is_file():  # looking would eat a pipe's first bytes
             return False
         with Path(path).open("rb") as stream:
-            return stream.read(2) == b"PK" and not zipped_model(Path(path))
+            return stream.read(2) == b"PK" and not zipped_name(Path(path), ".onnx", ".npy")
     except (OSError, ValueError):
         return False
 

@@ -27,7 +27,7 @@ def open_weights(path: Path, name: str | None = None, *, averaged: bool = False)
     """`name` is checked against the file, and gives the activation where the file does not."""
     path = path / "last.pt" if path.is_dir() else path
     wanted = None if name is None else parse_name(name)
-    content = _read_npz(path) or read_saved(path)
+    content = _content(path)
     if is_ours(content):
         if averaged:
             raise UserError(f"{path} holds one set of weights; leave out --averaged")
@@ -47,6 +47,18 @@ def open_weights(path: Path, name: str | None = None, *, averaged: bool = False)
     if wanted not in (None, shape):
         raise UserError(f"{path} holds {shape.name}, not {name}")
     return checkpoint
+
+
+def _content(path: Path) -> object:
+    try:
+        return _read_npz(path) or read_saved(path)
+    except UserError:
+        if path.suffix.lower() == ".onnx" and path.is_file():
+            raise UserError(
+                f"{path}: an ONNX model cannot be trained or exported; give the .pt, .pth, .ckpt "
+                "or .npz that it came from"
+            ) from None
+        raise
 
 
 def _read_npz(path: Path) -> Weights | None:

@@ -1,10 +1,13 @@
 """`export`: a file of weights to ONNX, or to dlshogi's .npz. Importable without torch."""
 
+import os
+from collections.abc import Callable
 from pathlib import Path
 
 from dlshogi_py.errors import UserError
 from dlshogi_py.extras import require
 from dlshogi_py.files import StrPath, refuse_overwriting, write_whole
+from dlshogi_py.progress import log_note
 
 MAX_FIXED_BATCH = 4096
 
@@ -16,6 +19,7 @@ def export(
     network: str | None = None,
     fixed_batch: int | None = None,
     averaged: bool = False,
+    notify: Callable[[str], None] = log_note,
 ) -> dict[str, object]:
     """Write one file with dlshogi's tensor names. `network`, if given, must match."""
     if fixed_batch is not None and not 1 <= fixed_batch <= MAX_FIXED_BATCH:
@@ -41,7 +45,14 @@ def export(
     else:
         model = to_onnx(loaded.network, fixed_batch)
         content = (with_qdq(model, loaded.ranges) if int8 else model).SerializeToString()
+    step, steps = loaded.training.get("step"), loaded.training.get("steps")
+    if isinstance(step, int) and isinstance(steps, int) and step < steps:
+        notify(f"{source} is of an unfinished run: step {step:,} of {steps:,}")
+    replaced = os.path.isfile(target)  # noqa: PTH113 (pathlib's may raise)
     write_whole(target, content)
+    if replaced:
+        ini = Path(f"{target}.ini")
+        notify(f"replaced {target}" + f"; {ini} now applies to the new model" * ini.is_file())
     return {
         "output": str(output),
         "network": name,

@@ -203,6 +203,7 @@ class Trainer:
         state |= {
             "run": self._identity,
             "step": self._step,
+            "steps": self._steps,
             "losses": self._losses,
             "test": metrics,
         }

@@ -220,3 +220,14 @@ def test_refusals_write_nothing(here, inputs, output, settings, cause):
     with refused(cause):
         convert(inputs, output, **settings)
     assert [path.name for path in here.iterdir()] == ["a.hcpe3"]
+
+
+def test_a_record_is_kept_rather_than_its_analysis(here):
+    (here / "games").mkdir()
+    (here / "other.hcpe3").write_bytes(hcpe3_game(GAMES[0], score=500, result=1))
+    (here / "own.hcpe3").write_bytes(hcpe3_game(GAMES[0], score=-70, result=1))
+    convert("other.hcpe3", "games/a.analysis.kif")
+    convert("own.hcpe3", "games/a.kif")
+    assert convert("games", "b.csa")["filtered"] == {"duplicate": 1}
+    assert games_in(here / "b.csa") == games_in(here / "games/a.kif")
+    assert games_in(here / "b.csa") != games_in(here / "games/a.analysis.kif")

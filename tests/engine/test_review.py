@@ -3,6 +3,7 @@ import json
 from dlshogi_py.cli.main import run
 from dlshogi_py.data.readers import iter_records
 from dlshogi_py.data.skips import refuse
+from dlshogi_py.engine.review import Verdict
 
 # White leaves its bishop to be taken for nothing.
 GAME = "position startpos moves 7g7f 3c3d 2g2f 3a4b 8h2b+\n"
@@ -40,6 +41,13 @@ def test_refusals(tmp_path, capsys):
         ([path, "--game", "2", "-o", "a.csa"], "the output is a .kif"),
         ([tmp_path / "missing.kif"], "cannot be read"),
         (["startpos", "-o", "a.kif"], "go with a record"),
+        ([tmp_path], "is a folder"),
     ):
         assert run(["analyze", *map(str, arguments)]) == 2
         assert cause in capsys.readouterr().err
+
+
+def test_the_points_shown_stay_below_the_next_mark():
+    losses = (0.05, 0.099, 0.1, 0.199, 0.2)
+    points = [Verdict(1, "black", "7g7f", 0.5, loss, None, ()).points for loss in losses]
+    assert points == [5, 9, 10, 19, 20]

@@ -12,6 +12,7 @@ from support.networks import tiny_network
 
 import dlshogi_py
 from dlshogi_py import Board, UserError, bundled, export
+from dlshogi_py.inference.loading import load_evaluator
 from dlshogi_py.network.checkpoint import Checkpoint, save_checkpoint
 from dlshogi_py.network.weight_files import open_weights
 
@@ -114,3 +115,27 @@ def test_a_missing_extra_gives_the_remedy(tmp_path, monkeypatch, module):
     monkeypatch.setitem(sys.modules, module, None)
     with pytest.raises(UserError, match=rf"cannot import {module} .*pip install .*\[train\]"):
         export(tmp_path / "last.pt", tmp_path / "a.onnx")
+
+
+def test_an_unfinished_run_and_a_replaced_file_are_told_of(tmp_path):
+    def notes(step):
+        said, state = [], {"step": step, "steps": 5}
+        save_checkpoint(
+            tmp_path / "last.pt", Checkpoint(tiny_network("resnet1x4_fcl4_relu"), state)
+        )
+        export(tmp_path, target, notify=said.append)
+        return said
+
+    target = tmp_path / "a.npz"
+    assert notes(5) == []
+    unfinished = f"{tmp_path / 'last.pt'} is of an unfinished run: step 2 of 5"
+    assert notes(2) == [unfinished, f"replaced {target}"]
+    Path(f"{target}.ini").touch()
+    assert notes(5) == [f"replaced {target}; {target}.ini now applies to the new model"]
+
+
+def test_sound_files_of_the_wrong_kind_are_not_called_damaged():
+    with pytest.raises(UserError, match="an ONNX model cannot be trained or exported"):
+        open_weights(bundled.NETWORK)
+    with pytest.raises(UserError, match=r"is an \.npz of weights; `dlshogi-py export`"):
+        load_evaluator(bundled.WEIGHTS)

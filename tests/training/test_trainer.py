@@ -236,6 +236,7 @@ def test_a_run_of_version_1_resumes(run, tmp_path, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         run(data=data, progress=stop_at(24))
     content, samples = torch.load(path), read_samples(data)
+    assert (content["training"]["step"], content["training"]["steps"]) == (2, 6)
     digest = hashlib.sha256(samples.positions.tobytes() + samples.candidates.tobytes()).hexdigest()
     old = {"data": digest, "network": "resnet1x8_fcl4", "samples": 48, "batch_size": 8, "seed": 0}
     old |= {"learning_rate": 0.003, "weight_decay": 0.01, "score_weight": 0.7}
