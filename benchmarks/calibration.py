@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from dlshogi_py import calibrate
-from dlshogi_py.calibration.measure import Outputs, legal_labels, measure_errors
-from dlshogi_py.calibration.model import load_model
 from dlshogi_py.calibration.ranges import METHODS
-from dlshogi_py.calibration.reference import Reference
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.data.readers import iter_positions
-from dlshogi_py.inference.loading import load_evaluator
+from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
+from dlshogi_py.onnx_model.measure import Outputs, legal_labels, measure_errors
+from dlshogi_py.onnx_model.model import load_model
+from dlshogi_py.onnx_model.reference import Reference
 
 
 def main() -> None:

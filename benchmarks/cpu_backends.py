@@ -14,16 +14,16 @@ from pathlib import Path
 import numpy as np
 
 from dlshogi_py import bundled, calibrate, export
-from dlshogi_py.calibration.model import load_model
-from dlshogi_py.calibration.reference import Reference
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.data.readers import iter_positions
 from dlshogi_py.inference.evaluator import Evaluator
-from dlshogi_py.inference.loading import load_evaluator
+from dlshogi_py.inference.fused.steps import Kind
+from dlshogi_py.inference.loading.load import load_evaluator
+from dlshogi_py.inference.loading.throughput import positions_a_second
 from dlshogi_py.inference.native.backend import GROUP, NativeEvaluator
-from dlshogi_py.inference.native.steps import Kind
 from dlshogi_py.inference.request import Request
-from dlshogi_py.inference.throughput import positions_a_second
+from dlshogi_py.onnx_model.model import load_model
+from dlshogi_py.onnx_model.reference import Reference
 
 _PEER_BATCH_SIZES = (4, 8, 16, 32)
 # Multiply-adds a cycle that Zen 3 and 4 can start, times two operations each, times 81 / 25.

@@ -12,16 +12,16 @@ import time
 import numpy as np
 from flags import positive
 
-from dlshogi_py.engine.bench import bench_positions
 from dlshogi_py.engine.options import Options
 from dlshogi_py.engine.resources import Resources
-from dlshogi_py.engine.thought import Thought
+from dlshogi_py.engine.running_search import RunningSearch
+from dlshogi_py.engine.tools.bench import bench_positions
 from dlshogi_py.inference.evaluator import Slot
-from dlshogi_py.inference.standin import StandInEvaluator
+from dlshogi_py.inference.fake import FakeEvaluator
 from dlshogi_py.progress import silent
 
 
-class FakeDevice(StandInEvaluator):
+class FakeDevice(FakeEvaluator):
     def __init__(self, rate: float, latency: float, batch_size: int, lanes: int) -> None:
         super().__init__(batch_size, lanes, slots=2)
         self._cost, self._latency = 1 / rate, latency
@@ -59,9 +59,9 @@ def main() -> None:
         busy, cores = [], []
         for board in bench_positions():
             resources.forget()
-            kit = resources.kit(Options())
+            loaded = resources.loaded(Options())
             rows, started, cpu = device.rows, time.perf_counter(), time.process_time()
-            with Thought(kit, board, 0, lambda: None):
+            with RunningSearch(loaded, board, 0, lambda: None):
                 time.sleep(arguments.seconds)
             resources.settle()
             rows = device.rows - rows

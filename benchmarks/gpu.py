@@ -18,20 +18,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dlshogi_py import UserError, bundled, export
-from dlshogi_py.calibration.gpu_form import PACKED_INPUT
-from dlshogi_py.calibration.graph import OUTPUTS
-from dlshogi_py.calibration.measure import Outputs, legal_labels, measure_errors
-from dlshogi_py.calibration.model import load_model
-from dlshogi_py.calibration.reference import Reference
 from dlshogi_py.data.batches import pack_positions
-from dlshogi_py.inference.cuda import Cuda
-from dlshogi_py.inference.cuda_lane import ROW_BYTES, Lane, Launch
-from dlshogi_py.inference.driver import Driver
+from dlshogi_py.inference.cuda.batches import padded_sizes
+from dlshogi_py.inference.cuda.driver import Driver
+from dlshogi_py.inference.cuda.lane import ROW_BYTES, Lane, Launch
+from dlshogi_py.inference.cuda.runtime import Cuda
 from dlshogi_py.inference.evaluator import Evaluator
-from dlshogi_py.inference.gpu_batches import padded_sizes
-from dlshogi_py.inference.loading import load_evaluator
+from dlshogi_py.inference.loading.load import load_evaluator
+from dlshogi_py.inference.loading.throughput import positions_a_second
 from dlshogi_py.inference.request import Request
-from dlshogi_py.inference.throughput import positions_a_second
+from dlshogi_py.onnx_model.gpu_form import PACKED_INPUT
+from dlshogi_py.onnx_model.graph import OUTPUTS
+from dlshogi_py.onnx_model.measure import Outputs, legal_labels, measure_errors
+from dlshogi_py.onnx_model.model import load_model
+from dlshogi_py.onnx_model.reference import Reference
 from dlshogi_py.rules.features import PACKED_BYTES
 
 # The most that a position's logits may differ from FP32's, as a share of how much they differ

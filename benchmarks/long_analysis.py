@@ -8,7 +8,7 @@ from pathlib import Path
 
 from usi_process import UsiProcess
 
-from dlshogi_py.engine.bench import bench_positions
+from dlshogi_py.engine.tools.bench import bench_positions
 
 _BYOYOMI_MS = 1000
 

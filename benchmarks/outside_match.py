@@ -26,8 +26,8 @@ from typing import Any
 
 from rsshogi.core import Board, Move
 
-from dlshogi_py.engine.launcher import write_launcher
 from dlshogi_py.engine.option_table import OPTIONS
+from dlshogi_py.engine.tools.launcher import write_launcher
 
 OURS, THEIRS = "dlshogi-py", "opponent"
 COLOURS = ("black", "white")

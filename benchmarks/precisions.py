@@ -4,7 +4,7 @@ import argparse
 import statistics
 
 from dlshogi_py import Engine
-from dlshogi_py.engine.bench import bench_positions
+from dlshogi_py.engine.tools.bench import bench_positions
 
 _BASELINE_BATCH_SIZES = (4, 8, 16, 32)
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from dlshogi_py import calibrate, export, train
 from dlshogi_py.data.readers import read_samples
 from dlshogi_py.inference.accuracy import measure_accuracy
-from dlshogi_py.inference.loading import load_evaluator
+from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
 
 

@@ -7,7 +7,7 @@ import time
 
 from usi_process import UsiProcess
 
-from dlshogi_py.engine.bench import bench_positions
+from dlshogi_py.engine.tools.bench import bench_positions
 
 
 def report(what: str, seconds: list[float]) -> None:

@@ -8,10 +8,10 @@ import time
 
 from flags import engine_parser, positive, run
 
-from dlshogi_py.engine.bench import bench_positions
 from dlshogi_py.engine.options import Options
 from dlshogi_py.engine.resources import Resources
-from dlshogi_py.engine.thought import Thought
+from dlshogi_py.engine.running_search import RunningSearch
+from dlshogi_py.engine.tools.bench import bench_positions
 from dlshogi_py.inference.evaluator import Slot
 from dlshogi_py.progress import silent
 
@@ -22,7 +22,7 @@ def main() -> None:
     arguments = parser.parse_args()
     options = Options({"DNN_Model": str(arguments.model), **dict(arguments.option)})
     resources = Resources(lambda _: None, silent)
-    evaluator = resources.kit(options).evaluator
+    evaluator = resources.loaded(options).evaluator
     submit, spans, shares = evaluator.submit, [], []
 
     def timed(slot: Slot, count: int) -> None:
@@ -33,12 +33,12 @@ def main() -> None:
     evaluator.submit = timed  # type: ignore[method-assign]
     for board in bench_positions():
         resources.forget()
-        kit = resources.kit(options)
+        loaded = resources.loaded(options)
         spans.clear()
-        with Thought(kit, board, 0, lambda: None) as thought:
+        with RunningSearch(loaded, board, 0, lambda: None) as running:
             time.sleep(arguments.seconds)
         resources.settle()
-        shares.append(1 - sum(spans) / len(evaluator.lanes) / thought.seconds)
+        shares.append(1 - sum(spans) / len(evaluator.lanes) / running.seconds)
     print(evaluator.info)
     print(
         f"outside the network: {statistics.mean(shares):.1%} "

@@ -10,10 +10,10 @@ from support.games import hcpe3_game, random_game
 from usi_process import UsiProcess
 
 from dlshogi_py import Board, bundled
-from dlshogi_py.arena.study import CompareSettings
 from dlshogi_py.calibration.pipeline import CalibrationSettings
+from dlshogi_py.learning.recipe import load_recipe
 from dlshogi_py.recipes import load_settings
-from dlshogi_py.training.loop_recipe import load_recipe
+from dlshogi_py.study.measurements import CompareSettings
 from dlshogi_py.training.settings import TrainingSettings
 
 ROOT = Path(__file__).parents[1]

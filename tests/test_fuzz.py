@@ -17,9 +17,9 @@ from support.searches import CAN_DECLARE, MATE_IN_3, MATSURI, run
 from dlshogi_py import Board, UserError, convert
 from dlshogi_py.data.batches import make_batch
 from dlshogi_py.data.readers import is_trainable, iter_records, read_samples
-from dlshogi_py.data.sieve import Sieve
 from dlshogi_py.data.skips import Skips
 from dlshogi_py.data.text.writing import csa_text, kif_text
+from dlshogi_py.data.validate import Validator
 from dlshogi_py.engine import resources
 from dlshogi_py.engine.option_table import OPTIONS
 from dlshogi_py.engine.options import Options
@@ -28,7 +28,7 @@ from dlshogi_py.engine.search.cache import Cache
 from dlshogi_py.engine.search.settings import SearchSettings
 from dlshogi_py.engine.usi import session
 from dlshogi_py.files import decode_text
-from dlshogi_py.inference.standin import StandInEvaluator
+from dlshogi_py.inference.fake import FakeEvaluator
 from dlshogi_py.rules.board import game_of
 from dlshogi_py.rules.dfpn import MAX_PLIES, Solver
 
@@ -74,7 +74,7 @@ def mutate(data, chance, alphabet=range(256)):
 
 @pytest.fixture
 def exercise():
-    solver, evaluator = Solver(1 << 16), StandInEvaluator()
+    solver, evaluator = Solver(1 << 16), FakeEvaluator()
     search = search_module.Search(1 << 16, Cache(1 << 16))
 
     def on(board, chance):
@@ -129,7 +129,7 @@ def test_records(tmp_path, capsys):
         for name, place, record in iter_records(path, skips := Skips()):
             assert kif_text(record) and csa_text(record)
             if is_trainable(name, place, record, skips):
-                assert Sieve("hcpe3", pytest.fail).feed(record.hcpe3()) == [record.hcpe3()]
+                assert Validator("hcpe3", pytest.fail).feed(record.hcpe3()) == [record.hcpe3()]
                 accepted += 1
     assert accepted > 100
 
@@ -165,7 +165,7 @@ def test_packed_positions(exercise, tmp_path, capsys):
 
 def test_usi(monkeypatch, tmp_path, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(resources, "load_evaluator", lambda *_: StandInEvaluator(4, 2))
+    monkeypatch.setattr(resources, "load_evaluator", lambda *_: FakeEvaluator(4, 2))
     monkeypatch.setattr(session, "QUIT_SECONDS", 600)
     corpus = [
         *(f"position {position}" for position in POSITIONS),

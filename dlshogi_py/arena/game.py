@@ -4,38 +4,40 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from dlshogi_py.arena.client import EngineFault
 from dlshogi_py.arena.referee import FAULTS, Referee
-from dlshogi_py.arena.seat import Seat
 from dlshogi_py.errors import UserError
+from dlshogi_py.usi_client.client import EngineFault
+from dlshogi_py.usi_client.managed_engine import ManagedEngine
 
 _STOP_SECONDS = 2.0  # an engine that is late but answers `stop` within this has not hung
 
 
-def play_game(seats: Sequence[Seat], referee: Referee, patience: float) -> None:
+def play_game(engines: Sequence[ManagedEngine], referee: Referee, patience: float) -> None:
     """`seats` are Black's and White's, both ready. `patience` limits a move that has no clock."""
     guesses: list[str | None] = [None, None]  # the move that each is pondering on
     while referee.result is None:
         side = referee.side
         try:
-            guesses[side] = _take_turn(seats[side], referee, guesses[side], patience)
+            guesses[side] = _take_turn(engines[side], referee, guesses[side], patience)
         except EngineFault as fault:
             referee.forfeit(side, fault.cause)
 
     result = referee.result
-    for side, seat in enumerate(seats):
+    for side, engine in enumerate(engines):
         if result.reason in FAULTS and side != result.winner:
-            seat.dismiss()
+            engine.dismiss()
             continue
         verdict = "draw" if result.winner is None else "win" if side == result.winner else "lose"
-        seat.client.send(*(["stop"] if guesses[side] else []), f"gameover {verdict}")
+        engine.client.send(*(["stop"] if guesses[side] else []), f"gameover {verdict}")
         if guesses[side]:
             with suppress(EngineFault):  # which the next `isready` finds again
-                seat.client.wait_for("bestmove", time.monotonic() + _STOP_SECONDS)
+                engine.client.wait_for("bestmove", time.monotonic() + _STOP_SECONDS)
 
 
-def _take_turn(seat: Seat, referee: Referee, guess: str | None, patience: float) -> str | None:
-    client, side, allowance = seat.client, referee.side, referee.allowance()
+def _take_turn(
+    engine: ManagedEngine, referee: Referee, guess: str | None, patience: float
+) -> str | None:
+    client, side, allowance = engine.client, referee.side, referee.allowance()
     started = time.monotonic()
     deadline = started + (patience if allowance is None else allowance)
     if guess is not None and guess == referee.board.moves[-1]:
@@ -58,7 +60,7 @@ def _take_turn(seat: Seat, referee: Referee, guess: str | None, patience: float)
         return None
     _, move, _, guess = [*reply.words, "", "", ""][:4]
     referee.play(move, max(reply.when - started, 0), reply.score, reply.nodes)
-    if referee.result is not None or not seat.spec.ponder:
+    if referee.result is not None or not engine.spec.ponder:
         return None
     expected = referee.board.copy()
     try:

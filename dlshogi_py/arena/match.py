@@ -14,24 +14,24 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from dlshogi_py.arena import folder as files
-from dlshogi_py.arena.cluster import Needs, RayCrew, model_files
+from dlshogi_py import run_folder as files
 from dlshogi_py.arena.csa import csa_record
 from dlshogi_py.arena.game_files import game_path, saved_games, summary_comment
 from dlshogi_py.arena.match_play import Fixture, MatchWorker, model_of
 from dlshogi_py.arena.openings import MAX_BYTES, make_openings, read_openings
-from dlshogi_py.arena.referee import Referee, Rules
-from dlshogi_py.arena.seat import own_cores
-from dlshogi_py.arena.spec import EngineSpec
+from dlshogi_py.arena.referee import GameRules, Referee
 from dlshogi_py.arena.standings import GameSummary, Standings
 from dlshogi_py.arena.stats import Sprt
-from dlshogi_py.arena.workers import Crew, LocalCrew
 from dlshogi_py.engine.options import MAX_INI_BYTES
 from dlshogi_py.errors import UserError
 from dlshogi_py.files import read_bytes, write_whole
 from dlshogi_py.inference.choices import GPU_BACKENDS
+from dlshogi_py.jobs.ray_pool import Needs, RayPool, model_files
+from dlshogi_py.jobs.workers import LocalPool, WorkerPool
 from dlshogi_py.progress import Progress, silent
 from dlshogi_py.recipes import check_range
+from dlshogi_py.usi_client.managed_engine import own_cores
+from dlshogi_py.usi_client.spec import EngineSpec
 
 MAX_GAMES = 200_000
 MAX_MOVE_LIMIT = 9999
@@ -41,7 +41,7 @@ MAX_MOVE_LIMIT = 9999
 class MatchSettings:
     engines: tuple[EngineSpec, EngineSpec]
     games: int
-    rules: Rules = dataclasses.field(default_factory=Rules)
+    rules: GameRules = dataclasses.field(default_factory=GameRules)
     openings: Path | None = None
     seed: int = 0
     concurrency: int = 1
@@ -93,13 +93,13 @@ def run_match(
     if cluster is None:
         shares = share_cores(own_cores(), settings.concurrency, pondering)
 
-        def hire(fixture: Fixture) -> Crew[Referee]:
-            return LocalCrew(MatchWorker(fixture, shares, {}, pinned=True), reserve=0)
+        def hire(fixture: Fixture) -> WorkerPool[Referee]:
+            return LocalPool(MatchWorker(fixture, shares, {}, pinned=True), reserve=0)
 
     else:
 
-        def hire(fixture: Fixture) -> Crew[Referee]:
-            return _cluster_crew(fixture, cluster, pondering, notify)
+        def hire(fixture: Fixture) -> WorkerPool[Referee]:
+            return _ray_pool(fixture, cluster, pondering, notify)
 
     with files.sole_use(folder), closing(_Match(settings, folder, hire, progress, notify)) as match:
         result = match.run()
@@ -107,9 +107,9 @@ def run_match(
     return result, match.standings
 
 
-def _cluster_crew(
+def _ray_pool(
     fixture: Fixture, cluster: Cluster, pondering: bool, notify: Callable[[str], None]
-) -> Crew[Referee]:
+) -> WorkerPool[Referee]:
     """A game gets a core, or as many as an engine's Threads; and a GPU if ours may want one."""
     options = [{n.lower(): x for n, x in engine.options.items()} for engine in fixture.engines]
     threads = (
@@ -122,7 +122,7 @@ def _cluster_crew(
     make = partial(MatchWorker, fixture, [[range(threads)] * 2], pinned=False)
     models = model_files(filter(None, map(model_of, fixture.engines)))
     needs = Needs(threads * (1 + pondering), gpu, cluster.games)
-    return RayCrew(cluster.address, make, models, needs, notify, reserve=0)
+    return RayPool(cluster.address, make, models, needs, notify, reserve=0)
 
 
 def _essence(runs: str) -> str:
@@ -142,7 +142,7 @@ class _Match:
         self,
         settings: MatchSettings,
         folder: Path,
-        hire: Callable[[Fixture], Crew[Referee]],
+        hire: Callable[[Fixture], WorkerPool[Referee]],
         progress: Progress,
         notify: Callable[[str], None],
     ) -> None:
@@ -150,12 +150,12 @@ class _Match:
         self._progress, self._notify = progress, notify
         self.standings = Standings(settings.sprt)
         self._fingerprints: dict[str, int] = {}
-        self._crew: Crew[Referee] | None = None
+        self._pool: WorkerPool[Referee] | None = None
         self._names: list[str] = []
 
     def close(self) -> None:
-        if self._crew is not None:
-            self._crew.close()
+        if self._pool is not None:
+            self._pool.close()
 
     def run(self) -> dict[str, Any]:
         settings, folder = self._settings, self._folder
@@ -169,7 +169,7 @@ class _Match:
         missing = [n for n in range(1, settings.games + 1) if n not in self.standings.games]
         share = None
         if missing and not self.standings.decision:
-            crew, now = self._meet(openings)
+            pool, now = self._meet(openings)
             if [_essence(e["runs"]) for e in now] != [_essence(e["runs"]) for e in engines]:
                 raise UserError(f"an engine no longer runs the model that it did in {folder}")
             self._hold_constants(stored)
@@ -177,7 +177,7 @@ class _Match:
                 self._notify(f"going on from the {len(self.standings.games)} games in {folder}")
             if settings.games % 2:
                 self._notify("the last game has no partner, so the Elo leaves it out")
-            share = self._play_all(crew, missing)
+            share = self._play_all(pool, missing)
         else:
             self._notify(
                 f"no game was played: the match in {folder} is over, and its result is for the "
@@ -206,16 +206,16 @@ class _Match:
             )
         files.write_json(self._folder / "match.json", stored | {"ini_sha256": now})
 
-    def _meet(self, openings: list[str]) -> tuple[Crew[Referee], list[dict[str, str]]]:
+    def _meet(self, openings: list[str]) -> tuple[WorkerPool[Referee], list[dict[str, str]]]:
         settings = self._settings
         self._progress("starting the engines", 0, 1)
-        if self._crew is None:
-            self._crew = self._hire(
+        if self._pool is None:
+            self._pool = self._hire(
                 Fixture(settings.engines, settings.rules, settings.patience, openings)
             )
-        self._crew.wait_for_a_worker()
-        engines = json.loads(self._crew.runs[0])
-        return self._crew, [
+        self._pool.wait_for_a_worker()
+        engines = json.loads(self._pool.runs[0])
+        return self._pool, [
             {"name": f"{name} ({n})" if engines[0][0] == engines[1][0] else name, "runs": runs}
             for n, (name, runs) in enumerate(engines, 1)
         ]
@@ -224,19 +224,19 @@ class _Match:
         self._fingerprints.setdefault(game.fingerprint, game.number)
         self.standings.add(game)
 
-    def _play_all(self, crew: Crew[Referee], missing: list[int]) -> float:
+    def _play_all(self, pool: WorkerPool[Referee], missing: list[int]) -> float:
         """Returns this process's share of the CPU time, taking engines to use all of theirs."""
-        started, thought = time.process_time(), 0.0
+        started, thinking = time.process_time(), 0.0
         try:
             # Only this thread saves, so a game cut short by Ctrl-C can never be taken for a crash.
-            for finished in crew.work(takewhile(lambda _: not self.standings.decision, missing)):
-                thought += sum(sum(self._save(*game).seconds) for game in finished)
+            for finished in pool.work(takewhile(lambda _: not self.standings.decision, missing)):
+                thinking += sum(sum(self._save(*game).seconds) for game in finished)
                 self._progress(str(self.standings), len(self.standings.games), self._settings.games)
         except KeyboardInterrupt:
             self._notify(f"{len(self.standings.games)} games are saved; the same command goes on")
             raise
         spent = time.process_time() - started
-        return spent / (spent + thought or 1)
+        return spent / (spent + thinking or 1)
 
     def _save(self, number: int, referee: Referee) -> GameSummary:
         result, first_side = referee.result, 1 - number % 2

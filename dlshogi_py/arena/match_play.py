@@ -9,12 +9,12 @@ from functools import partial
 from pathlib import Path
 
 from dlshogi_py.arena.game import play_game
-from dlshogi_py.arena.guardian import Guardian
-from dlshogi_py.arena.referee import Referee, Rules
-from dlshogi_py.arena.seat import Seat, rule_options
-from dlshogi_py.arena.spec import EngineSpec
-from dlshogi_py.arena.workers import Counts, ThreadWorker
+from dlshogi_py.arena.referee import GameRules, Referee
+from dlshogi_py.jobs.workers import ThreadWorker, Totals
 from dlshogi_py.rules.board import Board
+from dlshogi_py.usi_client.managed_engine import ManagedEngine, rule_options
+from dlshogi_py.usi_client.reaper import Reaper
+from dlshogi_py.usi_client.spec import EngineSpec
 
 _QUIT_SECONDS = 1.0
 
@@ -22,7 +22,7 @@ _QUIT_SECONDS = 1.0
 @dataclass(frozen=True)
 class Fixture:
     engines: tuple[EngineSpec, EngineSpec]
-    rules: Rules
+    rules: GameRules
     patience: float
     openings: Sequence[str]
 
@@ -56,35 +56,37 @@ class MatchWorker(ThreadWorker[Referee]):
         specs = [_with_copy(spec, copies) for spec in fixture.engines]
         suggested = rule_options(fixture.rules.max_moves, fixture.rules.entering_king_rule)
         with ExitStack() as stack:
-            guardian = stack.enter_context(Guardian())
+            reaper = stack.enter_context(Reaper())
             self._tables = [
                 [
-                    Seat(x, suggested, own, guardian, pinned=pinned)
+                    ManagedEngine(x, suggested, own, reaper, pinned=pinned)
                     for x, own in zip(specs, share, strict=True)
                 ]
                 for share in shares
             ]
-            for seat in self._tables[0]:  # so that a mistake shows before anything is kept
-                seat.prepare(fixture.patience)
+            for engine in self._tables[0]:  # so that a mistake shows before anything is kept
+                engine.prepare(fixture.patience)
             self._resources = stack.pop_all()
-        runs = json.dumps([(seat.name or "unnamed", seat.runs) for seat in self._tables[0]])
-        super().__init__([partial(self._drive, seats) for seats in self._tables], len(shares), runs)
+        runs = json.dumps([(engine.name or "unnamed", engine.runs) for engine in self._tables[0]])
+        super().__init__(
+            [partial(self._drive, engines) for engines in self._tables], len(shares), runs
+        )
 
     def close(self) -> None:
         self.closed = True
         with self._resources:
-            for seat in (seat for table in self._tables for seat in table):
-                seat.dismiss(0 if self.unfinished else _QUIT_SECONDS)
+            for engine in (engine for table in self._tables for engine in table):
+                engine.dismiss(0 if self.unfinished else _QUIT_SECONDS)
         super().close()
 
-    def _drive(self, seats: list[Seat], counts: Counts) -> None:
+    def _drive(self, engines: list[ManagedEngine], counts: Totals) -> None:
         fixture = self._fixture
         while not self.closed:
             if (number := self.take(0.05)) is None:
                 continue
-            for seat in seats:
-                seat.prepare(fixture.patience)
-            black, white = seats if number % 2 else seats[::-1]
+            for engine in engines:
+                engine.prepare(fixture.patience)
+            black, white = engines if number % 2 else engines[::-1]
             board = Board.from_usi(fixture.openings[(number - 1) // 2 % len(fixture.openings)])
             referee = Referee(board, (black.spec.limit, white.spec.limit), fixture.rules)
             play_game((black, white), referee, fixture.patience)

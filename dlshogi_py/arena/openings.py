@@ -4,7 +4,7 @@ import random
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from dlshogi_py.arena.referee import Rules
+from dlshogi_py.arena.referee import GameRules
 from dlshogi_py.data.readers import iter_records
 from dlshogi_py.data.skips import Reject, Skips, refuse
 from dlshogi_py.data.sources import KINDS
@@ -47,7 +47,7 @@ def _candidates(path: Path, notify: Callable[[str], None]) -> Iterator[tuple[str
 
 
 def read_openings(
-    path: Path, count: int, seed: int, rules: Rules, notify: Callable[[str], None]
+    path: Path, count: int, seed: int, rules: GameRules, notify: Callable[[str], None]
 ) -> list[str]:
     """Up to `count` different positions, in an order that the seed decides."""
     candidates = list(_candidates(path, notify))

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from dlshogi_py.arena.spec import Limit
 from dlshogi_py.errors import UserError
 from dlshogi_py.rules.board import COLORS, Board
 from dlshogi_py.rules.entering import DEFAULT_RULE
+from dlshogi_py.usi_client.spec import Limit
 
 # Losses that are the engine's fault and not the position's.
 FAULTS = ("illegal_move", "false_declaration", "time", "hang", "crash", "flood")
@@ -13,7 +13,7 @@ _AGREEING_PLIES = 6
 
 
 @dataclass(frozen=True)
-class Rules:
+class GameRules:
     max_moves: int = 320  # the move number, so the opening counts
     entering_king_rule: str = DEFAULT_RULE
     grace: float = 0.1  # seconds past the clock that are put down to pipes and scheduling
@@ -37,7 +37,7 @@ class Ply:
 class Referee:
     board: Board
     limits: tuple[Limit, Limit]  # Black's and White's
-    rules: Rules = Rules()
+    rules: GameRules = GameRules()
     plies: list[Ply] = field(default_factory=list)  # those after the opening
     result: Result | None = None
 

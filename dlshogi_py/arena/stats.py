@@ -23,12 +23,12 @@ class Estimate:
 
 
 def elo_of(score: float) -> float:
-    edge = score_of(-_MAX_ELO)
+    edge = expected_score(-_MAX_ELO)
     score = min(max(score, edge), 1 - edge)
     return 400 * math.log10(score / (1 - score))
 
 
-def score_of(elo: float) -> float:
+def expected_score(elo: float) -> float:
     return float(1 / (1 + 10 ** (-elo / 400)))
 
 
@@ -82,7 +82,7 @@ class Sprt:
             return 0.0
         pairs, mean, squares = _moments(counts)
         variance = (squares + 1) / (pairs + 8)  # as if eight pairs of coin tosses came first
-        low, high = score_of(self.elo0), score_of(self.elo1)
+        low, high = expected_score(self.elo0), expected_score(self.elo1)
         return pairs * (high - low) * (2 * mean - low - high) / (2 * variance)
 
     def decision(self, counts: Pentanomial) -> Literal["H0", "H1"] | None:

@@ -13,8 +13,8 @@ import onnx
 from numpy.typing import NDArray
 from onnx import NodeProto
 
-from dlshogi_py.calibration.graph import INPUTS, OUTPUTS, Graph, attribute
-from dlshogi_py.calibration.simplify import bias_of, set_weights
+from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS, Graph, attribute
+from dlshogi_py.onnx_model.simplify import bias_of, set_weights
 
 # Widening a channel narrows its share of the reader's weights, whose rounding then costs more.
 _STRENGTH = 0.75

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from dlshogi_py.calibration.measure import Errors
-from dlshogi_py.calibration.qdq import Layer
 from dlshogi_py.errors import UserError
+from dlshogi_py.onnx_model.measure import Errors
+from dlshogi_py.onnx_model.qdq import Layer
 
 
 @dataclass(frozen=True)
-class Budget:
+class ErrorBudget:
     """A limit of 0 is no limit."""
 
     policy_kl: float
@@ -24,7 +24,7 @@ class Budget:
 
 
 def layers_within(
-    budget: Budget,
+    budget: ErrorBudget,
     layers: Sequence[Layer],
     alone: Callable[[Layer], Errors],
     together: Callable[[Sequence[Layer]], Errors],

@@ -7,8 +7,8 @@ import onnx
 from numpy.typing import NDArray
 
 from dlshogi_py.calibration.ranges import Histogram
-from dlshogi_py.calibration.reference import Reference
 from dlshogi_py.errors import UserError
+from dlshogi_py.onnx_model.reference import Reference
 
 _WIDTH_PERCENTILE = 99.5
 

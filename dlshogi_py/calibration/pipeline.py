@@ -9,17 +9,17 @@ from typing import Any
 import onnx
 
 from dlshogi_py import __version__, bundled
-from dlshogi_py.calibration.lint import lint
-from dlshogi_py.calibration.measure import Errors
-from dlshogi_py.calibration.mixed import Budget, layers_within
-from dlshogi_py.calibration.model import Model, load_model
-from dlshogi_py.calibration.qdq import Layer, find_layers
+from dlshogi_py.calibration.mixed import ErrorBudget, layers_within
 from dlshogi_py.calibration.quantizer import Quantizer
 from dlshogi_py.calibration.ranges import METHODS
 from dlshogi_py.calibration.sets import draw_positions
-from dlshogi_py.calibration.simplify import simplify
 from dlshogi_py.errors import UserError, quoted
 from dlshogi_py.files import StrPath, read_bytes, refuse_overwriting, write_whole
+from dlshogi_py.onnx_model.lint import lint
+from dlshogi_py.onnx_model.measure import Errors
+from dlshogi_py.onnx_model.model import Model, load_model
+from dlshogi_py.onnx_model.qdq import Layer, find_layers
+from dlshogi_py.onnx_model.simplify import simplify
 from dlshogi_py.progress import Progress, silent
 from dlshogi_py.recipes import check_range, load_settings
 
@@ -72,7 +72,10 @@ def quantize(
         threads=threads,
     )
     quantized = quantizer.fitted(chosen)
-    errors, budget = quantizer.errors(quantized), Budget(settings.max_kl, settings.max_value_error)
+    errors, budget = (
+        quantizer.errors(quantized),
+        ErrorBudget(settings.max_kl, settings.max_value_error),
+    )
     if budget.used(errors) > 1:
 
         def alone(layer: Layer) -> Errors:

@@ -8,14 +8,14 @@ import onnx
 from numpy.typing import NDArray
 
 from dlshogi_py.calibration.equalize import equalize
-from dlshogi_py.calibration.graph import INPUTS
-from dlshogi_py.calibration.measure import Errors, legal_labels, measure_errors
 from dlshogi_py.calibration.observe import observe
-from dlshogi_py.calibration.qdq import Layer, insert_qdq
 from dlshogi_py.calibration.ranges import choose_range
-from dlshogi_py.calibration.reference import Reference
 from dlshogi_py.calibration.rounding import fit_layers
 from dlshogi_py.data.batches import pack_positions
+from dlshogi_py.onnx_model.graph import INPUTS
+from dlshogi_py.onnx_model.measure import Errors, legal_labels, measure_errors
+from dlshogi_py.onnx_model.qdq import Layer, insert_qdq
+from dlshogi_py.onnx_model.reference import Reference
 from dlshogi_py.progress import Progress
 
 # Ranges use every position. These steps need fewer, and fitting holds a tensor for all of its own.

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from dlshogi_py.calibration.qdq import LEVELS
+from dlshogi_py.onnx_model.qdq import LEVELS
 
 # A bin is the top 16 bits of a float after its sign: 256 bins an octave, whatever the scale.
 # That needs neither a first pass for the maximum nor memory for the values.

@@ -12,9 +12,9 @@ import onnx
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from dlshogi_py.calibration.qdq import LEVELS, Layer, pair_before
-from dlshogi_py.calibration.simplify import bias_of, is_plain_convolution
-from dlshogi_py.calibration.stretches import Stretches
+from dlshogi_py.calibration.partial_run import PartialRun
+from dlshogi_py.onnx_model.qdq import LEVELS, Layer, pair_before
+from dlshogi_py.onnx_model.simplify import bias_of, is_plain_convolution
 
 _MAX_PATCHES = 16_384  # their correlations are most of the cost
 
@@ -28,8 +28,8 @@ def fit_layers(
     threads: int = 0,
 ) -> onnx.ModelProto:
     """`means` has each layer's mean input in FP32, over the same positions."""
-    stretches = Stretches(model, packed, threads)
-    graph = stretches.graph
+    partial_run = PartialRun(model, packed, threads)
+    graph = partial_run.graph
     for index, layer in enumerate(layers):
         progress(index, len(layers))
         conv = graph.producer(layer.name)
@@ -39,7 +39,7 @@ def fit_layers(
         weight, scales = (graph.constants[name] for name in pair[0].input[:2])
         if not is_plain_convolution(graph, conv, weight):
             continue
-        inputs, size = stretches.compute(conv.input[0]), weight.shape[2]
+        inputs, size = partial_run.compute(conv.input[0]), weight.shape[2]
         rows = weight.reshape(len(weight), -1)
         steps = round_weights(rows / scales[:, None], _some_patches(inputs, size))
         rounded = (steps * scales[:, None]).astype(np.float32)

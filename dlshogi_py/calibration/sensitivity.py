@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dlshogi_py.calibration.model import Model
 from dlshogi_py.calibration.pipeline import CalibrationSettings
-from dlshogi_py.calibration.qdq import find_layers
 from dlshogi_py.calibration.quantizer import Quantizer
-from dlshogi_py.calibration.simplify import simplify
+from dlshogi_py.onnx_model.model import Model
+from dlshogi_py.onnx_model.qdq import find_layers
+from dlshogi_py.onnx_model.simplify import simplify
 from dlshogi_py.progress import Progress
 
 _POSITIONS = 256  # a quarter of them are run once for each layer

@@ -97,8 +97,8 @@ def _review(
     from dlshogi_py import Engine
     from dlshogi_py.data.sources import ANALYSIS_SUFFIX
     from dlshogi_py.data.writers import KIF_ENCODINGS
-    from dlshogi_py.engine.review import read_game, review
-    from dlshogi_py.engine.review_files import write_review
+    from dlshogi_py.engine.tools.review import read_game, review
+    from dlshogi_py.engine.tools.review_files import write_review
     from dlshogi_py.files import refuse_overwriting
 
     if path.suffix.lower() in (".onnx", ".pt"):

@@ -19,7 +19,7 @@ from dlshogi_py.cli import flags, output
 def command(nodes: int, as_json: bool, **engine: Any) -> None:
     """Measure the search's speed, and print its signature."""
     from dlshogi_py import Engine
-    from dlshogi_py.engine.bench import bench
+    from dlshogi_py.engine.tools.bench import bench
 
     options = flags.engine_options(engine, output.note)
     with output.progress_bar() as progress, Engine(options=options, notify=output.note) as searcher:

@@ -27,7 +27,7 @@ def command(
     """Build and cache the engine for MODEL, or the bundled network, ahead of play."""
     from dlshogi_py.engine.options import Options
     from dlshogi_py.engine.resources import request_for
-    from dlshogi_py.inference.prebuild import prebuild
+    from dlshogi_py.inference.loading.prebuild import prebuild
 
     named = {
         "Backend": backend,

@@ -31,7 +31,7 @@ def command(
     **settings: object,
 ) -> None:
     """Measure INT8 against FP16 for MODEL, or the bundled network: error, speed and strength."""
-    from dlshogi_py.arena.compare import QUICK, compare
+    from dlshogi_py.study.compare import QUICK, compare
 
     given = {name: value for name, value in settings.items() if value not in (None, ())}
     with output.progress_bar() as progress:

@@ -41,7 +41,7 @@ def command(byoyomi: int, max_moves: int, as_json: bool) -> None:
         options = Options({"DNN_Model": model, "Draw_Ply": max_moves, "Random_Ply": 8})
         resources = Resources(say, silent)
         try:
-            info = resources.kit(options).evaluator.info
+            info = resources.loaded(options).evaluator.info
             say(f"{info}\n\n3. Playing")
             board, rates, clock = Board(), [], Clock(byoyomi=byoyomi / 1000)
             for decision in play_out(resources, options, board, lambda: Control(clock=clock)):

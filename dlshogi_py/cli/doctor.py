@@ -11,7 +11,7 @@ from dlshogi_py.cli import flags, output
 @flags.as_json
 def command(model: Path | None, as_json: bool) -> None:
     """Test each back end on this computer, and name what mends those that fail."""
-    from dlshogi_py.inference.diagnosis import diagnose
+    from dlshogi_py.inference.loading.diagnosis import diagnose
 
     with output.progress_bar() as progress:
         diagnosis = diagnose(model, progress)

@@ -24,7 +24,7 @@ def command(
     """Measure how often a network names the move played, and the winner."""
     from dlshogi_py.data.readers import read_samples
     from dlshogi_py.inference.accuracy import measure_accuracy
-    from dlshogi_py.inference.loading import load_evaluator
+    from dlshogi_py.inference.loading.load import load_evaluator
     from dlshogi_py.inference.request import Request
 
     with output.progress_bar() as progress:

@@ -12,10 +12,10 @@ from dlshogi_py.cli import flags, output
 @flags.as_json
 def command(model: Path | None, options: Path | None, target: Path, as_json: bool) -> None:
     """Write a script to register in a GUI."""
-    from dlshogi_py.calibration.model import load_model
-    from dlshogi_py.engine.launcher import write_launcher
     from dlshogi_py.engine.options import read_option_file
-    from dlshogi_py.inference.loading import is_checkpoint
+    from dlshogi_py.engine.tools.launcher import write_launcher
+    from dlshogi_py.inference.loading.load import is_checkpoint
+    from dlshogi_py.onnx_model.model import load_model
 
     if model is not None and not is_checkpoint(model):
         load_model(model)

@@ -15,7 +15,7 @@ from dlshogi_py.cli import flags, output
 @flags.as_json
 def command(recipe: Path, folder: Path, as_json: bool, **given: Any) -> None:
     """Learn by self-play: play, train, export, calibrate, gate; again. It resumes at any stage."""
-    from dlshogi_py.training.loop import loop
+    from dlshogi_py.learning.loop import loop
 
     with output.progress_bar() as progress:
         result = loop(recipe, folder, progress=progress, notify=output.note, **given)

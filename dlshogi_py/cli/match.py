@@ -62,9 +62,9 @@ _EXAMPLE = "--engine option.C_init=120 --engine cmd=./other --games 100 --byoyom
 def command(specs: tuple[str, ...], folder: Path, as_json: bool, **given: Any) -> None:
     """Play two USI engines against each other. The same command goes on after a stop."""
     from dlshogi_py.arena.match import Cluster, MatchSettings, run_match
-    from dlshogi_py.arena.referee import Rules
-    from dlshogi_py.arena.spec import parse_limit, parse_spec
+    from dlshogi_py.arena.referee import GameRules
     from dlshogi_py.arena.stats import Sprt
+    from dlshogi_py.usi_client.spec import parse_limit, parse_spec
 
     if len(specs) != 2:
         raise UserError(f"a match needs --engine twice, not {len(specs)} times")
@@ -74,7 +74,7 @@ def command(specs: tuple[str, ...], folder: Path, as_json: bool, **given: Any) -
     settings = MatchSettings(
         (first, second),
         given["games"],
-        Rules(given["max_moves"], given["rule"], given["grace"] / 1000, given["adjudicate"]),
+        GameRules(given["max_moves"], given["rule"], given["grace"] / 1000, given["adjudicate"]),
         given["openings"],
         given["seed"],
         1 if cluster or given["concurrency"] is None else given["concurrency"],
@@ -90,7 +90,7 @@ def command(specs: tuple[str, ...], folder: Path, as_json: bool, **given: Any) -
 
 
 def _summary(result: dict[str, Any], folder: Path) -> str:
-    from dlshogi_py.arena.verdict import elo_text
+    from dlshogi_py.study.verdict import elo_text
 
     engines = result["engines"]
     lines = [f"{engine['name']}: {engine['runs']}" for engine in engines if engine["runs"]]

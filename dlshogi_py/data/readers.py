@@ -12,11 +12,11 @@ from numpy.typing import NDArray
 from dlshogi_py.data.record import DRAW, Record
 from dlshogi_py.data.records import game_samples, hcpe_samples
 from dlshogi_py.data.samples import Samples
-from dlshogi_py.data.sieve import Sieve
 from dlshogi_py.data.skips import Reject, refuse
 from dlshogi_py.data.sources import Source, find_files, sources_in
 from dlshogi_py.data.text.reading import text_kind, text_records
 from dlshogi_py.data.transcode import Chain, psv_to_hcpe
+from dlshogi_py.data.validate import Validator
 from dlshogi_py.errors import UserError
 from dlshogi_py.progress import Progress, silent
 from dlshogi_py.rules.game import Game, hcp_setup
@@ -63,24 +63,24 @@ def _binary_kind(head: bytes, likeliest: str | None) -> str | None:
     """The format in which most of the bytes are sound. dlshogi takes files by content too."""
     head = head[:_HEAD_BYTES]
     for kind in dict.fromkeys((likeliest or TRAINING_KINDS[0], *TRAINING_KINDS)):
-        if 2 * sum(map(len, Sieve(kind, lambda *_: None).feed(head))) > len(head):
+        if 2 * sum(map(len, Validator(kind, lambda *_: None).feed(head))) > len(head):
             return kind
     # A game with many candidates can be longer than the head.
     faults: list[str] = []
-    Sieve("hcpe3", lambda reason, _: faults.append(reason)).feed(head)
+    Validator("hcpe3", lambda reason, _: faults.append(reason)).feed(head)
     return "hcpe3" if len(head) == _HEAD_BYTES and not faults else None
 
 
 def _sound_parts(source: Source, reject: Reject) -> Iterator[list[bytes]]:
-    sieve = Sieve(str(source.kind), partial(reject, source.name))
+    validator = Validator(str(source.kind), partial(reject, source.name))
     while True:
         try:
             chunk = next(source.chunks, b"")
         except UserError as error:
             return reject(source.name, "unreadable", str(error))
         if not chunk:
-            return sieve.finish()
-        yield sieve.feed(chunk)
+            return validator.finish()
+        yield validator.feed(chunk)
 
 
 def _binary_records(source: Source, reject: Reject) -> Iterator[Record]:

@@ -13,7 +13,7 @@ from dlshogi_py.engine.analysis import ALL_MOVES, Analysis
 from dlshogi_py.engine.limits import MAX_NODES
 from dlshogi_py.engine.options import Options, find_option, read_option_file
 from dlshogi_py.engine.resources import Resources
-from dlshogi_py.engine.thought import Thought
+from dlshogi_py.engine.running_search import RunningSearch
 from dlshogi_py.errors import UserError, check_type
 from dlshogi_py.files import StrPath
 from dlshogi_py.inference.evaluator import EvaluatorInfo
@@ -47,14 +47,14 @@ class Engine:
         self._resources = Resources(notify, progress)
         self._lock = threading.Lock()
         self._closed = False
-        self._resources.kit(self._options)
+        self._resources.loaded(self._options)
 
     @property
     def info(self) -> EvaluatorInfo:
         """What really runs: backend, device, precision, model and model_sha256."""
         with self._lock:
             self._check_open()
-            return self._resources.kit(self._options).evaluator.info
+            return self._resources.loaded(self._options).evaluator.info
 
     def set_option(self, name: str, value: object) -> None:
         with self._lock:
@@ -84,26 +84,26 @@ class Engine:
         limit = int(nodes or (0 if seconds else _DEFAULT_NODES))
         with self._lock:
             self._check_open()
-            kit = self._resources.kit(self._options)
+            loaded = self._resources.loaded(self._options)
             ended = threading.Event()
-            with Thought(kit, board, limit, ended.set) as thought:
-                while not thought.over():
-                    left = (seconds or math.inf) - thought.seconds
-                    if left <= 0 and thought.analysis(1).candidates:
+            with RunningSearch(loaded, board, limit, ended.set) as running:
+                while not running.over():
+                    left = (seconds or math.inf) - running.seconds
+                    if left <= 0 and running.analysis(1).candidates:
                         break
                     share = max(
-                        kit.search.playouts / (limit or math.inf),
-                        thought.seconds / (seconds or math.inf),
+                        loaded.search.playouts / (limit or math.inf),
+                        running.seconds / (seconds or math.inf),
                     )
                     self._progress("searching", min(round(1000 * share), 1000), 1000)
                     ended.wait(min(_POLL_SECONDS, max(left, 0.001)))
                     ended.clear()
             self._resources.settle()
-            analysis = thought.analysis(ALL_MOVES)
+            analysis = running.analysis(ALL_MOVES)
             self._progress("searching", 1000, 1000)
         if not board.legal_moves():
             return dataclasses.replace(analysis, win_rate=0.0)
-        if board.declaration(kit.options.text("EnteringKingRule")) == "win":
+        if board.declaration(loaded.options.text("EnteringKingRule")) == "win":
             return dataclasses.replace(analysis, best_move="win", win_rate=1.0)
         return analysis
 

@@ -10,9 +10,9 @@ from dlshogi_py.engine.book.lookup import choose_book_move
 from dlshogi_py.engine.choice import should_resign, vary
 from dlshogi_py.engine.limits import Control
 from dlshogi_py.engine.options import Options
-from dlshogi_py.engine.resources import Kit
-from dlshogi_py.engine.thought import Thought
-from dlshogi_py.engine.watchman import Watchman
+from dlshogi_py.engine.resources import LoadedEngine
+from dlshogi_py.engine.running_search import RunningSearch
+from dlshogi_py.engine.stopper import Stopper
 from dlshogi_py.errors import UserError
 from dlshogi_py.rules.board import Board, game_of
 from dlshogi_py.rules.notation import lacks_pieces
@@ -27,37 +27,37 @@ class Decision:
 
 
 def decide(
-    kit: Kit,
+    loaded: LoadedEngine,
     board: Board,
     control: Control,
-    watch: Callable[[Thought], None] | None = None,
+    watch: Callable[[RunningSearch], None] | None = None,
     chance: random.Random | None = None,
 ) -> Decision:
     """Returns when it has an answer, even if `control` says that the answer must be held."""
     chance = chance or random.Random()
-    options, legal = kit.options, board.legal_moves()
+    options, legal = loaded.options, board.legal_moves()
     if not legal:
         return Decision("resign", note="there is no legal move")
     if board.declaration(options.text("EnteringKingRule")) == "win":
         return Decision("win", note="declaring a win")
-    if kit.book is not None and not control.infinite:
+    if loaded.book is not None and not control.infinite:
         try:
-            entry = choose_book_move(kit.book, board, options, chance)
+            entry = choose_book_move(loaded.book, board, options, chance)
             if entry is not None:
                 return Decision(entry.move, entry.reply, note=f"book move {entry.move}")
         except UserError as error:
-            kit.notify(f"error: {error}; searching instead")
+            loaded.notify(f"error: {error}; searching instead")
 
     nodes = control.nodes or (0 if control.infinite else node_limit(options))
-    with Thought(kit, board, nodes, control.changed.set) as thought:
+    with RunningSearch(loaded, board, nodes, control.changed.set) as running:
         try:
-            Watchman(kit, board, control, thought, forced=len(legal) == 1).wait(watch)
+            Stopper(loaded, board, control, running, forced=len(legal) == 1).wait(watch)
         except UserError as error:
-            if not thought.analysis(1).candidates:
+            if not running.analysis(1).candidates:
                 raise
-            kit.notify(f"error: {error}; playing the best move so far")
+            loaded.notify(f"error: {error}; playing the best move so far")
     varied = not control.infinite and board.move_number <= options.number("Random_Ply")
-    analysis = thought.analysis(ALL_MOVES if varied else options.number("MultiPV"))
+    analysis = running.analysis(ALL_MOVES if varied else options.number("MultiPV"))
     if not analysis.candidates:
         return Decision(legal[0], note="the network did not answer in time; playing any move")
     chosen = analysis.candidates[0]

@@ -8,15 +8,15 @@ from pathlib import Path
 
 from dlshogi_py.engine.book.base import Book
 from dlshogi_py.engine.book.lookup import open_book
-from dlshogi_py.engine.driver import Driver
 from dlshogi_py.engine.option_table import Value
 from dlshogi_py.engine.options import Options, read_option_file
 from dlshogi_py.engine.search.cache import Cache
 from dlshogi_py.engine.search.search import Search
+from dlshogi_py.engine.search_threads import SearchThreads
 from dlshogi_py.engine.warmup import warm_up
 from dlshogi_py.errors import UserError
 from dlshogi_py.inference.evaluator import Evaluator
-from dlshogi_py.inference.loading import load_evaluator
+from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
 from dlshogi_py.progress import Progress
 from dlshogi_py.rules.dfpn import Solver
@@ -35,10 +35,10 @@ _MAX_SOLVER_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
-class Kit:
+class LoadedEngine:
     options: Options  # with the model's own .ini applied
     evaluator: Evaluator
-    driver: Driver
+    threads: SearchThreads
     search: Search
     solver: Solver
     book: Book | None
@@ -78,7 +78,7 @@ class Resources:
         self._keys: dict[str, object] = {}
         self._stamps: dict[Path, tuple[object, ...]] = {}
         self._suggested: dict[str, Value] = {}
-        self._network: tuple[Evaluator, Driver] | None = None
+        self._network: tuple[Evaluator, SearchThreads] | None = None
         self._memory: tuple[Search, Solver] | None = None
         self._book: Book | None = None
 
@@ -90,7 +90,7 @@ class Resources:
         """Start the next search with an empty tree, cache and mate table."""
         self._keys.pop("memory", None)
 
-    def kit(self, chosen: Options) -> Kit:
+    def loaded(self, chosen: Options) -> LoadedEngine:
         self.settle()
         model = Path(chosen.text("DNN_Model")).absolute() if chosen["DNN_Model"] else None
         self._renew("ini", model and self._stamp(Path(f"{model}.ini")), lambda: self._ini(model))
@@ -102,7 +102,7 @@ class Resources:
         book = Path(options.text("Book_File")).absolute() if options["OwnBook"] else None
         self._renew("book", book and self._stamp(book), lambda: self._open_book(book))
         assert self._network is not None and self._memory is not None
-        return Kit(options, *self._network, *self._memory, self._book, self._notify)
+        return LoadedEngine(options, *self._network, *self._memory, self._book, self._notify)
 
     def settle(self) -> None:
         """Wait for the batches that the last search left in flight."""
@@ -145,7 +145,7 @@ class Resources:
         self.close()
         evaluator = self._load(model, request_for(options, self._progress, self._notify))
         try:
-            self._network = evaluator, Driver(evaluator, warm_up(evaluator, self._notify))
+            self._network = evaluator, SearchThreads(evaluator, warm_up(evaluator, self._notify))
         except BaseException:
             evaluator.close()
             raise

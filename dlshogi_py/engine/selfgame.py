@@ -20,7 +20,7 @@ def play_out(
     """Each move is on `board` by the time it is yielded. The last may be "resign" or "win"."""
     rule, max_moves = options.text("EnteringKingRule"), options.number("Draw_Ply")
     while board.outcome(max_moves=max_moves, rule=rule) is None:
-        decision = decide(resources.kit(options), board, limits(), chance=chance)
+        decision = decide(resources.loaded(options), board, limits(), chance=chance)
         if decision.move in ("resign", "win"):
             yield decision
             return

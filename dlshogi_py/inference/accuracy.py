@@ -5,9 +5,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from dlshogi_py.calibration.measure import Outputs, log_softmax
 from dlshogi_py.data.batches import make_batch
 from dlshogi_py.data.samples import Samples
+from dlshogi_py.onnx_model.measure import Outputs, log_softmax
 from dlshogi_py.progress import Progress, silent
 
 _CHUNK = 512

@@ -6,7 +6,7 @@ from dlshogi_py.rules.core cimport (
     target_of,
 )
 from dlshogi_py.rules.endings cimport occurrences
-from dlshogi_py.rules.flights cimport Flights, any_move_may_mate, flights_of, may_mate
+from dlshogi_py.rules.king_escapes cimport Escapes, any_move_may_mate, escapes_of, may_mate
 from dlshogi_py.rules.movegen cimport checking_moves, is_checkmate, legal_moves
 from dlshogi_py.rules.position cimport State, attackers, blockers, do_move, occupancy, undo_move
 
@@ -18,13 +18,13 @@ cdef inline bint ends_by_repetition(Position* position) noexcept nogil:
 cdef Move mate_in_one(Position* position) noexcept nogil:
     cdef Move[MAX_MOVES] moves
     cdef State state
-    cdef Flights flights = flights_of(position)
+    cdef Escapes escapes = escapes_of(position)
     cdef bint mates
     cdef int i
-    if not any_move_may_mate(position, &flights):
+    if not any_move_may_mate(position, &escapes):
         return NO_MOVE
     for i in range(checking_moves(position, moves)):
-        if may_mate(position, moves[i], &flights):
+        if may_mate(position, moves[i], &escapes):
             do_move(position, moves[i], &state)
             mates = is_checkmate(position)
             undo_move(position)

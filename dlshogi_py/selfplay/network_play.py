@@ -5,23 +5,23 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from dlshogi_py.arena.workers import Counts, ThreadWorker
 from dlshogi_py.data.record import MAX_SCORE
 from dlshogi_py.data.samples import SCORE_SCALE
 from dlshogi_py.engine.resources import request_for
-from dlshogi_py.engine.scores import score_of
+from dlshogi_py.engine.running_search import search_settings
+from dlshogi_py.engine.scores import centipawns
 from dlshogi_py.engine.search.cache import Cache
 from dlshogi_py.engine.search.search import MIN_BYTES, Search
-from dlshogi_py.engine.thought import search_settings
 from dlshogi_py.errors import UserError
 from dlshogi_py.inference.evaluator import Slot
-from dlshogi_py.inference.loading import load_evaluator
+from dlshogi_py.inference.loading.load import load_evaluator
+from dlshogi_py.jobs.workers import ThreadWorker, Totals
 from dlshogi_py.progress import Progress
 from dlshogi_py.rules import dfpn
-from dlshogi_py.selfplay.hall import Hall
+from dlshogi_py.selfplay.game_batch import GameBatch
+from dlshogi_py.selfplay.game_state import GameState, Played
+from dlshogi_py.selfplay.root_search import RootSearch
 from dlshogi_py.selfplay.settings import SelfplaySettings
-from dlshogi_py.selfplay.story import Played, Story
-from dlshogi_py.selfplay.table import Table
 
 _MATE_PLIES, _SHORT_MATE_PLIES = 33, 3
 _MAX_TREE_BYTES = 64 << 20  # past this a tree is pruned
@@ -31,51 +31,51 @@ _IDLE_SECONDS = 0.02
 class _Player:
     """Takes one table's games from search to search."""
 
-    def __init__(self, table: Table, worker: "NetworkWorker", solver: dfpn.Solver) -> None:
-        self.table, self._worker, self._solver = table, worker, solver
-        self._story: Story | None = None
+    def __init__(self, root: RootSearch, worker: "NetworkWorker", solver: dfpn.Solver) -> None:
+        self.root, self._worker, self._solver = root, worker, solver
+        self._state: GameState | None = None
         self._full = True
         self._mate_plies = [_MATE_PLIES] * 2
 
     @property
     def idle(self) -> bool:
-        return self._story is None
+        return self._state is None
 
     def take_result(self) -> None:
-        story, settings = self._story, self._worker.settings
-        assert story is not None
-        early = story.moves_played < settings.temperature_moves
-        move, win_rate, target = self.table.result(settings.temperature * early)
-        if not story.resigns_at(win_rate):
+        state, settings = self._state, self._worker.settings
+        assert state is not None
+        early = state.moves_played < settings.temperature_moves
+        move, win_rate, target = self.root.result(settings.temperature * early)
+        if not state.resigns_at(win_rate):
             # A score of 0 would be read as none.
-            story.play(move, score_of(win_rate, SCORE_SCALE) or 1, target if self._full else ())
+            state.play(move, centipawns(win_rate, SCORE_SCALE) or 1, target if self._full else ())
 
     def go_on(self) -> None:
         """Until a search has begun, or there is no game left to play."""
         worker, settings = self._worker, self._worker.settings
         while True:
-            if (story := self._story) is not None and story.end is not None:
-                worker.finish(story.number, story.played())
-                story = self._story = None
-            if story is None:
+            if (state := self._state) is not None and state.end is not None:
+                worker.finish(state.number, state.played())
+                state = self._state = None
+            if state is None:
                 if (number := worker.take(0)) is None:
                     return
-                self._story = Story(number, settings, worker.openings)
+                self._state = GameState(number, settings, worker.openings)
                 self._mate_plies = [_MATE_PLIES] * 2
                 continue
-            self._full = not settings.fast_nodes or story.dice.random() < settings.full_share
-            if story.choices == 1:
-                story.play(story.game.useful_moves()[0], 0, ())
-            elif move := self._mating_move(story):
-                story.play(move, MAX_SCORE, [(move, 1)] * self._full)
+            self._full = not settings.fast_nodes or state.rng.random() < settings.full_share
+            if state.choices == 1:
+                state.play(state.game.useful_moves()[0], 0, ())
+            elif move := self._mating_move(state):
+                state.play(move, MAX_SCORE, [(move, 1)] * self._full)
             else:
                 nodes = settings.nodes if self._full else settings.fast_nodes
-                seed = story.dice.getrandbits(64)
-                self.table.begin(story.game, worker.search_settings, nodes, self._full, seed)
+                seed = state.rng.getrandbits(64)
+                self.root.begin(state.game, worker.search_settings, nodes, self._full, seed)
                 return
 
-    def _mating_move(self, story: Story) -> int:
-        settings, game = self._worker.settings, story.game
+    def _mating_move(self, state: GameState) -> int:
+        settings, game = self._worker.settings, state.game
         limit = min(self._mate_plies[game.side], settings.max_moves - game.move_number)
         if not settings.mate_nodes or limit < 1:
             return 0
@@ -89,7 +89,7 @@ class _Player:
         return move if verdict == "mate" else 0
 
 
-_Room = tuple[Slot, Hall, list[_Player]]
+_SlotGames = tuple[Slot, GameBatch, list[_Player]]
 
 
 class NetworkWorker(ThreadWorker[Played]):
@@ -107,7 +107,7 @@ class NetworkWorker(ThreadWorker[Played]):
         self.search_settings = search_settings(options, evaluator.nyugyoku)
         try:
             cache = Cache(options.number("USI_Hash") << 20) if options["Eval_Cache"] else None
-            lanes = [self._seat(slots, cache) for slots in evaluator.lanes]
+            lanes = [self._game_batches(slots, cache) for slots in evaluator.lanes]
         except MemoryError:
             evaluator.close()
             raise UserError(
@@ -120,8 +120,8 @@ class NetworkWorker(ThreadWorker[Played]):
         super().close()
         self._evaluator.close()
 
-    def _seat(self, slots: Sequence[Slot], cache: Cache | None) -> list[_Room]:
-        settings, halls = self.settings, []
+    def _game_batches(self, slots: Sequence[Slot], cache: Cache | None) -> list[_SlotGames]:
+        settings, batches = self.settings, []
         solver = dfpn.Solver(dfpn.MIN_BYTES + 64 * settings.mate_nodes)
         size = min(2 * MIN_BYTES + 1024 * settings.nodes, _MAX_TREE_BYTES)
         rule = (
@@ -131,35 +131,37 @@ class NetworkWorker(ThreadWorker[Played]):
             settings.noise_share,
         )
         for slot in slots:
-            tables = [Table(Search(size, cache), *rule) for _ in slot.value]
-            halls.append((slot, Hall(slot, tables), [_Player(x, self, solver) for x in tables]))
-        return halls
+            roots = [RootSearch(Search(size, cache), *rule) for _ in slot.value]
+            batches.append(
+                (slot, GameBatch(slot, roots), [_Player(x, self, solver) for x in roots])
+            )
+        return batches
 
-    def _drive(self, lane: list[_Room], counts: Counts) -> None:
+    def _drive(self, lane: list[_SlotGames], counts: Totals) -> None:
         """With two slots, one is gathered while the device works on the other."""
-        free, busy = deque(lane), deque[_Room]()
+        free, busy = deque(lane), deque[_SlotGames]()
         busy_since = 0.0
         try:
             while not self.closed:
                 turn_began = time.perf_counter()
                 for _ in range(len(free)):
-                    slot, hall, players = seat = free.popleft()
-                    self._fill(hall, players, counts)
-                    if hall.count == 0:
-                        free.append(seat)
+                    slot, games, players = entry = free.popleft()
+                    self._fill(games, players, counts)
+                    if games.count == 0:
+                        free.append(entry)
                         continue
-                    counts["evaluations"] += hall.count
+                    counts["evaluations"] += games.count
                     counts["rows"] += len(players)
                     busy_since = busy_since if busy else time.perf_counter()
-                    self._evaluator.submit(slot, hall.count)
-                    busy.append(seat)
+                    self._evaluator.submit(slot, games.count)
+                    busy.append(entry)
                 if busy:
-                    free.append(seat := busy.popleft())
-                    self._evaluator.wait(seat[0])
+                    free.append(entry := busy.popleft())
+                    self._evaluator.wait(entry[0])
                     now = time.perf_counter()
                     counts["busy_seconds"] += now - busy_since
                     busy_since = now
-                    seat[1].apply()
+                    entry[1].apply()
                 else:
                     time.sleep(_IDLE_SECONDS)
                 counts["lane_seconds"] += time.perf_counter() - turn_began
@@ -167,11 +169,11 @@ class NetworkWorker(ThreadWorker[Played]):
             for slot, _, _ in busy:
                 self._evaluator.wait(slot)
 
-    def _fill(self, hall: Hall, players: list[_Player], counts: Counts) -> None:
+    def _fill(self, games: GameBatch, players: list[_Player], counts: Totals) -> None:
         may_be_idle = self.has_games_waiting
-        while (over := hall.gather()) or (may_be_idle and hall.count < len(players)):
+        while (over := games.gather()) or (may_be_idle and games.count < len(players)):
             for index in over:
-                counts["playouts"] += players[index].table.search.playouts
+                counts["playouts"] += players[index].root.search.playouts
                 players[index].take_result()
                 players[index].go_on()
             if not over:

@@ -11,24 +11,24 @@ from pathlib import Path
 from typing import Any
 
 from dlshogi_py import __version__, bundled
-from dlshogi_py.arena import folder as files
-from dlshogi_py.arena.cluster import Needs, RayCrew, model_files
+from dlshogi_py import run_folder as files
 from dlshogi_py.arena.openings import read_openings
-from dlshogi_py.arena.referee import Rules
-from dlshogi_py.arena.workers import Crew, LocalCrew, Worker
-from dlshogi_py.calibration.model import load_model
+from dlshogi_py.arena.referee import GameRules
 from dlshogi_py.errors import UserError
 from dlshogi_py.files import StrPath, read_bytes
 from dlshogi_py.inference.choices import GPU_BACKENDS
-from dlshogi_py.inference.loading import is_checkpoint
+from dlshogi_py.inference.loading.load import is_checkpoint
+from dlshogi_py.jobs.ray_pool import Needs, RayPool, model_files
+from dlshogi_py.jobs.workers import LocalPool, Worker, WorkerPool
+from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.progress import Progress, log_note, silent
 from dlshogi_py.recipes import load_settings
 from dlshogi_py.rules.board import Board, game_of
 from dlshogi_py.rules.game import Game
+from dlshogi_py.selfplay.game_state import Played
 from dlshogi_py.selfplay.network_play import NetworkWorker
 from dlshogi_py.selfplay.settings import SEARCH_OPTIONS, SelfplaySettings
 from dlshogi_py.selfplay.shards import Shards
-from dlshogi_py.selfplay.story import Played
 from dlshogi_py.selfplay.teacher_play import TeacherWorker
 
 _MAX_OPENINGS = 200_000  # drawn from a larger file
@@ -68,17 +68,17 @@ def run_selfplay(
         if resumed < settings.games:
             if resumed:
                 notify(f"going on from the {resumed:,} games in {folder}")
-            with closing(_crew(settings, openings, progress, notify)) as crew:
+            with closing(_pool(settings, openings, progress, notify)) as pool:
 
                 def note_runs() -> None:
-                    if new := sorted(set(crew.runs) - set(stored["runs"])):
+                    if new := sorted(set(pool.runs) - set(stored["runs"])):
                         if settings.engine:
                             _refuse_another_teacher(stored["runs"], new, folder)
                         stored["runs"] += new
                         files.write_json(manifest, stored)
 
                 try:
-                    speeds = _play(crew, shards, settings.games, note_runs, progress)
+                    speeds = _play(pool, shards, settings.games, note_runs, progress)
                 except KeyboardInterrupt:
                     notify(f"{shards.saved:,} games are saved; the same command goes on")
                     raise
@@ -94,20 +94,20 @@ def _refuse_another_teacher(earlier: Sequence[str], new: Sequence[str], folder: 
 
 
 def _play(
-    crew: Crew[Played],
+    pool: WorkerPool[Played],
     shards: Shards,
     games: int,
     note_runs: Callable[[], None],
     progress: Progress,
 ) -> dict[str, Any]:
     progress("starting the workers", shards.tally.games, games)
-    crew.wait_for_a_worker()
+    pool.wait_for_a_worker()
     started, earlier, speeds = time.monotonic(), shards.tally.positions, dict[str, Any]()
-    for finished in crew.work(shards.missing()):
+    for finished in pool.work(shards.missing()):
         note_runs()
         for number, played in finished:
             shards.add(number, played)
-        counts, seconds = crew.counts, max(time.monotonic() - started, 1e-3)
+        counts, seconds = pool.counts, max(time.monotonic() - started, 1e-3)
         speeds = {
             "seconds": seconds,
             "positions_per_second": (shards.tally.positions - earlier) / seconds,
@@ -130,7 +130,7 @@ def _play(
 def _openings(settings: SelfplaySettings, notify: Callable[[str], None]) -> list[str]:
     if not settings.openings:
         return []
-    (path,), rules = settings.openings, Rules(settings.max_moves)
+    (path,), rules = settings.openings, GameRules(settings.max_moves)
     openings = read_openings(path, _MAX_OPENINGS, settings.seed, rules, notify)
     for opening in openings:
         try:
@@ -173,14 +173,14 @@ def _worker(
     return NetworkWorker(local, openings, progress, notify)
 
 
-def _crew(
+def _pool(
     settings: SelfplaySettings,
     openings: Sequence[str],
     progress: Progress,
     notify: Callable[[str], None],
-) -> Crew[Played]:
+) -> WorkerPool[Played]:
     if not settings.ray:
-        return LocalCrew(_worker(settings, openings, {}, progress, notify))
+        return LocalPool(_worker(settings, openings, {}, progress, notify))
     settings = dataclasses.replace(settings, threads=settings.threads or 1)
     gpu = not settings.engine and settings.backend in GPU_BACKENDS
     # The bundled network travels too: a node's own copy may differ from ours.
@@ -188,4 +188,4 @@ def _crew(
         settings = dataclasses.replace(settings, model=settings.model or (bundled.NETWORK,))
     needs = Needs(settings.threads, gpu, settings.workers)
     make = partial(_worker, settings, openings)
-    return RayCrew(settings.ray, make, model_files(settings.model), needs, notify)
+    return RayPool(settings.ray, make, model_files(settings.model), needs, notify)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from dlshogi_py.arena.spec import EngineSpec, Limit, parse_spec
 from dlshogi_py.engine.options import Options, find_option
 from dlshogi_py.errors import UserError, quoted
 from dlshogi_py.recipes import check_choice, check_range
+from dlshogi_py.usi_client.spec import EngineSpec, Limit, parse_spec
 
 _ROOT_RULES = ("puct", "gumbel")
 _MAX_GAMES = 10**9

@@ -14,7 +14,7 @@ from typing import Any
 from dlshogi_py.data.record import BLACK_WON, DRAW, WHITE_WON
 from dlshogi_py.errors import UserError
 from dlshogi_py.files import read_bytes, write_whole
-from dlshogi_py.selfplay.story import Facts, Played
+from dlshogi_py.selfplay.game_state import Facts, Played
 
 _MAX_BYTES = 1 << 34
 _MAX_REMEMBERED = 5_000_000  # games that a later one is compared with, to count duplicates

@@ -6,16 +6,16 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 
-from dlshogi_py.arena.client import EngineFault, Reply
-from dlshogi_py.arena.guardian import Guardian
-from dlshogi_py.arena.seat import Seat, own_cores, rule_options
-from dlshogi_py.arena.workers import Counts, ThreadWorker
 from dlshogi_py.data.samples import SCORE_SCALE
 from dlshogi_py.errors import UserError, quoted
+from dlshogi_py.jobs.workers import ThreadWorker, Totals
 from dlshogi_py.rules.entering import DEFAULT_RULE
 from dlshogi_py.rules.notation import parse_move
+from dlshogi_py.selfplay.game_state import GameState, Played
 from dlshogi_py.selfplay.settings import SelfplaySettings
-from dlshogi_py.selfplay.story import Played, Story
+from dlshogi_py.usi_client.client import EngineFault, Reply
+from dlshogi_py.usi_client.managed_engine import ManagedEngine, own_cores, rule_options
+from dlshogi_py.usi_client.reaper import Reaper
 
 _PATIENCE = 300.0  # seconds for a move, beyond its byoyomi
 _TRIES = 3
@@ -44,72 +44,75 @@ class TeacherWorker(ThreadWorker[Played]):
         if settings.multipv > 1 and "multipv" not in map(str.lower, spec.options):
             spec.options["MultiPV"] = str(settings.multipv)
         with ExitStack() as stack:
-            guardian = stack.enter_context(Guardian())
+            reaper = stack.enter_context(Reaper())
             shares = [
                 [cores[(size * n + i) % len(cores)] for i in range(size)] for n in range(count)
             ]
-            self._seats = [
-                Seat(spec, suggested, share, guardian, pinned=not settings.ray) for share in shares
+            self._engines = [
+                ManagedEngine(spec, suggested, share, reaper, pinned=not settings.ray)
+                for share in shares
             ]
-            for seat in self._seats:
-                stack.callback(seat.dismiss)
-            self._seats[0].prepare(_PATIENCE)
+            for engine in self._engines:
+                stack.callback(engine.dismiss)
+            self._engines[0].prepare(_PATIENCE)
             self._resources = stack.pop_all()
-        runs = self._seats[0].runs or self._seats[0].name
-        super().__init__([partial(self._drive, seat) for seat in self._seats], count, runs)
+        runs = self._engines[0].runs or self._engines[0].name
+        super().__init__([partial(self._drive, engine) for engine in self._engines], count, runs)
 
     def close(self) -> None:
         self.closed = True
         self._resources.close()
         super().close()
 
-    def _drive(self, seat: Seat, counts: Counts) -> None:
+    def _drive(self, engine: ManagedEngine, counts: Totals) -> None:
         while not self.closed:
             if (number := self.take(0.1)) is not None:
-                self.finish(number, self._play(seat, number, counts))
+                self.finish(number, self._play(engine, number, counts))
 
-    def _play(self, seat: Seat, number: int, counts: Counts) -> Played:
+    def _play(self, engine: ManagedEngine, number: int, counts: Totals) -> Played:
         for _ in range(_TRIES):
-            story = Story(number, self._settings, self._openings)
-            seat.prepare(_PATIENCE)
+            state = GameState(number, self._settings, self._openings)
+            engine.prepare(_PATIENCE)
             try:
-                while story.end is None:
-                    self._move(story, reply := self._ask(seat, story))
+                while state.end is None:
+                    self._move(state, reply := self._ask(engine, state))
                     counts["playouts"] += reply.nodes
-                seat.client.send("gameover draw")
-                return story.played()
+                engine.client.send("gameover draw")
+                return state.played()
             except (EngineFault, _BadAnswer) as fault:
                 cause = f"a {fault.cause}" if isinstance(fault, EngineFault) else str(fault)
                 counts["teacher_faults"] += 1
-                seat.dismiss()
+                engine.dismiss()
                 if self.closed:
                     break
-        raise UserError(f"{seat.name} failed {_TRIES} times in game {number + 1}, last by {cause}")
-
-    def _ask(self, seat: Seat, story: Story) -> Reply:
-        limit = seat.spec.limit
-        byoyomi = f"btime 0 wtime 0 byoyomi {round(1000 * limit.byoyomi)}"
-        seat.client.send(
-            story.board.usi(), f"go nodes {limit.nodes}" if limit.nodes else f"go {byoyomi}"
+        raise UserError(
+            f"{engine.name} failed {_TRIES} times in game {number + 1}, last by {cause}"
         )
-        reply = seat.client.wait_for("bestmove", time.monotonic() + limit.byoyomi + _PATIENCE)
+
+    def _ask(self, engine: ManagedEngine, state: GameState) -> Reply:
+        limit = engine.spec.limit
+        byoyomi = f"btime 0 wtime 0 byoyomi {round(1000 * limit.byoyomi)}"
+        engine.client.send(
+            state.board.usi(), f"go nodes {limit.nodes}" if limit.nodes else f"go {byoyomi}"
+        )
+        reply = engine.client.wait_for("bestmove", time.monotonic() + limit.byoyomi + _PATIENCE)
         if reply is None:
             raise EngineFault("hang")
         return reply
 
-    def _move(self, story: Story, reply: Reply) -> None:
-        word, legal = "".join(reply.words[1:2]), story.board.legal_moves()
+    def _move(self, state: GameState, reply: Reply) -> None:
+        word, legal = "".join(reply.words[1:2]), state.board.legal_moves()
         if word == "resign":
-            story.resign()
+            state.resign()
         elif word not in legal:  # a true declaration has ended the game already
             raise _BadAnswer(f"the illegal move {quoted(word)}")
         elif reply.score is None:
-            story.play(parse_move(word), 0, [(parse_move(word), 1)])
-        elif not story.resigns_at(1 / (1 + math.exp(-reply.score / SCORE_SCALE))):
+            state.play(parse_move(word), 0, [(parse_move(word), 1)])
+        elif not state.resigns_at(1 / (1 + math.exp(-reply.score / SCORE_SCALE))):
             scores = {move: score for move, score in reply.lines if move in legal}
             scores = {word: reply.score} | scores if len(scores) > 1 else {word: reply.score}
             target = soft_target(scores, self._settings.score_temperature)
-            story.play(parse_move(word), reply.score or 1, target)
+            state.play(parse_move(word), reply.score or 1, target)
 
 
 def soft_target(scores: dict[str, int], temperature: float) -> list[tuple[int, int]]:

@@ -34,11 +34,11 @@ def run_training(
     let_idle_threads_sleep()
     require("torch", "train")
     from dlshogi_py.training.devices import pick_device
-    from dlshogi_py.training.team import join_team
+    from dlshogi_py.training.distributed import join_ranks
     from dlshogi_py.training.trainer import Trainer
 
     device = pick_device(settings.device, "fp32" if settings.qat else settings.precision)
-    with join_team(device.torch, settings.shard) as team:
-        if team.rank > 0:
+    with join_ranks(device.torch, settings.shard) as ranks:
+        if ranks.rank > 0:
             progress, notify = silent, lambda line: None
-        return Trainer(settings, folder, device, team, progress, notify).run()
+        return Trainer(settings, folder, device, ranks, progress, notify).run()

@@ -14,11 +14,11 @@ from dlshogi_py.network.names import Shape
 from dlshogi_py.training.cpu.layers import KernelArithmetic, precisions
 from dlshogi_py.training.cpu.process import keep_freed_memory
 from dlshogi_py.training.devices import Device
+from dlshogi_py.training.distributed import Ranks
 from dlshogi_py.training.muon import Muon
 from dlshogi_py.training.qat import QuantizedArithmetic
 from dlshogi_py.training.settings import TrainingSettings
 from dlshogi_py.training.step import Forward, losses, unpack
-from dlshogi_py.training.team import Team
 
 
 def _optimizer(
@@ -48,10 +48,10 @@ def _native_precision(shape: Shape, settings: TrainingSettings, device: Device) 
 
 class Learner:
     def __init__(
-        self, start: Checkpoint, settings: TrainingSettings, device: Device, team: Team
+        self, start: Checkpoint, settings: TrainingSettings, device: Device, ranks: Ranks
     ) -> None:
         """It takes over the network of `start`."""
-        self._settings, self._device, self._team = settings, device, team
+        self._settings, self._device, self._ranks = settings, device, ranks
         self._network = network = start.network.to(device.torch).train(not settings.qat)
         self.kernels, self.precision = "torch", device.precision
         if settings.qat:
@@ -60,7 +60,7 @@ class Learner:
             network.arithmetic = KernelArithmetic(bf16=precision == "bf16")
             self.kernels, self.precision = "native", precision
             keep_freed_memory()
-        self._module = team.wrap(network)
+        self._module = ranks.wrap(network)
         self._forward: Forward = self._module
         if settings.compile and device.torch.type != "xla":  # XLA compiles in any case
             self._forward, self.kernels = torch.compile(self._module, dynamic=False), "compiled"
@@ -107,7 +107,7 @@ class Learner:
         value = weight * batch.value + (1 - weight) * batch.result
         arrays = (batch.packed, batch.labels, batch.shares, value)
         packed, *targets = (self._device.put(array[rows]) for array in arrays)
-        with self._team.holding_gradients(self._module, rows.stop < len(batch.packed)):
+        with self._ranks.holding_gradients(self._module, rows.stop < len(batch.packed)):
             with nullcontext() if self.kernels == "native" else self._device.autocast():
                 outputs = self._forward(*unpack(packed, self._network.hand_planes))
             both = losses(outputs, *targets) / self._settings.micro_batches
@@ -116,10 +116,10 @@ class Learner:
 
     def weights(self) -> dict[str, Tensor]:
         """This and `state` are whole and on the CPU, whatever the team's size."""
-        return {key: self._team.whole(x) for key, x in self._network.state_dict().items()}
+        return {key: self._ranks.whole(x) for key, x in self._network.state_dict().items()}
 
     def state(self) -> dict[str, Any]:
-        whole, optimizer = self._team.whole, self._optimizer.state_dict()
+        whole, optimizer = self._ranks.whole, self._optimizer.state_dict()
         moments = {
             index: {name: whole(tensor) for name, tensor in entry.items()}
             for index, entry in optimizer["state"].items()
@@ -134,7 +134,7 @@ class Learner:
         def placed(whole: Tensor, index: int) -> Tensor:
             if whole.shape != self._parameters[index].shape:
                 raise ValueError(f"the state of {self._names[index]} has the wrong shape")
-            return self._team.like(whole, self._parameters[index])
+            return self._ranks.like(whole, self._parameters[index])
 
         moments = {
             index: {name: x if name == "step" else placed(x, index) for name, x in entry.items()}

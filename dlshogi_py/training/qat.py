@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dlshogi_py.calibration.graph import INPUTS
-from dlshogi_py.calibration.lint import lint
-from dlshogi_py.calibration.qdq import LEVELS, MIN_SCALE, find_layers, insert_qdq
-from dlshogi_py.calibration.simplify import simplify
 from dlshogi_py.network.arithmetic import Arithmetic, merged_stem
 from dlshogi_py.network.resnet import PolicyValueNetwork
+from dlshogi_py.onnx_model.graph import INPUTS
+from dlshogi_py.onnx_model.lint import lint
+from dlshogi_py.onnx_model.qdq import LEVELS, MIN_SCALE, find_layers, insert_qdq
+from dlshogi_py.onnx_model.simplify import simplify
 
 _OUTLIERS = 1e-5  # as `calibrate` leaves outside a range by default
 

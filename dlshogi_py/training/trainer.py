@@ -18,14 +18,14 @@ from dlshogi_py.network.checkpoint import Checkpoint, build_network, save_checkp
 from dlshogi_py.progress import Progress
 from dlshogi_py.recipes import check_range
 from dlshogi_py.rules.planes import NYUGYOKU_HAND_PLANES
-from dlshogi_py.training import inspection, origin
+from dlshogi_py.training import resume, validation
 from dlshogi_py.training.devices import Device
-from dlshogi_py.training.journal import Journal
+from dlshogi_py.training.distributed import Ranks
 from dlshogi_py.training.learner import Learner
 from dlshogi_py.training.loader import Loader
 from dlshogi_py.training.settings import TrainingSettings
 from dlshogi_py.training.step import rate_share
-from dlshogi_py.training.team import Team
+from dlshogi_py.training.tensorboard_log import TensorBoardLog
 
 SAVE_SECONDS = 120.0
 _LOSS_WINDOW = 100  # steps that the reported losses are averaged over
@@ -40,44 +40,44 @@ class Trainer:
         settings: TrainingSettings,
         folder: Path,
         device: Device,
-        team: Team,
+        ranks: Ranks,
         progress: Progress,
         notify: Callable[[str], None],
     ) -> None:
-        ways = team.size * device.ways * settings.micro_batches
+        ways = ranks.size * device.ways * settings.micro_batches
         if settings.batch_size % ways:
             raise UserError(f"batch_size must be a multiple of {ways}: devices times micro_batches")
-        self._path, self._device, self._team = folder / "last.pt", device, team
+        self._path, self._device, self._ranks = folder / "last.pt", device, ranks
         self._progress, self._notify = progress, notify
-        first = origin.first_network(settings)
+        first = resume.first_network(settings)
         self._shape, self._planes = first.shape, first.hand_planes
         settings = dataclasses.replace(settings, nyugyoku=self._planes == NYUGYOKU_HAND_PLANES)
         self._settings = settings
         self._dataset = dataset = open_dataset(settings.data, progress, notify)
         self._test = None
-        if settings.test_data and team.rank == 0:
+        if settings.test_data and ranks.rank == 0:
             try:
                 tests = open_dataset(settings.test_data, progress, notify)
             except UserError as error:
                 raise UserError(f"--test-data, which may be left out: {error}") from error
-            self._test = inspection.spaced_samples(tests)
+            self._test = validation.spaced_samples(tests)
         self._steps = -(-(settings.samples or len(dataset)) // settings.batch_size)
-        self._identity = origin.identity_of(settings, dataset, first)
-        if team.mean(
+        self._identity = resume.identity_of(settings, dataset, first)
+        if ranks.mean(
             torch.tensor(
-                float(team.lead(lambda: self._identity) != self._identity), device=device.torch
+                float(ranks.lead(lambda: self._identity) != self._identity), device=device.torch
             )
         ):
             raise UserError("the ranks have different settings or data")
         self._step, self._losses, self._metrics = 0, [0.0, 0.0], dict[str, float]()
 
         # Through the leader, so that only its machine needs the folder.
-        earlier = team.lead(lambda: origin.earlier_run(self._path, self._identity, dataset))
+        earlier = ranks.lead(lambda: resume.earlier_run(self._path, self._identity, dataset))
         start = earlier or Checkpoint(
-            first, {}, team.lead(lambda: origin.first_ranges(first, settings, dataset))
+            first, {}, ranks.lead(lambda: resume.first_ranges(first, settings, dataset))
         )
         self._ranges = start.ranges
-        self._learner = Learner(start, settings, device, team)
+        self._learner = Learner(start, settings, device, ranks)
         if earlier is None:
             self._save()  # finds an unwritable folder before any time is spent
             if not settings.init and len(dataset) < _FEW_POSITIONS:
@@ -90,7 +90,7 @@ class Trainer:
 
     def run(self) -> dict[str, object]:
         size, first_step = self._settings.batch_size, self._step
-        loader = Loader(self._dataset, self._settings, self._team.rank, self._team.size)
+        loader = Loader(self._dataset, self._settings, self._ranks.rank, self._ranks.size)
         seconds = self._train(loader) if self._step < self._steps else 0
         return {
             "checkpoint": str(self._path),
@@ -98,7 +98,7 @@ class Trainer:
             "device": str(self._device.torch),
             "precision": self._learner.precision,
             "kernels": self._learner.kernels,
-            "ranks": self._team.size,
+            "ranks": self._ranks.size,
             "positions": len(self._dataset),
             "skipped": self._dataset.skipped,
             "score_scale": loader.score_scale,
@@ -114,12 +114,14 @@ class Trainer:
         """Returns the seconds spent on steps."""
         settings, size, first_step = self._settings, self._settings.batch_size, self._step
         on_cpu = self._device.torch.type == "cpu"
-        leads = self._team.rank == 0
-        journal = Journal(self._path.parent, self._step * size, self._notify) if leads else None
+        leads = self._ranks.rank == 0
+        curves = (
+            TensorBoardLog(self._path.parent, self._step * size, self._notify) if leads else None
+        )
         batches = loader.batches(self._step, self._steps, 1 if on_cpu else 4)
         unread: list[torch.Tensor] = []
         started = saved = time.monotonic()
-        with stop_requests() as stop, closing(batches), closing(journal or batches):
+        with stop_requests() as stop, closing(batches), closing(curves or batches):
             for batch in batches:
                 share = rate_share(self._step, self._steps, settings.warm_up, settings.decay)
                 unread.append(self._learner.step(batch, self._step, settings.learning_rate * share))
@@ -141,8 +143,8 @@ class Trainer:
                     values |= self._metrics
                     saved = time.monotonic()
                     started = saved - seconds
-                if journal and (due or last or round_step):
-                    journal.record(self._step * size, values)
+                if curves and (due or last or round_step):
+                    curves.record(self._step * size, values)
                 if stopping:
                     self._notify(
                         f"{self._step * size:,} samples are saved; the same command goes on"
@@ -155,7 +157,7 @@ class Trainer:
     ) -> tuple[bool, bool]:
         """Read the losses, and agree with the other ranks on whether to save and to stop."""
         wishes = torch.tensor([[float(due), float(stop.is_set())]], device=self._device.torch)
-        *rows, agreed = self._team.mean(torch.cat([torch.stack(unread), wishes])).tolist()
+        *rows, agreed = self._ranks.mean(torch.cat([torch.stack(unread), wishes])).tolist()
         unread.clear()
         for step, row in enumerate(rows, self._step - len(rows) + 1):
             if not math.isfinite(sum(row)):
@@ -179,7 +181,7 @@ class Trainer:
 
     def _save(self, *, tested: bool = False) -> None:
         weights, state = self._learner.weights(), self._learner.state()
-        self._metrics = self._team.lead(lambda: self._write(weights, state, tested))
+        self._metrics = self._ranks.lead(lambda: self._write(weights, state, tested))
 
     def _write(
         self, weights: dict[str, torch.Tensor], state: dict[str, Any], tested: bool
@@ -193,13 +195,13 @@ class Trainer:
         except ValueError as error:
             raise self._diverged(self._step) from error
         if averaged and not settings.qat:
-            size = settings.batch_size // self._team.size // settings.micro_batches
+            size = settings.batch_size // self._ranks.size // settings.micro_batches
             count = -(-min(_NORM_POSITIONS, len(self._dataset)) // size)
             loader = Loader(self._dataset, dataclasses.replace(settings, batch_size=size))
-            inspection.recompute_norms(network, loader.batches(0, count), self._device)
+            validation.recompute_norms(network, loader.batches(0, count), self._device)
         checkpoint, metrics = Checkpoint(network, state, self._ranges), self._metrics
         if tested and self._test is not None:
-            metrics = inspection.measure(checkpoint, self._test, self._device)
+            metrics = validation.measure(checkpoint, self._test, self._device)
         state |= {
             "run": self._identity,
             "step": self._step,

@@ -16,14 +16,14 @@ from support.refusals import refused
 
 from dlshogi_py import Board
 from dlshogi_py.arena import game
-from dlshogi_py.arena.folder import sole_use
 from dlshogi_py.arena.match import share_cores
 from dlshogi_py.arena.openings import make_openings, read_openings
-from dlshogi_py.arena.referee import Rules
-from dlshogi_py.arena.spec import Limit, parse_spec
+from dlshogi_py.arena.referee import GameRules
 from dlshogi_py.cli.main import run
 from dlshogi_py.inference.request import available_cores
 from dlshogi_py.progress import silent
+from dlshogi_py.run_folder import sole_use
+from dlshogi_py.usi_client.spec import Limit, parse_spec
 
 SCRIPT = Path(__file__).parents[1] / "support/scripted_engine.py"
 linux = pytest.mark.skipif(sys.platform != "linux", reason="looks in /proc")
@@ -317,7 +317,7 @@ def test_openings_from_lines_and_records(tmp_path):
     def read(path):
         return sorted(
             " ".join(Board.from_usi(x).moves)
-            for x in read_openings(path, 9, 0, Rules(), notes.append)
+            for x in read_openings(path, 9, 0, GameRules(), notes.append)
         )
 
     lines = f"# 定跡\r\nposition startpos moves 7g7f\r\n{Board().sfen()}\r\nstartpos # again\r\n"
@@ -333,5 +333,5 @@ def test_openings_from_lines_and_records(tmp_path):
 
 def test_a_game_that_ended_in_a_foul_still_gives_its_opening(test_data):
     (path,) = test_data.glob("records/kif-parser/20211002_223506_*.kifu")
-    (opening,) = read_openings(path, 1, 0, Rules(), print)
+    (opening,) = read_openings(path, 1, 0, GameRules(), print)
     assert len(Board.from_usi(opening).moves) == 24

@@ -6,15 +6,15 @@ from support.searches import CAN_DECLARE, MATE_IN_1
 
 from dlshogi_py import Board
 from dlshogi_py.arena.csa import csa_record
-from dlshogi_py.arena.referee import Referee, Result, Rules
-from dlshogi_py.arena.spec import Limit
+from dlshogi_py.arena.referee import GameRules, Referee, Result
 from dlshogi_py.rules.notation import START_SFEN
+from dlshogi_py.usi_client.spec import Limit
 
 NODES = (Limit(nodes=1),) * 2
 
 
 def refereed(position, moves, limits=NODES, **rules):
-    referee = Referee(Board.from_usi(position), limits, Rules(**rules))
+    referee = Referee(Board.from_usi(position), limits, GameRules(**rules))
     for move in moves.split():
         assert referee.result is None
         referee.play(move)
@@ -104,7 +104,7 @@ def test_a_servers_rule_tests(test_data, name, rules, result):
     text = (test_data / f"server-games/shogi-server__{name}.csa").read_text("cp932")
     moves = [entry.move.to_usi() for entry in Record.from_csa_str(text).moves]
     moves += ["P*6d"] * (name == "uchifuzume")  # the server did not record the move that it refused
-    referee = Referee(Board(), NODES, Rules(**{"max_moves": 512} | rules))
+    referee = Referee(Board(), NODES, GameRules(**{"max_moves": 512} | rules))
     for move in [*moves, *["win"] * ("%KACHI" in text)]:
         if referee.result is None:
             referee.play(move)

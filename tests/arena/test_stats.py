@@ -3,13 +3,13 @@ import pytest
 from support.refusals import refused
 
 from dlshogi_py.arena.standings import GameSummary, Standings
-from dlshogi_py.arena.stats import Sprt, elo_of, estimate, score_of
+from dlshogi_py.arena.stats import Sprt, elo_of, estimate, expected_score
 
 
 def pair_chances(elo, draws, bias):
     """Each side gets the opening once; `bias` is what that is worth in score."""
     games = []
-    for score in (score_of(elo) + bias, score_of(elo) - bias):
+    for score in (expected_score(elo) + bias, expected_score(elo) - bias):
         games.append([1 - score - draws / 2, draws, score - draws / 2])
     return np.convolve(*games)
 

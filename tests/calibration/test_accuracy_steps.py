@@ -19,19 +19,19 @@ from support.refusals import refused
 
 from dlshogi_py import calibrate
 from dlshogi_py.calibration.equalize import equalize
-from dlshogi_py.calibration.measure import Errors, legal_labels, measure_errors
-from dlshogi_py.calibration.mixed import Budget, layers_within
-from dlshogi_py.calibration.model import load_model
+from dlshogi_py.calibration.mixed import ErrorBudget, layers_within
 from dlshogi_py.calibration.observe import observe
 from dlshogi_py.calibration.pipeline import record_of
-from dlshogi_py.calibration.qdq import Layer, find_layers, insert_qdq
-from dlshogi_py.calibration.reference import Reference
 from dlshogi_py.calibration.rounding import fit_layers, round_weights
-from dlshogi_py.calibration.simplify import simplify
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.data.readers import iter_positions
-from dlshogi_py.inference import precision
+from dlshogi_py.inference.loading import precision
 from dlshogi_py.inference.request import Request
+from dlshogi_py.onnx_model.measure import Errors, legal_labels, measure_errors
+from dlshogi_py.onnx_model.model import load_model
+from dlshogi_py.onnx_model.qdq import Layer, find_layers, insert_qdq
+from dlshogi_py.onnx_model.reference import Reference
+from dlshogi_py.onnx_model.simplify import simplify
 
 
 def trunk_of(model):
@@ -122,14 +122,14 @@ def test_the_fewest_layers_are_dropped_and_the_order_is_kept(limit, kept):
     def together(some):
         return errors_of(sum(cost[layer.name] for layer in some))
 
-    chosen = layers_within(Budget(limit, 0), layers, lambda x: together([x]), together)
+    chosen = layers_within(ErrorBudget(limit, 0), layers, lambda x: together([x]), together)
     assert "".join(layer.name for layer in chosen) == kept
 
 
 def test_a_budget_has_two_limits():
-    assert Budget(0.01, 0.02).used(errors_of(0.005, 0.04)) == pytest.approx(4)
-    assert Budget(0.01, 0).used(errors_of(0.005, 0.04)) == pytest.approx(0.5)
-    assert Budget(0, 0).used(errors_of(9, 1)) == 0
+    assert ErrorBudget(0.01, 0.02).used(errors_of(0.005, 0.04)) == pytest.approx(4)
+    assert ErrorBudget(0.01, 0).used(errors_of(0.005, 0.04)) == pytest.approx(0.5)
+    assert ErrorBudget(0, 0).used(errors_of(9, 1)) == 0
 
 
 @pytest.fixture

@@ -61,7 +61,7 @@ def test_build_takes_options_as_play_does(result, monkeypatch):
     def prebuild(path, request):
         return {"asked": [path, request.batch_size, request.lanes, request.devices]}
 
-    monkeypatch.setattr("dlshogi_py.inference.prebuild.prebuild", prebuild)
+    monkeypatch.setattr("dlshogi_py.inference.loading.prebuild.prebuild", prebuild)
     assert result("build")["asked"] == [None, 0, 0, [0]]
     options = ["DNN_Model=m.onnx", "dnn_batch_size=4", "UCT_Threads=3", "Devices=1,2"]
     asked = result("build", "--search-threads", 2, *(f"--option={x}" for x in options))["asked"]

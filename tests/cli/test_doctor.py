@@ -7,8 +7,10 @@ from support.models import change_weight, make_network, save
 from support.networks import tiny_network
 
 from dlshogi_py.cli.main import run
-from dlshogi_py.inference import diagnosis, driver, torch_backend
 from dlshogi_py.inference.choices import BACKENDS
+from dlshogi_py.inference.cuda import driver
+from dlshogi_py.inference.loading import diagnosis
+from dlshogi_py.inference.torch import backend as torch_backend
 from dlshogi_py.network.checkpoint import Checkpoint, save_checkpoint
 
 

@@ -7,11 +7,11 @@ from support.refusals import refused
 from support.searches import CAN_DECLARE, MATE_IN_3, MATED
 
 from dlshogi_py import Board, Engine, bundled
-from dlshogi_py.engine.bench import signature
 from dlshogi_py.engine.limits import Control
 from dlshogi_py.engine.options import Options
 from dlshogi_py.engine.resources import Resources
 from dlshogi_py.engine.selfgame import play_out
+from dlshogi_py.engine.tools.bench import signature
 from dlshogi_py.progress import silent
 
 
@@ -94,16 +94,18 @@ def test_only_what_changed_is_loaded_again(tmp_path):
     shutil.copy(bundled.NETWORK, model)
     resources = Resources(lambda _: None, silent)
     options = Options({"DNN_Model": model, "Backend": "onnxruntime", "USI_Hash": 8})
-    first = resources.kit(options)
+    first = resources.loaded(options)
     options.set("MultiPV", 3)
     resources.look_at_files_again()
-    assert resources.kit(options).search is first.search
+    assert resources.loaded(options).search is first.search
     options.set("USI_Hash", 16)
-    assert resources.kit(options).search is not first.search
+    assert resources.loaded(options).search is not first.search
     save(make_network(), model)
-    assert resources.kit(options).evaluator is first.evaluator  # not in the middle of a game
+    assert resources.loaded(options).evaluator is first.evaluator  # not in the middle of a game
     resources.look_at_files_again()
-    assert resources.kit(options).evaluator.info.model_sha256 != first.evaluator.info.model_sha256
+    assert (
+        resources.loaded(options).evaluator.info.model_sha256 != first.evaluator.info.model_sha256
+    )
 
 
 def test_naming_a_replaced_model_again_loads_it(tmp_path):
@@ -120,7 +122,7 @@ def test_dlshogis_own_model_plays_a_game(test_data, precision):
     options = Options({"DNN_Model": model, "Precision": precision, "Draw_Ply": 256, "Threads": 1})
     resources, board = Resources(lambda _: None, silent), Board()
     last = list(play_out(resources, options, board, lambda: Control(nodes=24)))[-1]
-    assert resources.kit(options).evaluator.info.precision == precision
+    assert resources.loaded(options).evaluator.info.precision == precision
     assert last.move in ("resign", "win") or board.outcome(max_moves=256)
     assert board.moves[0] in ("7g7f", "2g2f")
 

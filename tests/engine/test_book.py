@@ -7,7 +7,7 @@ import cshogi
 import pytest
 from support.games import random_game
 from support.refusals import refused
-from support.searches import make_kit
+from support.searches import load_engine
 
 from dlshogi_py import Board
 from dlshogi_py.engine.book.apery import book_key
@@ -106,10 +106,10 @@ def test_bad_books_are_refused(tmp_path, name, content, message):
 
 def test_the_book_is_for_play_and_not_for_analysis(tmp_path):
     (tmp_path / "a.db").write_bytes(FILES["a.db"])
-    kit = make_kit(OwnBook=True, Book_File=tmp_path / "a.db")
-    played = decide(kit, Board(), Control(nodes=5))
+    loaded = load_engine(OwnBook=True, Book_File=tmp_path / "a.db")
+    played = decide(loaded, Board(), Control(nodes=5))
     assert (played.move, played.ponder, played.analysis) == ("7g7f", "3c3d", None)
-    assert decide(kit, Board(), Control(nodes=5, infinite=True)).analysis.nodes == 5
+    assert decide(loaded, Board(), Control(nodes=5, infinite=True)).analysis.nodes == 5
 
 
 @pytest.mark.parametrize("content", [None, db_text().replace("2g2f 8c8d 30", "what ever x")])
@@ -117,8 +117,8 @@ def test_a_bad_book_is_reported_and_costs_no_game(tmp_path, content):
     if content:
         (tmp_path / "a.db").write_text(content, "utf-8")
     notes = []
-    kit = make_kit(notes=notes, OwnBook=True, Book_File=tmp_path / "a.db")
-    assert decide(kit, Board(), Control(nodes=5)).analysis.nodes == 5
+    loaded = load_engine(notes=notes, OwnBook=True, Book_File=tmp_path / "a.db")
+    assert decide(loaded, Board(), Control(nodes=5)).analysis.nodes == 5
     assert str(tmp_path / "a.db") in notes[-1]
 
 

@@ -8,9 +8,9 @@ from support.refusals import refused
 from dlshogi_py.engine.option_table import OPTIONS
 from dlshogi_py.engine.options import Options, read_option_file
 from dlshogi_py.engine.resources import Resources
+from dlshogi_py.engine.running_search import search_settings
 from dlshogi_py.engine.search.settings import Exploration, SearchSettings
-from dlshogi_py.engine.thought import search_settings
-from dlshogi_py.inference.standin import StandInEvaluator
+from dlshogi_py.inference.fake import FakeEvaluator
 from dlshogi_py.progress import silent
 
 ROOT = Path(__file__).parents[2]
@@ -76,13 +76,13 @@ def test_a_bad_line_is_named(tmp_path, line):
 
 def test_a_models_ini_sets_only_what_is_at_its_default(tmp_path):
     (tmp_path / "m.onnx.ini").write_text("C_init=130\nC_base=20000\nDNN_Model=other.onnx\n")
-    resources = Resources(lambda _: None, silent, load=lambda *_: StandInEvaluator())
+    resources = Resources(lambda _: None, silent, load=lambda *_: FakeEvaluator())
     chosen = Options({"DNN_Model": tmp_path / "m.onnx", "C_init": 144, "C_base": 30_000})
-    used = resources.kit(chosen).options
+    used = resources.loaded(chosen).options
     assert (used["C_init"], used["C_base"]) == (130, 30_000)
     assert used["DNN_Model"] == str(tmp_path / "m.onnx")
     chosen.set("DNN_Model", tmp_path / "n.onnx")
-    assert resources.kit(chosen).options["C_init"] == 144
+    assert resources.loaded(chosen).options["C_init"] == 144
 
 
 @pytest.mark.parametrize("preset", ["analysis.ini", "beginner.ini", "tournament.ini"])

@@ -13,7 +13,7 @@ from support.searches import (
     MATSURI,
     ONE_MOVE,
     GatedEvaluator,
-    make_kit,
+    load_engine,
     visits,
 )
 
@@ -22,16 +22,16 @@ from dlshogi_py.engine.choice import should_resign, vary
 from dlshogi_py.engine.limits import Clock, Control
 from dlshogi_py.engine.options import Options
 from dlshogi_py.engine.player import decide
-from dlshogi_py.inference.standin import StandInEvaluator
+from dlshogi_py.inference.fake import FakeEvaluator
 
 HOUR = Clock(byoyomi=3600)
 MATE_IN_5 = "4k4/9/9/9/9/9/9/9/K8 b 2R2G2S 1"
 
 
 def move_for(position, control=None, evaluator=None, **options):
-    kit = make_kit(evaluator, **options)
-    decision = decide(kit, Board.from_usi(position), control or Control(nodes=200))
-    kit.driver.join()
+    loaded = load_engine(evaluator, **options)
+    decision = decide(loaded, Board.from_usi(position), control or Control(nodes=200))
+    loaded.threads.join()
     return decision
 
 
@@ -69,10 +69,14 @@ def test_the_solver_sees_past_the_leaf_search_and_the_mate_is_played_out():
         move_for(MATE_IN_5, Control(nodes=20), Mate_Root_Search=0, Leaf_Mate_Depth=1).analysis.mate
         is None
     )
-    kit, board, lengths = make_kit(Resign_Threshold=0, Leaf_Mate_Depth=1), Board(MATE_IN_5), []
+    loaded, board, lengths = (
+        load_engine(Resign_Threshold=0, Leaf_Mate_Depth=1),
+        Board(MATE_IN_5),
+        [],
+    )
     while board.outcome() is None:
-        decision = decide(kit, board, Control(nodes=2000))
-        kit.driver.join()
+        decision = decide(loaded, board, Control(nodes=2000))
+        loaded.threads.join()
         lengths += [decision.analysis.mate] if board.turn == "black" else []
         board.push(decision.move)
     assert board.outcome().winner == "black"
@@ -81,9 +85,9 @@ def test_the_solver_sees_past_the_leaf_search_and_the_mate_is_played_out():
 
 @pytest.mark.parametrize("limit", [5, 6, 7])
 def test_play_passes_the_move_limit_with_the_tree_kept(limit):
-    kit, board = make_kit(Draw_Ply=limit), Board()
+    loaded, board = load_engine(Draw_Ply=limit), Board()
     for _ in range(9):
-        decision = decide(kit, board, Control(nodes=100))
+        decision = decide(loaded, board, Control(nodes=100))
         assert (decision.analysis.win_rate == 0.5) == (board.move_number >= limit)
         board.push(decision.move)
 
@@ -102,11 +106,11 @@ def test_node_limits(options, control, nodes):
 
 @pytest.mark.parametrize(("lanes", "slots"), [(4, 1), (3, 2)])
 def test_several_threads_lose_no_playout_in_a_full_tree(lanes, slots):
-    kit = make_kit(
-        StandInEvaluator(16, lanes, slots), USI_Hash=8, Leaf_Mate_Depth=1, Mate_Root_Search=0
+    loaded = load_engine(
+        FakeEvaluator(16, lanes, slots), USI_Hash=8, Leaf_Mate_Depth=1, Mate_Root_Search=0
     )
-    analysis = decide(kit, Board(MATSURI), Control(nodes=25_000)).analysis
-    assert analysis.nodes == sum(visits(kit.search).values()) == 25_000
+    analysis = decide(loaded, Board(MATSURI), Control(nodes=25_000)).analysis
+    assert analysis.nodes == sum(visits(loaded.search).values()) == 25_000
     assert analysis.hashfull > 800
 
 
@@ -118,22 +122,22 @@ def test_one_thread_is_repeatable():
 @pytest.mark.parametrize("free_batches", [0, 5])
 def test_the_deadline_does_not_wait_for_a_batch_in_flight(free_batches):
     evaluator = GatedEvaluator()
-    kit = make_kit(evaluator)
+    loaded = load_engine(evaluator)
     evaluator.free_batches = free_batches
-    decision = decide(kit, Board(), Control(clock=Clock(byoyomi=0.3)))
-    assert kit.driver.running
+    decision = decide(loaded, Board(), Control(clock=Clock(byoyomi=0.3)))
+    assert loaded.threads.running
     evaluator.gate.set()
-    kit.driver.join()
+    loaded.threads.join()
     assert decision.move in Board().legal_moves()
 
 
 def test_stop_does_not_wait_for_a_batch_in_flight():
     evaluator, control = GatedEvaluator(), Control(infinite=True)
-    kit = make_kit(evaluator)
+    loaded = load_engine(evaluator)
     evaluator.free_batches = 5
     threading.Thread(target=lambda: evaluator.blocked.wait() and control.stop()).start()
-    assert decide(kit, Board(), control).analysis.nodes > 0
-    assert kit.driver.running
+    assert decide(loaded, Board(), control).analysis.nodes > 0
+    assert loaded.threads.running
     evaluator.gate.set()
 
 
@@ -143,10 +147,10 @@ def test_batches_shrink_to_the_time_that_a_slow_model_takes():
             threading.Event().wait(0.02 * min(self.sizes[-1], 8))
 
     evaluator = Slow(batch_size=128)
-    kit = make_kit(evaluator, DNN_Batch_Size=128)
+    loaded = load_engine(evaluator, DNN_Batch_Size=128)
     evaluator.sizes.clear()
-    decide(kit, Board(), Control(clock=Clock(byoyomi=0.6)))
-    kit.driver.join()
+    decide(loaded, Board(), Control(clock=Clock(byoyomi=0.6)))
+    loaded.threads.join()
     assert 1 <= max(evaluator.sizes) <= 5
 
 
@@ -159,15 +163,15 @@ def test_a_failing_device_is_reported_and_the_best_move_so_far_is_played(good_ba
                 raise UserError("the device is gone")
 
     evaluator, notes = Failing(), []
-    kit = make_kit(evaluator, notes)
+    loaded = load_engine(evaluator, notes)
     evaluator.free_batches = good_batches
     if good_batches:
-        assert decide(kit, Board(), Control(clock=HOUR)).move in Board().legal_moves()
+        assert decide(loaded, Board(), Control(clock=HOUR)).move in Board().legal_moves()
         assert "the device is gone" in notes[-1]
     else:
         with refused("the device is gone"):
-            decide(kit, Board(), Control(clock=HOUR))
-    assert decide(kit, Board(), Control(nodes=50)).analysis.nodes == 50
+            decide(loaded, Board(), Control(clock=HOUR))
+    assert decide(loaded, Board(), Control(nodes=50)).analysis.nodes == 50
 
 
 def candidate(win_rate, count=100, mate=None, move="7g7f"):
@@ -222,9 +226,9 @@ def test_random_openings_weigh_visits_among_moves_near_the_best():
 
 
 def test_a_random_move_leads_the_last_analysis():
-    kit = make_kit(Random_Ply=1, Random_Cutoff=500)
+    loaded = load_engine(Random_Ply=1, Random_Cutoff=500)
     decisions = [
-        decide(kit, Board(), Control(nodes=100), chance=random.Random(i)) for i in range(8)
+        decide(loaded, Board(), Control(nodes=100), chance=random.Random(i)) for i in range(8)
     ]
     assert len({decision.move for decision in decisions}) > 2
     assert all([c.move for c in d.analysis.candidates] == [d.move] for d in decisions)

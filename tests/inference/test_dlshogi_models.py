@@ -8,12 +8,12 @@ import onnx
 import pytest
 from support.models import assert_same, run_exactly
 
-from dlshogi_py.calibration.measure import legal_labels, measure_errors
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.data.readers import read_samples
 from dlshogi_py.inference.accuracy import measure_accuracy
-from dlshogi_py.inference.loading import load_evaluator
+from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
+from dlshogi_py.onnx_model.measure import legal_labels, measure_errors
 
 BACKENDS = pytest.mark.parametrize("backend", ["onnxruntime", "openvino", "native"])
 TRAINED = "models/resnet4x64_fcl64_swish.onnx"

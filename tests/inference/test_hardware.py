@@ -10,13 +10,13 @@ from support.models import make_network, run_exactly, save, some_hcps
 from support.networks import tiny_network
 
 from dlshogi_py import Board, Engine, UserError, bundled
-from dlshogi_py.calibration.model import load_model
 from dlshogi_py.data.batches import pack_positions
-from dlshogi_py.inference.driver import Driver
-from dlshogi_py.inference.loading import load_evaluator
+from dlshogi_py.inference.cuda.driver import Driver
+from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
-from dlshogi_py.inference.torch_network import reference_outputs
+from dlshogi_py.inference.torch.network import reference_outputs
 from dlshogi_py.network.checkpoint import Checkpoint, save_checkpoint
+from dlshogi_py.onnx_model.model import load_model
 
 HCPS = some_hcps()[-32:]
 PACKED = pack_positions(HCPS, nyugyoku=False)

@@ -17,11 +17,11 @@ from dlshogi_py import Board
 from dlshogi_py.data.readers import iter_records, read_samples
 from dlshogi_py.data.record import DRAW, WHITE_WON
 from dlshogi_py.data.skips import refuse
-from dlshogi_py.inference.standin import StandInEvaluator
+from dlshogi_py.inference.fake import FakeEvaluator
 from dlshogi_py.rules.notation import format_move, parse_move
+from dlshogi_py.selfplay.game_state import GameState
 from dlshogi_py.selfplay.run import selfplay
 from dlshogi_py.selfplay.settings import SelfplaySettings
-from dlshogi_py.selfplay.story import Story
 from dlshogi_py.selfplay.teacher_play import soft_target
 
 SCRIPT = Path(__file__).parents[1] / "support/scripted_engine.py"
@@ -33,7 +33,7 @@ def play(tmp_path, monkeypatch):
 
     def play(folder="run", layout=(4, 1, 1), **changes):
         monkeypatch.setattr(
-            "dlshogi_py.selfplay.network_play.load_evaluator", lambda *_: StandInEvaluator(*layout)
+            "dlshogi_py.selfplay.network_play.load_evaluator", lambda *_: FakeEvaluator(*layout)
         )
         settings = {"games": 10, "nodes": 6, "shard_games": 4, "max_moves": 200}
         return selfplay(tmp_path / folder, **settings | changes)
@@ -145,8 +145,8 @@ def test_the_solver_plays_mates_out_and_declarations_are_flagged(play, tmp_path)
     )
 
 
-def story(moves="", opening="startpos", **settings):
-    told = Story(0, SelfplaySettings(**settings), [opening])
+def state(moves="", opening="startpos", **settings):
+    told = GameState(0, SelfplaySettings(**settings), [opening])
     for move in moves.split():
         assert told.end is None
         told.play(parse_move(move), 1, ())
@@ -154,21 +154,21 @@ def story(moves="", opening="startpos", **settings):
 
 
 def test_true_endings():
-    assert story("5i5h 5a5b 5h5i 5b5a " * 3).played().hcpe3[34] == DRAW | 0x04
-    assert story("7g7f 3c3d", max_moves=2).played().hcpe3[34] == DRAW | 0x10
-    checks = story("2i1i 1a2a 1i2i 2a1a " * 3, "8k/9/9/9/9/9/9/9/K6R1 b - 1")
+    assert state("5i5h 5a5b 5h5i 5b5a " * 3).played().hcpe3[34] == DRAW | 0x04
+    assert state("7g7f 3c3d", max_moves=2).played().hcpe3[34] == DRAW | 0x10
+    checks = state("2i1i 1a2a 1i2i 2a1a " * 3, "8k/9/9/9/9/9/9/9/K6R1 b - 1")
     assert (checks.end, checks.played().hcpe3[34]) == (("perpetual_check", WHITE_WON), WHITE_WON)
 
 
 def test_resignation_and_its_check():
-    resigning = story(play_out_share=0)
+    resigning = state(play_out_share=0)
     assert not resigning.resigns_at(0.03) and resigning.resigns_at(0.01)
     assert (resigning.end, resigning.played().facts.resignation_was_right) == (
         ("resignation", WHITE_WON),
         None,
     )
     for moves, right in (("", True), ("7g7f", False)):
-        going_on = story(play_out_share=1)
+        going_on = state(play_out_share=1)
         assert not going_on.resigns_at(0.01)
         for move in moves.split():
             going_on.play(parse_move(move), 1, ())

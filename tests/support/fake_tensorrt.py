@@ -18,8 +18,8 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 import onnx
 
-from dlshogi_py.calibration.reference import open_session
-from dlshogi_py.inference import driver
+from dlshogi_py.inference.cuda import driver
+from dlshogi_py.onnx_model.reference import open_session
 
 _SCRATCH_BYTES = 4096
 

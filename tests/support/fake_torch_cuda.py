@@ -10,7 +10,7 @@ from contextlib import contextmanager, nullcontext
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from dlshogi_py.inference import torch_backend
+from dlshogi_py.inference.torch import backend as torch_backend
 
 _thread = threading.local()
 
@@ -105,7 +105,7 @@ def install_fake_torch_cuda(monkeypatch, name="Fake GPU A"):
         def __getattr__(self, key):
             return cuda if key == "cuda" else getattr(torch, key)
 
-    for module in ("torch_backend", "torch_lanes"):
+    for module in ("torch.backend", "torch.lanes"):
         monkeypatch.setattr(f"dlshogi_py.inference.{module}.torch", FakeTorch())
     monkeypatch.setattr(torch_backend, "best_device", lambda: "cuda")
     monkeypatch.setattr(

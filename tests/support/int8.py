@@ -5,8 +5,8 @@ from pathlib import Path
 
 from support.models import some_hcps
 
-from dlshogi_py.calibration.model import Model
 from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize
+from dlshogi_py.onnx_model.model import Model
 
 
 def as_model(proto):

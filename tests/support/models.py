@@ -7,8 +7,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
-from dlshogi_py.calibration.reference import open_session
 from dlshogi_py.data.batches import pack_positions
+from dlshogi_py.onnx_model.reference import open_session
 from dlshogi_py.rules.board import Board
 from dlshogi_py.rules.planes import unpack_planes
 

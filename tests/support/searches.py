@@ -9,7 +9,7 @@ from dlshogi_py.engine.search.batch import Batch
 from dlshogi_py.engine.search.report import root_moves
 from dlshogi_py.engine.search.search import Search
 from dlshogi_py.engine.search.settings import SearchSettings
-from dlshogi_py.inference.standin import StandInEvaluator
+from dlshogi_py.inference.fake import FakeEvaluator
 from dlshogi_py.progress import silent
 from dlshogi_py.rules.board import game_of
 from dlshogi_py.rules.notation import format_move
@@ -23,7 +23,7 @@ CAN_DECLARE = "+R+R+B+BKGGGG/SSSS5/9/9/9/9/9/9/4k4 b - 1"
 
 
 def run(search, evaluator=None):
-    evaluator = evaluator or StandInEvaluator()
+    evaluator = evaluator or FakeEvaluator()
     slot = evaluator.lanes[0][0]
     batch = Batch(slot)
     while not search.finished:
@@ -36,7 +36,7 @@ def run(search, evaluator=None):
 def searched(position, playouts, *, search=None, batch_size=8, **settings):
     search = search or Search(32 << 20)
     search.begin(game_of(Board.from_usi(position)), SearchSettings(**settings), playouts)
-    return run(search, StandInEvaluator(batch_size))
+    return run(search, FakeEvaluator(batch_size))
 
 
 def by_move(search):
@@ -47,13 +47,13 @@ def visits(search):
     return {move: found.visits for move, found in by_move(search).items() if found.visits}
 
 
-def make_kit(evaluator=None, notes=None, **options):
+def load_engine(evaluator=None, notes=None, **options):
     notify = (notes if notes is not None else []).append
-    resources = Resources(notify, silent, load=lambda *_: evaluator or StandInEvaluator())
-    return resources.kit(Options({"USI_Hash": 32, **options}))
+    resources = Resources(notify, silent, load=lambda *_: evaluator or FakeEvaluator())
+    return resources.loaded(Options({"USI_Hash": 32, **options}))
 
 
-class GatedEvaluator(StandInEvaluator):
+class GatedEvaluator(FakeEvaluator):
     """A fake slow device: once `free_batches` are used up, `wait` blocks until `gate` is set."""
 
     def __init__(self, **sizes):

@@ -5,8 +5,8 @@ import json
 import sys
 
 from dlshogi_py.errors import UserError
-from dlshogi_py.inference.tensorrt_build import Profile, build_engine
-from dlshogi_py.inference.tensorrt_module import TensorRt
+from dlshogi_py.inference.tensorrt.build import Profile, build_engine
+from dlshogi_py.inference.tensorrt.module import TensorRt
 
 
 def describe(owner):

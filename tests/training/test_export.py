@@ -12,7 +12,7 @@ from support.networks import tiny_network
 
 import dlshogi_py
 from dlshogi_py import Board, UserError, bundled, export
-from dlshogi_py.inference.loading import load_evaluator
+from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.network.checkpoint import Checkpoint, save_checkpoint
 from dlshogi_py.network.weight_files import open_weights
 

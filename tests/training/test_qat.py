@@ -7,7 +7,7 @@ from support.networks import same_weights, tiny_network
 from dlshogi_py import export, train
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.data.readers import iter_positions
-from dlshogi_py.inference.loading import load_evaluator
+from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
 from dlshogi_py.network.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
 from dlshogi_py.rules.planes import unpack_planes

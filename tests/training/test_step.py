@@ -10,10 +10,10 @@ from dlshogi_py.data.readers import read_samples
 from dlshogi_py.network.checkpoint import Checkpoint
 from dlshogi_py.rules.planes import unpack_planes
 from dlshogi_py.training.devices import pick_device
+from dlshogi_py.training.distributed import Ranks
 from dlshogi_py.training.learner import Learner
 from dlshogi_py.training.settings import TrainingSettings
 from dlshogi_py.training.step import rate_share
-from dlshogi_py.training.team import Team
 
 
 @pytest.mark.parametrize("planes", [57, 119])
@@ -29,7 +29,7 @@ def test_losses_equal_the_formula_on_the_planes_used_in_play(tmp_path, planes):
     network = tiny_network(hand_planes=planes).train()
     with torch.no_grad():
         logits, logit = network(*map(torch.from_numpy, unpack_planes(batch.packed, planes)))
-    learner = Learner(Checkpoint(network, {}), TrainingSettings(), pick_device("cpu"), Team())
+    learner = Learner(Checkpoint(network, {}), TrainingSettings(), pick_device("cpu"), Ranks())
     rate = logit[:, 0].sigmoid().numpy()
 
     def entropy(target):

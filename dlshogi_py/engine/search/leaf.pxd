@@ -8,14 +8,14 @@ from dlshogi_py.rules.endings cimport (
 from dlshogi_py.rules.position cimport Position
 
 
-cdef struct Rules:
+cdef struct LeafRules:
     int last_move  # the game is drawn once the move with this number has been played
     int points[2]  # that each colour needs to declare
     bint try_rule
     int mate_depth
 
 
-cdef inline Proof judge(Position* position, const Rules* rules) noexcept nogil:
+cdef inline Proof judge(Position* position, const LeafRules* rules) noexcept nogil:
     if position.move_number > rules.last_move:
         return DRAW
     if rules.try_rule and completed_try(position):
@@ -28,6 +28,6 @@ cdef inline Proof judge(Position* position, const Rules* rules) noexcept nogil:
     return UNPROVEN
 
 
-cdef inline int mate_depth(Position* position, const Rules* rules) noexcept nogil:
+cdef inline int mate_depth(Position* position, const LeafRules* rules) noexcept nogil:
     """A mate must come before the move limit."""
     return min(rules.mate_depth, rules.last_move - position.move_number)

@@ -6,7 +6,7 @@ from dlshogi_py.engine.search.playout cimport rank
 from dlshogi_py.engine.search.proof cimport (
     BY_ENTERING, BY_MATE, BY_RECURRENCE, DRAW, UNPROVEN, Proof, loses,
 )
-from dlshogi_py.engine.search.search cimport Counts, Search
+from dlshogi_py.engine.search.search cimport SearchCounters, Search
 from dlshogi_py.engine.search.tree cimport (
     BRANCH, LEAF, MAX_DEPTH, Edge, Node, Tree, best_edge_below, branch_at, first_child, next_child,
     unpack_prior,
@@ -99,7 +99,7 @@ def best_line(Search search not None, Move move):
 
 def statistics(Search search not None):
     search.lock.acquire()
-    cdef Counts counts = search.counts
+    cdef SearchCounters counts = search.counts
     cdef Node root = search.tree.root
     cdef uint64_t used = search.tree.used
     search.lock.release()

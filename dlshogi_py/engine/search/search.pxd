@@ -4,7 +4,7 @@ from libcpp.atomic cimport atomic
 
 from dlshogi_py.engine.search.batch cimport Batch
 from dlshogi_py.engine.search.cache cimport Cache
-from dlshogi_py.engine.search.leaf cimport Rules
+from dlshogi_py.engine.search.leaf cimport LeafRules
 from dlshogi_py.engine.search.lock cimport SpinLock
 from dlshogi_py.engine.search.playout cimport Playout
 from dlshogi_py.engine.search.proof cimport Proof
@@ -22,7 +22,7 @@ cdef enum Descent:
 
 
 # Since `begin`.
-cdef struct Counts:
+cdef struct SearchCounters:
     uint64_t playouts  # finished; opening the root is not one
     uint64_t evaluations  # rows that the network answered
     uint64_t cache_hits
@@ -35,7 +35,7 @@ cdef class Search:
     # moves, mate search, input planes and the softmax are most of the work, and run outside.
     cdef SpinLock lock
     cdef Tree tree
-    cdef Counts counts
+    cdef SearchCounters counts
     cdef uint64_t unstarted  # playouts that may still begin
     cdef atomic[bint] halted
 
@@ -43,7 +43,7 @@ cdef class Search:
     cdef Game game
     cdef object settings
     cdef Puct puct[2]  # at the root, and below it
-    cdef Rules rules
+    cdef LeafRules rules
     cdef float draw_values[2]
     cdef float temperature
     cdef uint64_t key_salt  # priors for another temperature must not be found

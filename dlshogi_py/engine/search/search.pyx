@@ -87,7 +87,7 @@ cdef class Search:
         cdef Move[MAX_MOVES] moves
         self.game = game
         self.forced = NULL
-        memset(&self.counts, 0, sizeof(Counts))
+        memset(&self.counts, 0, sizeof(SearchCounters))
         self.unstarted = (playouts or MAX_VISITS) if useful_moves(&game.position, moves) else 0
         self.halted.store(False)
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from dlshogi_py import __version__
 from dlshogi_py.engine.option_table import OPTIONS
 from dlshogi_py.engine.options import Options
-from dlshogi_py.engine.scores import score_of
+from dlshogi_py.engine.scores import centipawns
 
 if TYPE_CHECKING:
     from dlshogi_py.engine.analysis import Analysis
@@ -41,7 +41,7 @@ def info_lines(analysis: "Analysis", scale: int, numbered: bool) -> Iterator[str
         if candidate.mate is not None:
             score = f" score mate {candidate.mate}"
         else:
-            score = "" if win_rate is None else f" score cp {score_of(win_rate, scale)}"
+            score = "" if win_rate is None else f" score cp {centipawns(win_rate, scale)}"
         number = f" multipv {rank}" if numbered else ""
         line = " ".join(candidate.line)
         yield f"info depth {len(candidate.line)} {totals}{number}{score} pv {line}"

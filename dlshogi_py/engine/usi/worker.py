@@ -18,8 +18,8 @@ from dlshogi_py.rules.board import Board, game_of
 
 if TYPE_CHECKING:
     from dlshogi_py.engine.analysis import Analysis
-    from dlshogi_py.engine.resources import Kit, Resources
-    from dlshogi_py.engine.thought import Thought
+    from dlshogi_py.engine.resources import LoadedEngine, Resources
+    from dlshogi_py.engine.running_search import RunningSearch
 
 
 class Worker:
@@ -71,7 +71,7 @@ class Worker:
             self.say("Book_File is not used, since OwnBook is false")
         if self._resources is not None:
             self._resources.look_at_files_again()
-        self.guarded(self._kit)
+        self.guarded(self._loaded_engine)
         self._write("readyok")
 
     def close(self) -> None:
@@ -92,15 +92,15 @@ class Worker:
         if turn.ponder_on is not None and not go.control.stopped:
             self._ponder_unasked(turn.ponder_on)
 
-    def _kit(self) -> "Kit":
+    def _loaded_engine(self) -> "LoadedEngine":
         with self._heartbeat.beating():
             if self._resources is None:
                 from dlshogi_py.engine import player  # noqa: F401 (not on the first move's clock)
                 from dlshogi_py.engine.resources import Resources
 
                 self._resources = Resources(self.say, self._heartbeat.progress)
-            kit = self._resources.kit(self._options)
-        evaluator = kit.evaluator
+            loaded = self._resources.loaded(self._options)
+        evaluator = loaded.evaluator
         if evaluator.info is not self._loaded:
             self._loaded = evaluator.info
             gc.unfreeze()
@@ -110,7 +110,7 @@ class Worker:
         if running != self._announced:
             self._announced = running
             self.say(running)
-        return kit
+        return loaded
 
     def _think(self, job: Job, turn: "_Turn") -> None:
         if job.go.fault is not None:
@@ -120,31 +120,31 @@ class Worker:
         if job.go.ignored:
             until = "; with no other limit, the search goes on until stop" if job.endless else ""
             self.say(f"go: ignoring {quoted(' '.join(job.go.ignored))}{until}")
-        kit = self._kit()
+        loaded = self._loaded_engine()
         if job.go.mate_seconds is None:
-            self._play(kit, self._board, job, turn)
+            self._play(loaded, self._board, job, turn)
         else:
-            turn.answer = f"checkmate {self._solve(kit, self._board, job, job.go.mate_seconds)}"
+            turn.answer = f"checkmate {self._solve(loaded, self._board, job, job.go.mate_seconds)}"
 
-    def _play(self, kit: "Kit", board: Board, job: Job, turn: "_Turn") -> None:
+    def _play(self, loaded: "LoadedEngine", board: Board, job: Job, turn: "_Turn") -> None:
         from dlshogi_py.engine.player import decide
 
-        options, control = kit.options, job.go.control
+        options, control = loaded.options, job.go.control
         count, interval = options.number("MultiPV"), options.number("PV_Interval") / 1000
         due = min(interval, 0.1)
 
         def lines(analysis: "Analysis") -> list[str]:
             return list(info_lines(analysis, options.number("Eval_Coef"), count > 1))
 
-        def watch(thought: "Thought") -> None:
+        def watch(running: "RunningSearch") -> None:
             nonlocal due
             job.answer_pings(self._write)
-            if interval and thought.seconds >= due:
-                due = thought.seconds + interval
-                for line in lines(thought.analysis(count)):
+            if interval and running.seconds >= due:
+                due = running.seconds + interval
+                for line in lines(running.analysis(count)):
                     self._write(line)
 
-        decision = decide(kit, board, control, watch)
+        decision = decide(loaded, board, control, watch)
         if decision.note is not None:
             self.say(decision.note)
         turn.last_lines = [] if decision.analysis is None else lines(decision.analysis)
@@ -159,13 +159,13 @@ class Worker:
         elif decision.ponder is not None:
             turn.answer += f" ponder {decision.ponder}"
 
-    def _solve(self, kit: "Kit", board: Board, job: Job, seconds: float) -> str:
+    def _solve(self, loaded: "LoadedEngine", board: Board, job: Job, seconds: float) -> str:
         from dlshogi_py.engine.mates import MateHunt
         from dlshogi_py.rules.dfpn import MAX_PLIES
         from dlshogi_py.rules.notation import format_move
 
         control = job.go.control
-        hunt = MateHunt(kit.solver, game_of(board), MAX_PLIES)
+        hunt = MateHunt(loaded.solver, game_of(board), MAX_PLIES)
         while True:
             hunt.step()
             job.answer_pings(self._write)
@@ -181,15 +181,15 @@ class Worker:
 
         if self._busy():
             return
-        kit = self._kit()
+        loaded = self._loaded_engine()
         # The next move inherits this tree, so a limit that weakens play must hold here too.
-        control = Control(nodes=node_limit(kit.options), infinite=True)
+        control = Control(nodes=node_limit(loaded.options), infinite=True)
 
-        def watch(_: "Thought") -> None:
+        def watch(_: "RunningSearch") -> None:
             if self._busy():
                 control.stop()
 
-        decide(kit, board, control, watch)
+        decide(loaded, board, control, watch)
 
 
 class _Turn:

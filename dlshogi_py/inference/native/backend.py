@@ -1,13 +1,13 @@
 """The evaluator: one program, shared by threads that each take a batch of their own."""
 
-from dlshogi_py.calibration.model import Model
-from dlshogi_py.calibration.simplify import simplify
 from dlshogi_py.inference.evaluator import Evaluator, EvaluatorInfo, Slot
-from dlshogi_py.inference.native.fusion import fuse
+from dlshogi_py.inference.fused.fusion import fuse
+from dlshogi_py.inference.fused.steps import Kind
 from dlshogi_py.inference.native.kernels import BEST_KERNELS, Runner
 from dlshogi_py.inference.native.layout import Kernels, aligned_bytes, lay_out
-from dlshogi_py.inference.native.steps import Kind
 from dlshogi_py.inference.request import Request
+from dlshogi_py.onnx_model.model import Model
+from dlshogi_py.onnx_model.simplify import simplify
 
 # Enough to spread the cost of reading the weights, and few enough to stay in a core's cache.
 GROUP = 4

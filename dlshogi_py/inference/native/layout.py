@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dlshogi_py.inference.native.steps import SQUARES, Kind, Numbers, Step, Tensor
+from dlshogi_py.inference.fused.steps import SQUARES, Kind, Numbers, Step, Tensor
 from dlshogi_py.inference.native.weights import BLOCK, for_convolution, for_dense, for_stem, padded
 
 _NONE = -1

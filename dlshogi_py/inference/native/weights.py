@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 BLOCK = 16
-MAX_INT8_INPUTS = 3632  # past this, four times a sum may not fit 32 bits
 _G = np.array([[3, 0, 0], [-3, -3, -3], [1, -1, 1], [1, 2, 4], [0, 0, 6]])  # see winograd.h
 
 

@@ -12,7 +12,7 @@ from dlshogi_py.engine.search.cache import Cache
 from dlshogi_py.engine.search.report import best_line, root_moves, statistics
 from dlshogi_py.engine.search.search import Search
 from dlshogi_py.engine.search.settings import SearchSettings
-from dlshogi_py.inference.standin import StandInEvaluator
+from dlshogi_py.inference.fake import FakeEvaluator
 from dlshogi_py.rules.board import game_of
 from dlshogi_py.rules.notation import format_move
 
@@ -114,7 +114,7 @@ def test_a_repetition_is_not_cached_and_is_found_in_a_cached_position():
     ("part", "value"), [("policy", "nan"), ("policy", "inf"), ("value", "nan"), ("value", 2)]
 )
 def test_bad_outputs_are_refused_and_leave_the_tree_sound(part, value):
-    evaluator, search = StandInEvaluator(), searched("startpos", 50)
+    evaluator, search = FakeEvaluator(), searched("startpos", 50)
     slot = evaluator.lanes[0][0]
     batch = Batch(slot)
     assert begin(search, "startpos").gather(batch, 8) > 2
@@ -126,7 +126,7 @@ def test_bad_outputs_are_refused_and_leave_the_tree_sound(part, value):
 
 
 def test_a_search_cannot_begin_with_a_batch_out():
-    search, batch = begin(Search(1 << 20), "startpos"), Batch(StandInEvaluator().lanes[0][0])
+    search, batch = begin(Search(1 << 20), "startpos"), Batch(FakeEvaluator().lanes[0][0])
     assert search.gather(batch, 8) == 1
     with pytest.raises(RuntimeError, match="in flight"):
         begin(search, "startpos")

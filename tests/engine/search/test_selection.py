@@ -8,7 +8,7 @@ from support.searches import MATSURI, by_move, searched, visits
 
 from dlshogi_py import Board
 from dlshogi_py.engine.search.settings import Exploration, SearchSettings
-from dlshogi_py.inference.standin import StandInEvaluator
+from dlshogi_py.inference.fake import FakeEvaluator
 from dlshogi_py.rules.board import game_of
 from dlshogi_py.rules.notation import format_move
 
@@ -19,7 +19,7 @@ class Node:
         self.in_flight = 0
 
 
-def expand(node, game, temperature, evaluator=StandInEvaluator()):  # noqa: B008
+def expand(node, game, temperature, evaluator=FakeEvaluator()):  # noqa: B008
     logits, value = evaluator.run(np.frombuffer(game.packed_features(False), np.uint8)[None])
     moves = game.useful_moves()
     weights = np.exp([float(logits[0, game.label(move)]) / temperature for move in moves])

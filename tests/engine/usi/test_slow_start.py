@@ -8,7 +8,7 @@ FAKE = """
 import os, time
 from dlshogi_py.engine import resources
 from dlshogi_py.engine.usi import heartbeat, main, session
-from dlshogi_py.inference.standin import StandInEvaluator
+from dlshogi_py.inference.fake import StandInEvaluator
 
 def load(model, request):
     {body}

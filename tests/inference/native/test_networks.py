@@ -19,14 +19,14 @@ from support.models import (
 )
 from support.refusals import refused
 
-from dlshogi_py.calibration.graph import Graph
-from dlshogi_py.calibration.model import load_model
-from dlshogi_py.calibration.qdq import find_layers, insert_qdq
-from dlshogi_py.calibration.simplify import simplify
+from dlshogi_py.inference.fused.steps import Kind
 from dlshogi_py.inference.native.backend import BEST, NativeEvaluator
 from dlshogi_py.inference.native.layout import Kernels
-from dlshogi_py.inference.native.steps import Kind
 from dlshogi_py.inference.request import Request
+from dlshogi_py.onnx_model.graph import Graph
+from dlshogi_py.onnx_model.model import load_model
+from dlshogi_py.onnx_model.qdq import find_layers, insert_qdq
+from dlshogi_py.onnx_model.simplify import simplify
 
 KNOWN = [family for family in FAMILIES if family != "attending"]
 

@@ -1,0 +1,119 @@
+"""One running search of one position: the tree's threads, with the mate solver beside them."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Self
+
+from dlshogi_py.engine.analysis import Analysis, read_analysis
+from dlshogi_py.engine.mates import Mate, MateHunt
+from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.resources import LoadedEngine
+from dlshogi_py.engine.search.settings import Exploration, SearchSettings
+from dlshogi_py.rules.board import Board, game_of
+
+# The solver's allowance: a head start, then a share of one thread's time. Under a node limit it
+# is counted in nodes instead, so that the result does not depend on the computer's speed.
+_HEAD_START_SECONDS, _TIME_SHARE = 0.005, 0.1
+_HEAD_START_NODES, _NODES_A_PLAYOUT = 10_000, 10
+_MAX_SOLVER_NODES = 20_000_000
+# Playouts in flight see none of each other's results, so a small search needs small batches.
+_LEAST_ROUNDS = 16
+
+
+def search_settings(options: Options, nyugyoku: bool) -> SearchSettings:
+    number = options.number
+
+    def exploration(suffix: str) -> Exploration:
+        return Exploration(
+            number(f"C_init{suffix}") / 100,
+            number(f"C_base{suffix}"),
+            number(f"C_fpu_reduction{suffix}") / 100,
+        )
+
+    return SearchSettings(
+        root=exploration("_root"),
+        inner=exploration(""),
+        temperature=number("Softmax_Temperature") / 100,
+        draw_values=(number("Draw_Value_Black") / 1000, number("Draw_Value_White") / 1000),
+        max_moves=number("Draw_Ply"),
+        entering_king_rule=options.text("EnteringKingRule"),
+        leaf_mate_depth=number("Leaf_Mate_Depth"),
+        nyugyoku=nyugyoku,
+    )
+
+
+class RunningSearch:
+    """Leaving the `with` block halts it, without waiting for the batches in flight."""
+
+    def __init__(
+        self, loaded: LoadedEngine, board: Board, nodes: int, ended: Callable[[], None]
+    ) -> None:
+        self._loaded, self._nodes, self._sfen = loaded, nodes, board.sfen()
+        self._started = time.monotonic()
+        self._halted = False
+        self._solver_seconds = 0.0
+        game, options = game_of(board), loaded.options
+        settings = search_settings(options, loaded.evaluator.nyugyoku)
+        loaded.search.begin(game, settings, nodes, bool(options["ReuseSubtree"]))
+
+        plies_left = max((settings.max_moves or 1 << 30) - game.move_number, 0)
+        # The tree counted on this mate when it came here, so it must be found whatever else is.
+        short = game.short_mate(min(max(settings.leaf_mate_depth, 1), plies_left))
+        self._short_mate = None if short is None else Mate(short[1], (short[0],))
+        plies = short[1] if short else min(options.number("Mate_Root_Search"), plies_left)
+        self._hunt = MateHunt(loaded.solver, game, plies) if plies > 0 else None
+
+        size = loaded.evaluator.batch_size
+        if nodes and not options["DNN_Batch_Size"]:
+            size = max(1, min(size, nodes // (_LEAST_ROUNDS * loaded.threads.slot_count)))
+        loaded.threads.deadline = None if nodes else math.inf
+        loaded.threads.start(loaded.search, size, self._solve, ended)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._halted = True
+        self._loaded.search.halt()
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._started
+
+    @property
+    def mate(self) -> Mate | None:
+        found = None if self._hunt is None else self._hunt.mate
+        if found is None or (self._short_mate and self._short_mate.plies < found.plies):
+            return self._short_mate
+        return found
+
+    @property
+    def mate_is_final(self) -> bool:
+        return self.mate is not None and (self._hunt is None or self._hunt.done)
+
+    def over(self) -> bool:
+        """Whether it has ended by itself. Raises what ended it, if that was a fault."""
+        if self._loaded.threads.running:
+            return False
+        self._loaded.threads.join()
+        return True
+
+    def analysis(self, count: int) -> Analysis:
+        return read_analysis(self._loaded.search, self._sfen, self.mate, count, self.seconds)
+
+    def _solve(self) -> None:
+        hunt = self._hunt
+        while hunt is not None and not hunt.done and not self._halted and self._solver_is_due(hunt):
+            started = time.monotonic()
+            hunt.step()
+            self._solver_seconds += time.monotonic() - started
+
+    def _solver_is_due(self, hunt: MateHunt) -> bool:
+        if hunt.nodes >= _MAX_SOLVER_NODES:
+            return False
+        if self.mate is not None:
+            return True
+        if self._nodes:
+            return hunt.nodes < _HEAD_START_NODES + _NODES_A_PLAYOUT * self._loaded.search.playouts
+        return self._solver_seconds < _HEAD_START_SECONDS + _TIME_SHARE * self.seconds

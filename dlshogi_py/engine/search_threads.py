@@ -1,0 +1,111 @@
+"""Drives one search with an evaluator, from a thread for each of its lanes."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+
+from dlshogi_py.engine.search.batch import Batch
+from dlshogi_py.engine.search.search import Search
+from dlshogi_py.inference.evaluator import Evaluator, Slot
+
+# A batch cannot be interrupted, and the next search has to wait for it.
+_LONGEST_BATCH_SECONDS = 0.1
+_IDLE_SECONDS = 0.0002
+# Each turn with the tree has to bring its top from another core's cache, so a batch takes few.
+_TURNS_A_BATCH = 4
+
+
+class SearchThreads:
+    def __init__(self, evaluator: Evaluator, seconds_a_row: float) -> None:
+        # When the answer is due. None sizes no batch by time, which keeps a search repeatable.
+        self.deadline: float | None = None
+        self._evaluator = evaluator
+        self._lanes = [[(slot, Batch(slot)) for slot in lane] for lane in evaluator.lanes]
+        self._seconds, self._rows = seconds_a_row, 1.0  # both fade, for a recent mean
+        self._threads: list[threading.Thread] = []
+        self._running: set[int] = set()
+        self._error: Exception | None = None
+
+    @property
+    def slot_count(self) -> int:
+        return sum(map(len, self._lanes))
+
+    @property
+    def running(self) -> bool:
+        return bool(self._running)
+
+    def start(
+        self, search: Search, batch_size: int, chore: Callable[[], None], ended: Callable[[], None]
+    ) -> None:
+        """The first lane calls `chore` between its batches, and each calls `ended` last."""
+
+        def work(index: int) -> None:
+            try:
+                self._drive(search, self._lanes[index], batch_size, None if index else chore)
+            except Exception as error:
+                self._error = self._error or error
+                search.halt()
+            finally:
+                self._running.discard(index)
+                ended()
+
+        self._running = set(range(len(self._lanes)))
+        self._threads = [
+            threading.Thread(target=work, args=(index,), name=f"search-{index}", daemon=True)
+            for index in self._running
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def join(self) -> None:
+        """Wait for the lanes, and raise what went wrong in them, once."""
+        for thread in self._threads:
+            thread.join()
+        error, self._error = self._error, None
+        if error is not None:
+            raise error
+
+    def _rows_in_time(self, batch_size: int) -> int:
+        if self.deadline is None:
+            return batch_size
+        seconds = min(self.deadline - time.monotonic(), _LONGEST_BATCH_SECONDS)
+        return max(1, min(batch_size, math.floor(seconds * self._rows / self._seconds)))
+
+    def _drive(
+        self,
+        search: Search,
+        lane: Sequence[tuple[Slot, Batch]],
+        batch_size: int,
+        chore: Callable[[], None] | None,
+    ) -> None:
+        at_once = batch_size // _TURNS_A_BATCH if len(self._lanes) > 1 else 1
+        idle = deque(lane)
+        busy: deque[tuple[Slot, Batch, float]] = deque()
+        try:
+            while True:
+                if chore is not None:
+                    chore()
+                before = search.playouts
+                while idle and search.gather(idle[0][1], self._rows_in_time(batch_size), at_once):
+                    slot, batch = idle[0]
+                    submitted = time.perf_counter()
+                    self._evaluator.submit(slot, batch.count)
+                    busy.append((*idle.popleft(), submitted))
+                if busy:
+                    slot, batch, submitted = busy.popleft()
+                    self._evaluator.wait(slot)
+                    self._seconds = 0.9 * self._seconds + time.perf_counter() - submitted
+                    self._rows = 0.9 * self._rows + batch.count
+                    search.apply(batch)
+                    idle.append((slot, batch))
+                elif search.finished:
+                    return
+                elif search.playouts == before:  # all there is to do is in another lane's batch
+                    time.sleep(_IDLE_SECONDS)
+        finally:
+            for _, batch in lane:
+                search.abandon(batch)
+            for slot, _, _ in busy:
+                self._evaluator.wait(slot)

@@ -1,0 +1,69 @@
+"""Turns the clock into a budget for one move, and decides when the search has had enough."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from dlshogi_py.engine.limits import Clock
+from dlshogi_py.engine.search.results import RootMove
+
+# Kept back from every deadline, whatever the margins, for a busy computer and the GUI's pipes.
+_SAFETY_SECONDS = 0.08
+_SAFETY_SHARE = 0.3
+
+
+@dataclass
+class TimeBudget:
+    """Seconds from the start of our turn."""
+
+    minimum: float
+    target: float
+    deadline: float
+    may_extend: bool
+
+    def enough(self, elapsed: float, rate: float, leaders: Sequence[RootMove]) -> bool:
+        """`rate` is playouts a second; `leaders` are the best two moves. May extend the target."""
+        if elapsed >= self.deadline:
+            return True
+        if elapsed < self.minimum or len(leaders) < 2:
+            return False
+        best, second = leaders[:2]
+        if best.proven is not None and best.proven.result == "win":
+            return True
+        if best.visits - second.visits <= rate * (self.target - elapsed) and elapsed < self.target:
+            return False
+        in_doubt = best.visits < 1.5 * second.visits or (best.win_rate or 0) < (
+            second.win_rate or 0
+        )
+        if in_doubt and self.may_extend:
+            self.target, self.may_extend = 2 * self.target, False
+            return False
+        return True
+
+
+def plan(
+    clock: Clock,
+    side: int,
+    move_number: int,
+    *,
+    max_moves: int = 0,
+    byoyomi_margin: float = 0.0,
+    time_margin: float = 0.0,
+) -> TimeBudget:
+    remaining, increment = clock.remaining[side], clock.increment[side]
+    if clock.byoyomi:
+        available = remaining + clock.byoyomi - byoyomi_margin
+    else:
+        # Referees differ on whether this move's increment may be spent, so it is not counted on
+        # unless there is nothing else. A clock inside the margin still has to last the game.
+        available = max(remaining - time_margin, (remaining or increment) / 4)
+        remaining = available
+    deadline = max(available - min(_SAFETY_SECONDS, _SAFETY_SHARE * available), 0.0)
+    free = max(deadline - remaining, 0.0)  # byoyomi is lost if it is not used
+
+    # dlshogi's shares: they look large, but most searches stop well before their target.
+    moves_left = 14 + max(0, 30 - move_number) + (0 if clock.byoyomi or increment else 12)
+    if max_moves:
+        moves_left = min(moves_left, max(max_moves - move_number, 0) // 2 + 2)
+    target = min(max(free, remaining / moves_left + increment), deadline)
+    may_extend = target > free and move_number > 20 and 2 * target < min(remaining, deadline)
+    return TimeBudget(max(free, target / 10), target, deadline, may_extend)

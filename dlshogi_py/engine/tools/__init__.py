@@ -1,0 +1,1 @@
+"""Commands built on the engine: reviewing a game, `launcher` and `bench`."""

@@ -1,0 +1,70 @@
+"""Reads the idioms of a simplified ONNX graph: swish, and weights behind Q/DQ pairs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from onnx import NodeProto
+
+from dlshogi_py.errors import UserError
+from dlshogi_py.onnx_model.graph import Graph, attribute
+
+
+def unknown(node: NodeProto, why: str = "") -> UserError:
+    return UserError(f"it does not know {node.op_type}{why and ' ' + why} (at {node.output[0]})")
+
+
+def join_swishes(graph: Graph) -> None:
+    """x * sigmoid(x), or x * sigmoid(x * slope), becomes one node: Swish(x[, slope])."""
+    for product in graph.of_type("Mul"):
+        for x, gate in (product.input[:], product.input[::-1]):
+            sigmoid = graph.produced_by(gate, "Sigmoid")
+            if sigmoid is None:
+                continue
+            scaled = graph.produced_by(sigmoid.input[0], "Mul")
+            if sigmoid.input[0] == x:
+                product.op_type, product.input[:] = "Swish", [x]
+            elif scaled is not None and scaled.input[0] == x and scaled.input[1] in graph.constants:
+                product.op_type, product.input[:] = "Swish", [x, scaled.input[1]]
+
+
+@dataclass(frozen=True)
+class Weights:
+    values: NDArray[Any]
+    steps: NDArray[np.float64] | None = None  # if `values` are INT8 levels: one for each output
+
+    def real(self) -> NDArray[np.float32]:
+        if self.steps is None:
+            return self.values
+        return np.asarray((self.values.T * self.steps).T, np.float32)
+
+
+def pair_scale(graph: Graph, node: NodeProto) -> NDArray[np.float32]:
+    scale, zero = (graph.constants.get(name) for name in [*node.input, ""][1:3])
+    stored = graph.constants.get(node.input[0]) if node.op_type == "DequantizeLinear" else None
+    typed = stored if zero is None else zero
+    if scale is None or scale.ndim > 1 or not np.all(np.isfinite(scale) & (scale > 0)):
+        raise unknown(node, "with such a scale")
+    if typed is None or typed.dtype != np.int8 or (zero is not None and zero.any()):
+        raise unknown(node, "other than to symmetric int8")
+    return scale
+
+
+def weights_of(graph: Graph, node: NodeProto) -> Weights:
+    if node.input[1] in graph.constants:
+        return Weights(graph.constants[node.input[1]])
+    dequantize = graph.produced_by(node.input[1], "DequantizeLinear")
+    if dequantize is None:
+        raise unknown(node, "with computed weights")
+    quantize = graph.produced_by(dequantize.input[0], "QuantizeLinear")
+    values = graph.constants.get((quantize or dequantize).input[0])
+    if values is None:
+        raise unknown(node, "with computed weights")
+    for pair_node in filter(None, (quantize, dequantize)):
+        scale = pair_scale(graph, pair_node).reshape(-1)
+        if len(scale) > 1 and attribute(pair_node, "axis", 1) % values.ndim:
+            raise unknown(pair_node, "along an axis other than 0")
+        if pair_node is quantize:
+            values = np.rint(values.T / scale).T.clip(-128, 127)
+    return Weights(values, np.broadcast_to(scale, len(values)).astype(np.float64))

@@ -1,0 +1,1 @@
+"""Choosing, timing and self-testing a back end; `build` and `doctor`."""

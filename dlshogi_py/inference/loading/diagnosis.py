@@ -1,0 +1,131 @@
+"""`doctor`: what this computer has, which back ends work, and what mends the rest."""
+
+import dataclasses
+import platform
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from dlshogi_py import __version__, bundled
+from dlshogi_py.errors import UserError, first_line
+from dlshogi_py.extras import require
+from dlshogi_py.folders import cache_folder
+from dlshogi_py.inference.choices import BACKENDS
+from dlshogi_py.inference.cuda.driver import Driver, Gpu
+from dlshogi_py.inference.loading.libraries import LIBRARIES, version_of
+from dlshogi_py.inference.loading.load import is_checkpoint, load_evaluator
+from dlshogi_py.inference.loading.remedies import remedy_for
+from dlshogi_py.inference.request import Request, available_cores
+from dlshogi_py.onnx_model.model import load_model
+from dlshogi_py.progress import Progress, silent
+
+
+@dataclass(frozen=True)
+class Finding:
+    backend: str
+    model: str
+    works: bool
+    device: str | None = None
+    precision: str | None = None
+    self_test: float | None = None  # the error as a share of the tolerance
+    problem: str | None = None
+    remedy: str | None = None
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    version: str
+    python: str
+    system: str
+    cores: int
+    cache: str
+    driver: str
+    gpus: list[Gpu]
+    libraries: dict[str, str | None]
+    backends: list[Finding]
+    plays: bool  # whether some back end runs the model that was asked about
+
+    def __str__(self) -> str:
+        rows = [
+            ("dlshogi-py", f"{self.version}, Python {self.python}"),
+            ("computer", f"{self.system}, {self.cores} cores"),
+            ("cache", self.cache),
+            ("driver", self.driver),
+        ]
+        for gpu in self.gpus:
+            major, minor = gpu.capability
+            rows.append((f"GPU {gpu.index}", f"{gpu.name}, compute capability {major}.{minor}"))
+        rows += [
+            ("", ""),
+            *((k, v or "not installed") for k, v in self.libraries.items()),
+            ("", ""),
+        ]
+        for found in self.backends:
+            tested = "untested" if found.self_test is None else "passes its self-test"
+            how = f"in {found.precision} on {found.device}, with {Path(found.model).name}"
+            text = found.problem or f"{tested} {how}"
+            rows.append((found.backend, text.partition("; install ")[0] if found.remedy else text))
+            rows += [("", f"note: {note}") for note in found.notes]
+            rows += [("", f"to mend: {found.remedy}")] if found.remedy else []
+        return "\n".join(f"{name:<14} {text}".rstrip() for name, text in rows)
+
+
+def diagnose(model: Path | None = None, progress: Progress = silent) -> Diagnosis:
+    """A back end that does not take this kind of model is tried on one that it does."""
+    checkpoint = model.absolute() if model is not None and is_checkpoint(model) else None
+    onnx_file = bundled.NETWORK if checkpoint else load_model(model).path
+    try:
+        driver = Driver()
+        gpus, cuda = driver.gpus(), driver.cuda
+        driver_text = f"NVIDIA's, for CUDA up to {cuda[0]}.{cuda[1]}"
+    except UserError as error:
+        gpus, cuda, driver_text = [], None, str(error)
+    libraries = {name: version_of(name) for name in LIBRARIES}
+
+    names = [name for name in BACKENDS if name != "auto"]
+    findings = []
+    for done, name in enumerate(names):
+        progress(f"testing {name}", done, len(names))
+        found = _try(name, checkpoint if name == "torch" else onnx_file, progress)
+        remedy = remedy_for(name, found.problem, found.device, libraries, cuda, gpus)
+        findings.append(dataclasses.replace(found, remedy=remedy))
+    return Diagnosis(
+        version=__version__,
+        python=platform.python_version(),
+        system=f"{platform.system()} {platform.machine()}",
+        cores=available_cores(),
+        cache=str(cache_folder()),
+        driver=driver_text,
+        gpus=gpus,
+        libraries=libraries,
+        backends=findings,
+        plays=any(x.works and x.model == str(checkpoint or onnx_file) for x in findings),
+    )
+
+
+def _try(backend: str, path: Path | None, progress: Progress) -> Finding:
+    model = "an untrained checkpoint" if path is None else str(path)
+    notes: list[str] = []
+    request = Request(backend, progress=progress, notify=notes.append)
+    try:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            load_evaluator(path or _small_checkpoint(Path(folder)), request) as evaluator,
+        ):
+            info, share = evaluator.info, evaluator.self_test
+    except Exception as error:  # a broken library may raise anything, and the rest still count
+        problem = str(error) if isinstance(error, UserError) else first_line(error)
+        return Finding(backend, model, False, problem=problem, notes=tuple(notes))
+    return Finding(backend, model, True, info.device, info.precision, share, notes=tuple(notes))
+
+
+def _small_checkpoint(folder: Path) -> Path:
+    require("torch", "train")
+    from dlshogi_py.network.checkpoint import Checkpoint, save_checkpoint
+    from dlshogi_py.network.names import parse_name
+    from dlshogi_py.network.resnet import PolicyValueNetwork
+
+    network = PolicyValueNetwork(parse_name("resnet2x32_fcl32_swish"))
+    save_checkpoint(folder / "untrained.pt", Checkpoint(network, {}))
+    return folder / "untrained.pt"

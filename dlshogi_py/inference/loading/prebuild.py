@@ -1,0 +1,43 @@
+"""`build`: does ahead of time what the first `isready` would."""
+
+import dataclasses
+
+from dlshogi_py.errors import UserError
+from dlshogi_py.files import StrPath
+from dlshogi_py.folders import cache_folder
+from dlshogi_py.inference.cuda.driver import Driver
+from dlshogi_py.inference.cuda.runtime import Cuda
+from dlshogi_py.inference.evaluator import EvaluatorInfo
+from dlshogi_py.inference.loading.load import check_request, load_evaluator
+from dlshogi_py.inference.loading.precision import with_precision
+from dlshogi_py.inference.request import Request
+from dlshogi_py.inference.tensorrt.module import import_tensorrt
+from dlshogi_py.inference.tensorrt.plan import Plan
+from dlshogi_py.onnx_model.model import load_model
+
+
+def prebuild(path: StrPath | None, request: Request) -> dict[str, object]:
+    check_request(request)
+    info = _build_without_gpu(path, request) if request.backend == "tensorrt" else None
+    if info is None:
+        with load_evaluator(path, request) as evaluator:
+            info = evaluator.info
+    return {**dataclasses.asdict(info), "cache": str(cache_folder())}
+
+
+def _build_without_gpu(path: StrPath | None, request: Request) -> EvaluatorInfo | None:
+    """TensorRT-RTX needs no GPU to build, which shows that NVIDIA's compiler takes the model."""
+    trt = import_tensorrt()
+    try:
+        Driver().select((0,))
+    except UserError:
+        if not trt.is_rtx:
+            raise
+    else:
+        return None
+    model = with_precision(load_model(path), request, int8_is_faster=True)
+    plan = Plan(trt, model, request, None, Cuda().major_version())
+    plan.fetch(bytes)
+    request.notify("there is no NVIDIA GPU here, so the engine was built but not run")
+    device = f"none ({trt.product} {trt.version})"
+    return EvaluatorInfo("tensorrt", device, plan.precision, str(model.path), model.sha256)

@@ -1,0 +1,1 @@
+"""The back ends on general CPU runtimes: ONNX Runtime and OpenVINO."""

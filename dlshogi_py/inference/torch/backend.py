@@ -1,0 +1,122 @@
+"""PyTorch on CUDA, MPS or the CPU, straight from a checkpoint."""
+
+import hashlib
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from dlshogi_py.errors import UserError, first_line
+from dlshogi_py.files import read_bytes
+from dlshogi_py.inference.cuda.batches import DEFAULT_BATCH_SIZE, DEFAULT_LANES
+from dlshogi_py.inference.evaluator import Evaluator, EvaluatorInfo, Slot
+from dlshogi_py.inference.request import Request
+from dlshogi_py.inference.runtimes.cpu import batch_size_for
+from dlshogi_py.inference.torch.lanes import Forward, GraphLane, PlainLane
+from dlshogi_py.inference.torch.network import PackedNetwork
+from dlshogi_py.network.checkpoint import load_checkpoint
+from dlshogi_py.network.resnet import PolicyValueNetwork
+from dlshogi_py.rules.planes import NYUGYOKU_HAND_PLANES
+
+_MAX_CHECKPOINT_BYTES = 8 << 30  # the largest network, with its optimiser's state
+
+
+@dataclass(frozen=True)
+class Weights:
+    path: Path
+    network: PolicyValueNetwork
+    sha256: str
+
+
+def load_weights(path: Path) -> Weights:
+    digest = hashlib.sha256(read_bytes(path, _MAX_CHECKPOINT_BYTES)).hexdigest()
+    return Weights(path, load_checkpoint(path).network, digest)
+
+
+def best_device() -> str:
+    if torch.cuda.is_available():
+        return "cuda"
+    return "mps" if torch.backends.mps.is_available() else "cpu"
+
+
+def _gpus(indices: tuple[int, ...]) -> list[torch.device]:
+    count = torch.cuda.device_count()
+    if max(indices) >= count:
+        raise UserError(f"there is no GPU {max(indices)}: torch sees {count}, counted from 0")
+    return [torch.device("cuda", index) for index in indices]
+
+
+class TorchEvaluator(Evaluator):
+    def __init__(self, weights: Weights, request: Request, kind: str) -> None:
+        """`kind` is cuda, mps or cpu."""
+        self._path = weights.path
+        self._lanes: list[GraphLane | PlainLane] = []
+        self._threads_before = torch.get_num_threads()
+        self.nyugyoku = weights.network.hand_planes == NYUGYOKU_HAND_PLANES
+        size = sum(parameter.numel() for parameter in weights.network.parameters())
+        usual = batch_size_for(size) if kind == "cpu" else DEFAULT_BATCH_SIZE
+        self.batch_size = request.batch_size or usual
+        half = kind != "cpu" and request.precision != "fp32"
+        try:
+            with self._faults():
+                names = self._open(weights.network, request, kind, half)
+        except BaseException:
+            self.close()
+            raise
+        self.lanes = [lane.slots for lane in self._lanes]
+        self._lane_of = {slot: lane for lane in self._lanes for slot in lane.slots}
+        device = f"{names} (torch {torch.__version__}{', compiled' * request.compile})"
+        precision = "fp16" if half else "fp32"
+        self.info = EvaluatorInfo("torch", device, precision, str(weights.path), weights.sha256)
+
+    def _open(self, network: PolicyValueNetwork, request: Request, kind: str, half: bool) -> str:
+        """Make the lanes, and return the names of their devices."""
+        lanes = request.lanes or (request.cores if kind == "cpu" else DEFAULT_LANES)
+        torch.set_num_threads(max(1, request.cores // lanes))
+        devices = _gpus(request.devices) if kind == "cuda" else [torch.device(kind)]
+        # Threads take turns on MPS, whose command queue is not safe for several.
+        turn = threading.Lock() if kind == "mps" else nullcontext()
+        task = "compiling the network, which may take minutes"
+        for done, device in enumerate(devices):
+            forward: Forward = PackedNetwork(network, device, half=half)
+            if request.compile:
+                request.progress(task, done, len(devices))
+                # One compilation for each size would pass torch's limit, after which it stops.
+                forward = torch.compile(forward, dynamic=True)
+            padded = request.compile or kind == "mps"
+            for _ in range(lanes):
+                self._lanes.append(
+                    GraphLane(forward, device, self.batch_size)
+                    if kind == "cuda"
+                    else PlainLane(forward, device, self.batch_size, padded=padded, turn=turn)
+                )
+        if request.compile:
+            request.progress(task, len(devices), len(devices))
+        if kind == "cuda":
+            return " + ".join(map(torch.cuda.get_device_name, devices))
+        return kind.upper()
+
+    @contextmanager
+    def _faults(self) -> Iterator[None]:
+        try:
+            yield
+        except RuntimeError as error:  # out of memory, a fault on the GPU, or no compiler
+            raise UserError(f"torch cannot run {self._path}: {first_line(error)}") from error
+
+    def submit(self, slot: Slot, count: int) -> None:
+        with self._faults():
+            self._lane_of[slot].submit(slot, count)
+
+    def wait(self, slot: Slot) -> None:
+        with self._faults():
+            self._lane_of[slot].wait(slot)
+
+    def close(self) -> None:
+        self.lanes, self._lane_of = [], {}
+        while self._lanes:
+            with suppress(RuntimeError):  # after a fault on the GPU every call fails
+                self._lanes.pop().close()
+        torch.set_num_threads(self._threads_before)  # the setting is the whole process's

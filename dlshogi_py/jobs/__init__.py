@@ -1,0 +1,1 @@
+"""Numbered games handed to workers, here or on Ray."""

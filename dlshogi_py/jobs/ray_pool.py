@@ -1,0 +1,232 @@
+"""A crew on a Ray cluster. Games are handed out by number, so a lost worker's are played again."""
+
+import hashlib
+import logging
+import os
+import socket
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from pathlib import Path
+from typing import Any, Generic
+from urllib.parse import urlsplit
+
+from dlshogi_py import __version__
+from dlshogi_py.engine.options import MAX_INI_BYTES
+from dlshogi_py.errors import UserError, first_line, quoted
+from dlshogi_py.extras import require
+from dlshogi_py.files import read_bytes, write_whole
+from dlshogi_py.folders import cache_folder
+from dlshogi_py.inference.loading.load import is_checkpoint
+from dlshogi_py.jobs.workers import TURN_SECONDS, Result, Totals, Turn, Worker, summed
+from dlshogi_py.onnx_model.model import MAX_MODEL_BYTES, load_model, parse_model
+
+# From where each file that was sent lies on the worker's machine, by its path on ours.
+Maker = Callable[[Mapping[Path, Path]], Worker[Result]]
+Files = Mapping[Path, Mapping[str, bytes]]  # each with its neighbours, by what their names add
+_LOOK_SECONDS = 2.0
+_MAX_LOSSES = 5  # of one game, or of workers in a row that never got ready
+
+
+@dataclass(frozen=True)
+class Needs:
+    cores: int
+    gpu: bool  # one, if the cluster has any
+    most: int = 0  # workers; 0 is as many as fit
+
+
+def model_files(paths: Iterable[Path]) -> Files:
+    """Each model in one piece, with its .ini."""
+    files = {}
+    for path in paths:
+        content = read_bytes(path, MAX_MODEL_BYTES)
+        proto = None if is_checkpoint(path) else parse_model(content)
+        if proto and any(x.data_location == x.EXTERNAL for x in proto.graph.initializer):
+            content = load_model(path).proto.SerializeToString()
+        ini = Path(f"{path}.ini")
+        files[path] = {"": content}
+        if ini.is_file():
+            files[path][".ini"] = read_bytes(ini, MAX_INI_BYTES)
+    return files
+
+
+class _Host(Generic[Result]):
+    """Runs on a node. A user's errors come back as values, which Ray does not dress up."""
+
+    def start(self, version: str, make: Maker[Result], files: Files) -> tuple[int, str] | UserError:
+        if version != __version__:
+            return UserError(f"it has dlshogi-py {__version__}, and not {version}")
+        try:
+            self._worker = make({path: _stored(path.name, parts) for path, parts in files.items()})
+        except UserError as error:
+            return UserError(str(error))
+        return self._worker.capacity, self._worker.runs
+
+    def exchange(self, numbers: Sequence[int]) -> Turn[Result] | UserError:
+        try:
+            return self._worker.exchange(numbers, 4 * TURN_SECONDS)
+        except UserError as error:
+            return UserError(str(error))
+
+
+def _stored(name: str, parts: Mapping[str, bytes]) -> Path:
+    """In the node's cache, by content, so that a killed worker leaves no second copy."""
+    digest = hashlib.sha256(b"".join(parts.values())).hexdigest()[:32]
+    path = cache_folder() / "sent" / digest / name
+    for suffix, content in parts.items():
+        if not Path(f"{path}{suffix}").exists():
+            write_whole(Path(f"{path}{suffix}"), content)
+    return path
+
+
+@dataclass
+class _Member:
+    actor: Any
+    capacity: int = 0  # 0 until it is ready
+    games: set[int] = field(default_factory=set)
+    counts: dict[str, float] = field(default_factory=dict)
+
+
+def _connect(ray: Any, address: str) -> None:
+    if address != "auto":  # Ray would go on trying for minutes
+        try:
+            place = urlsplit(address if "://" in address else f"//{address}")
+            if not place.hostname or not place.port:
+                raise ValueError("write HOST:PORT, ray://HOST:PORT or auto")
+            socket.create_connection((place.hostname, place.port), 10).close()
+        except (OSError, ValueError) as error:
+            raise UserError(f"no Ray cluster at {quoted(address)}: {first_line(error)}") from error
+    try:
+        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+    except Exception as error:  # its exception types share no base class
+        raise UserError(f"cannot join Ray at {quoted(address)}: {first_line(error)}") from error
+
+
+class RayPool(Generic[Result]):
+    """Keeps as many workers as the cluster has room for, as nodes come and go."""
+
+    def __init__(
+        self,
+        address: str,
+        make: Maker[Result],
+        files: Files,
+        needs: Needs,
+        notify: Callable[[str], None],
+        reserve: int = 1,
+    ) -> None:
+        os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        self._ray: Any = require("ray", "ray")
+        self._ours = not self._ray.is_initialized()
+        if self._ours:
+            _connect(self._ray, address)
+        self._needs, self._notify, self._reserve = needs, notify, reserve
+        self._start = (__version__, self._ray.put(make), self._ray.put(files))
+        self._host = self._ray.remote(_Host)
+        self._calls: dict[Any, _Member] = {}  # each member that is starting or playing has one
+        self._members: list[_Member] = []
+        self._gone = Totals(float)
+        self._returned: deque[int] = deque()
+        self._losses: Counter[int] = Counter()
+        self._failed_starts, self._room, self._next_look = 0, -1, 0.0
+        self.runs: list[str] = []
+
+    @property
+    def counts(self) -> Totals:
+        return summed([self._gone, *(member.counts for member in self._members)])
+
+    def wait_for_a_worker(self) -> None:
+        while not self.runs:
+            self._turn(iter(()))
+
+    def work(self, numbers: Iterable[int]) -> Iterator[list[tuple[int, Result]]]:
+        supply = iter(numbers)
+        while self._waiting(supply, 1) or any(member.games for member in self._members):
+            yield self._turn(supply)
+
+    def _turn(self, supply: Iterator[int]) -> list[tuple[int, Result]]:
+        try:
+            if time.monotonic() > self._next_look:
+                self._hire()
+                self._next_look = time.monotonic() + _LOOK_SECONDS
+            self._hand_out(supply)
+            if not (calls := list(self._calls)):
+                time.sleep(TURN_SECONDS)
+                return []
+            self._ray.wait(calls, timeout=TURN_SECONDS)
+            answered = self._ray.wait(calls, num_returns=len(calls), timeout=0)[0]
+            return [game for call in answered for game in self._answer(call)]
+        except (self._ray.exceptions.RayError, ConnectionError) as error:
+            raise UserError(f"the Ray cluster failed: {first_line(error)}") from error
+
+    def close(self) -> None:
+        if self._ours:
+            self._ray.shutdown()  # which ends its actors
+        else:
+            for member in self._members:
+                self._ray.kill(member.actor)
+
+    def _waiting(self, supply: Iterator[int], wanted: int) -> int:
+        self._returned.extend(islice(supply, max(0, wanted - len(self._returned))))
+        return min(wanted, len(self._returned))
+
+    def _hire(self) -> None:
+        nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
+        gpu = self._needs.gpu and any(node.get("GPU") for node in nodes)
+        fits = (int(node.get("CPU", 0)) // self._needs.cores for node in nodes)
+        room = sum(
+            min(n, int(x.get("GPU", 0))) if gpu else n for n, x in zip(fits, nodes, strict=True)
+        )
+        room = min(room, self._needs.most or room)
+        if room == 0 and self._room != 0:
+            self._notify(f"waiting for a node with {self._needs.cores} CPUs to join the cluster")
+        self._room = room
+        while len(self._members) < room:
+            actor = self._host.options(num_cpus=self._needs.cores, num_gpus=int(gpu)).remote()
+            self._members.append(member := _Member(actor))
+            self._calls[actor.start.remote(*self._start)] = member
+
+    def _hand_out(self, supply: Iterator[int]) -> None:
+        occupied = set(map(id, self._calls.values()))
+        for member in self._members:
+            if id(member) not in occupied:
+                wanted = member.capacity * (1 + self._reserve) - len(member.games)
+                more = [self._returned.popleft() for _ in range(self._waiting(supply, wanted))]
+                member.games.update(more)
+                if member.games:
+                    self._calls[member.actor.exchange.remote(more)] = member
+
+    def _answer(self, call: Any) -> list[tuple[int, Result]]:
+        member, errors = self._calls.pop(call), self._ray.exceptions
+        try:
+            answer = self._ray.get(call)
+        except errors.RayTaskError as error:
+            raise UserError(f"a worker failed: {first_line(error.cause)}") from error
+        except errors.RayError as error:
+            self._lose(member, error)
+            return []
+        if isinstance(answer, UserError):
+            raise UserError(f"on a worker: {answer}")
+        if not isinstance(answer, Turn):
+            (member.capacity, runs), self._failed_starts = answer, 0
+            self.runs += [runs] * (runs not in self.runs)
+            return []
+        member.counts = answer.counts
+        member.games.difference_update(number for number, _ in answer.finished)
+        return answer.finished
+
+    def _lose(self, member: _Member, error: Exception) -> None:
+        self._ray.kill(member.actor)
+        self._members = [other for other in self._members if other is not member]
+        self._gone = summed([self._gone, member.counts, {"workers_lost": 1}])
+        self._returned.extendleft(sorted(member.games, reverse=True))
+        self._losses.update(member.games)
+        self._failed_starts += member.capacity == 0
+        lost_often = any(self._losses[number] >= _MAX_LOSSES for number in member.games)
+        if lost_often or self._failed_starts >= _MAX_LOSSES + self._room:
+            cause = str(error).strip().splitlines()[-1][:200]
+            raise UserError(
+                f"workers keep dying; is dlshogi-py installed on each node? Ray says: {cause}"
+            )
+        self._notify(f"a worker was lost; its {len(member.games)} games will be played again")

@@ -1,0 +1,129 @@
+"""Workers that play numbered games, and the crew that hands the numbers out."""
+
+import queue
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from typing import Generic, Protocol, TypeVar
+
+Result = TypeVar("Result")
+Totals = defaultdict[str, float]
+TURN_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class Turn(Generic[Result]):
+    finished: list[tuple[int, Result]]
+    counts: dict[str, float]  # since the worker began
+
+
+class Worker(Protocol[Result]):
+    capacity: int  # games that it plays at once
+    runs: str  # what really plays
+
+    def exchange(self, numbers: Sequence[int], seconds: float) -> Turn[Result]:
+        """Take more games, and give those that end within `seconds`, or by the first to end."""
+
+    def close(self) -> None: ...
+
+
+class ThreadWorker(Generic[Result]):
+    """Each of `loops` runs in a thread, taking and finishing games until `closed`."""
+
+    def __init__(self, loops: Sequence[Callable[[Totals], None]], capacity: int, runs: str) -> None:
+        self.capacity, self.runs, self.closed = capacity, runs, False
+        self._numbers: queue.SimpleQueue[int] = queue.SimpleQueue()
+        self._done: queue.SimpleQueue[tuple[int, Result] | Exception] = queue.SimpleQueue()
+        self._counts = [Totals(float) for _ in loops]
+        self._threads = [
+            threading.Thread(target=self._run, args=arguments, daemon=True)
+            for arguments in zip(loops, self._counts, strict=True)
+        ]
+        self._started = False
+        self.unfinished = 0  # games taken in and not yet given back
+
+    def _run(self, loop: Callable[[Totals], None], counts: Totals) -> None:
+        try:
+            loop(counts)
+        except Exception as error:
+            self._done.put(error)
+
+    @property
+    def has_games_waiting(self) -> bool:
+        return not self._numbers.empty()
+
+    def take(self, seconds: float) -> int | None:
+        try:
+            return self._numbers.get(seconds > 0, seconds or None)
+        except queue.Empty:
+            return None
+
+    def finish(self, number: int, result: Result) -> None:
+        self._done.put((number, result))
+
+    def exchange(self, numbers: Sequence[int], seconds: float) -> Turn[Result]:
+        for number in numbers:
+            self._numbers.put(number)
+        for thread in () if self._started else self._threads:
+            thread.start()
+        self._started = True
+        finished: list[tuple[int, Result]] = []
+        with suppress(queue.Empty):
+            while True:
+                if isinstance(item := self._done.get(not finished, seconds), Exception):
+                    if not finished:
+                        raise item
+                    self._done.put(item)  # for the next turn, so that these games are kept
+                    break
+                finished.append(item)
+        self.unfinished += len(numbers) - len(finished)
+        return Turn(finished, summed(counts.copy() for counts in self._counts))
+
+    def close(self) -> None:
+        self.closed = True
+        for thread in self._threads if self._started else ():
+            thread.join()
+
+
+def summed(parts: Iterable[dict[str, float]]) -> Totals:
+    total = Totals(float)
+    for part in parts:
+        for name, value in part.items():
+            total[name] += value
+    return total
+
+
+class WorkerPool(Protocol[Result]):
+    @property
+    def counts(self) -> Totals: ...
+    @property
+    def runs(self) -> Sequence[str]: ...
+    def wait_for_a_worker(self) -> None: ...
+    def work(self, numbers: Iterable[int]) -> Iterator[list[tuple[int, Result]]]:
+        """Each game once, in any order. It yields about twice a second, or sooner."""
+
+    def close(self) -> None: ...
+
+
+class LocalPool(Generic[Result]):
+    def __init__(self, worker: Worker[Result], reserve: int = 1) -> None:
+        """For each game in play, `reserve` more wait, so that no thread is left without one."""
+        self._worker, self._most = worker, worker.capacity * (1 + reserve)
+        self.counts, self.runs = Totals(float), [worker.runs]
+
+    def wait_for_a_worker(self) -> None:
+        """It was ready when it was made."""
+
+    def work(self, numbers: Iterable[int]) -> Iterator[list[tuple[int, Result]]]:
+        supply, out = iter(numbers), 0
+        while (more := list(islice(supply, self._most - out))) or out:
+            turn = self._worker.exchange(more, TURN_SECONDS)
+            out += len(more) - len(turn.finished)
+            self.counts = Totals(float, turn.counts)
+            yield turn.finished
+
+    def close(self) -> None:
+        self._worker.close()

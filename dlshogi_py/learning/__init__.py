@@ -1,0 +1,1 @@
+"""`loop`: self-play, training and gating, generation after generation."""

@@ -1,0 +1,212 @@
+"""`loop`: self-play, train, export, calibrate and gate, again and again.
+
+Each stage either goes on from what it has saved, or leaves one whole file. So resuming is no more
+than starting the unfinished generation again.
+"""
+
+import dataclasses
+import hashlib
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from dlshogi_py import run_folder as files
+from dlshogi_py.arena.match import Cluster, MatchSettings, run_match
+from dlshogi_py.arena.referee import GameRules
+from dlshogi_py.calibration.pipeline import quantize
+from dlshogi_py.errors import UserError
+from dlshogi_py.extras import require
+from dlshogi_py.files import StrPath, read_bytes, write_whole
+from dlshogi_py.inference.choices import GPU_BACKENDS
+from dlshogi_py.learning.elo_history import FIRST, Row, best_of, next_row, write_elo_history
+from dlshogi_py.learning.recipe import Recipe, load_recipe
+from dlshogi_py.onnx_model.model import load_model
+from dlshogi_py.progress import Progress, log_note, silent
+from dlshogi_py.selfplay.game_state import GameState
+from dlshogi_py.selfplay.run import run_selfplay
+from dlshogi_py.selfplay.settings import SelfplaySettings
+from dlshogi_py.training.api import run_training
+from dlshogi_py.training.cpu.process import let_idle_threads_sleep
+from dlshogi_py.training.export import export
+from dlshogi_py.usi_client.managed_engine import own_cores
+from dlshogi_py.usi_client.spec import EngineSpec, Limit
+
+
+def loop(
+    recipe: StrPath,
+    output: StrPath,
+    *,
+    progress: Progress = silent,
+    notify: Callable[[str], None] = log_note,
+    **settings: object,
+) -> dict[str, Any]:
+    """Run the generations that `output` lacks. `settings` override the recipe's own."""
+    chosen, folder = load_recipe(Path(recipe), settings), Path(output).absolute()
+    let_idle_threads_sleep()
+    require("torch", "train")
+    require("onnxscript", "train")
+    with files.sole_use(folder):
+        return _Loop(chosen, folder, progress, notify).run()
+
+
+class _Loop:
+    def __init__(
+        self, recipe: Recipe, folder: Path, progress: Progress, notify: Callable[[str], None]
+    ) -> None:
+        self._recipe, self._folder = recipe, folder
+        self._progress, self._notify = progress, notify
+
+    def run(self) -> dict[str, Any]:
+        from dlshogi_py.training.resume import first_network
+
+        path, first = self._folder / "loop.json", first_network(self._recipe.train)
+        identity = {"network": first.shape.name, "hand_planes": first.hand_planes}
+        stored = files.begin_or_resume(path, identity, lambda: {"rows": [FIRST]})
+        rows: list[Row] = stored["rows"]
+        self._start()
+        for number in range(len(rows), self._recipe.loop.generations + 1):
+            rows.append(row := self._generation(number, best_of(rows)))
+            files.write_json(path, stored)
+            self._notify(
+                f"generation {number}: +{row['wins']} ={row['draws']} -{row['losses']} against "
+                f"{row['against']}, {'accepted' if row['accepted'] else 'turned down'}; "
+                f"Elo {row['elo']:+.0f}"
+            )
+            self._publish(rows)
+        self._publish(rows)
+        best = best_of(rows)
+        return {
+            "generations": len(rows) - 1,
+            "best_generation": best["generation"],
+            "elo": best["elo"],
+            "elo_error": best["elo_error"],
+            "model": str(self._folder / "best.onnx"),
+            "table": str(self._folder / "elo.csv"),
+            "plot": str(self._folder / "elo.png"),
+        }
+
+    def _home(self, number: int) -> Path:
+        return self._folder / f"gen-{number:04}"
+
+    def _model(self, number: int) -> tuple[Path, str]:
+        """The file that plays, and its precision."""
+        int8 = self._home(number) / "model.int8.onnx"
+        if int8.exists():
+            return int8, "int8"
+        chosen = self._recipe.selfplay
+        floats = "fp16" if chosen.backend in GPU_BACKENDS and chosen.precision != "fp32" else "fp32"
+        return self._home(number) / "model.onnx", floats
+
+    def _seed(self, number: int) -> int:
+        return int.from_bytes(
+            hashlib.sha256(f"{self._recipe.loop.seed} {number}".encode()).digest()[:4]
+        )
+
+    def _start(self) -> None:
+        from dlshogi_py.network.checkpoint import Checkpoint, save_checkpoint
+        from dlshogi_py.training.resume import first_network
+
+        home = self._home(0)
+        if not (home / "model.onnx").exists():
+            first = first_network(dataclasses.replace(self._recipe.train, seed=self._seed(0)))
+            save_checkpoint(home / "train" / "last.pt", Checkpoint(first, {}))
+            export(home / "train", home / "model.onnx")
+
+    def _publish(self, rows: list[Row]) -> None:
+        best = self._home(best_of(rows)["generation"])
+        for name in ("model.onnx", "model.int8.onnx"):
+            target = self._folder / name.replace("model", "best")
+            if (best / name).exists():
+                write_whole(target, read_bytes(best / name, 1 << 31))
+            else:
+                target.unlink(missing_ok=True)
+        write_elo_history(rows, self._folder)
+
+    def _generation(self, number: int, best: Row) -> Row:
+        recipe, home, seed = self._recipe, self._home(number), self._seed(number)
+        started, said = time.monotonic(), set[str]()
+
+        def stage(text: str) -> None:
+            self._notify(f"generation {number} of {recipe.loop.generations}: {text}")
+
+        def progress(task: str, done: int, total: int) -> None:
+            self._progress(f"generation {number}, {task}", done, total)
+
+        def notify(line: str) -> None:
+            if line not in said:
+                self._notify(f"  {line}")
+            said.add(line)
+
+        stage(f"self-play by generation {best['generation']}")
+        model, precision = self._model(best["generation"])
+        games = dataclasses.replace(
+            recipe.selfplay, model=(model,), precision=precision, seed=seed, ray=recipe.loop.ray
+        )
+        played = run_selfplay(games, home / "games", progress, notify)
+
+        oldest = max(1, number - recipe.loop.window + 1)
+        stage(f"training on the games since generation {oldest}")
+        window = tuple(self._home(n) / "games" for n in range(oldest, number + 1))
+        # From the latest weights, accepted or not: one bad match should not undo their learning.
+        init = (self._home(number - 1) / "train",)
+        lesson = dataclasses.replace(recipe.train, data=window, init=init, network="", seed=seed)
+        trained = run_training(lesson, home / "train", progress, notify)
+
+        if not (home / "model.onnx").exists():
+            stage("exporting")
+            export(home / "train", home / "model.onnx")
+        if recipe.loop.int8 and not (home / "model.int8.onnx").exists():
+            stage("calibrating")
+            settings = dataclasses.replace(recipe.calibrate, data=(home / "games",), seed=seed)
+            quantized = quantize(load_model(home / "model.onnx"), settings, progress)
+            write_whole(home / "model.int8.onnx", quantized.SerializeToString())
+
+        stage(f"gating match against generation {best['generation']}")
+        match = self._gate(number, best["generation"], progress, notify)
+        return next_row(best, number, match, recipe.gate.least_score) | {
+            "positions": played["positions"],
+            "policy_loss": round(trained["policy_loss"], 4),
+            "value_loss": round(trained["value_loss"], 4),
+            "seconds": round(time.monotonic() - started),
+        }
+
+    def _gate(
+        self, number: int, best: int, progress: Progress, notify: Callable[[str], None]
+    ) -> dict[str, Any]:
+        recipe, gate, folder = self._recipe, self._recipe.gate, self._home(number) / "gate"
+
+        def player(generation: int) -> EngineSpec:
+            model, precision = self._model(generation)
+            options = {"DNN_Model": str(model), "Precision": precision}
+            options |= {"Backend": recipe.selfplay.backend, "USI_Hash": "128"}
+            options |= {
+                "Softmax_Temperature": recipe.selfplay.engine_options().text("Softmax_Temperature")
+            }
+            return EngineSpec(
+                Limit(nodes=gate.nodes), name=f"generation {generation}", options=options
+            )
+
+        openings = gate.openings[0] if gate.openings else self._home(number) / "openings.usi"
+        if not gate.openings:  # random ones, since a loop from nothing may use no other network
+            chance = SelfplaySettings(seed=self._seed(-number))
+            lines = (GameState(pair, chance, ()).board.usi() + "\n" for pair in range(gate.games))
+            write_whole(openings, "".join(lines).encode())
+        cluster = Cluster(recipe.loop.ray, gate.concurrency) if recipe.loop.ray else None
+        settings = MatchSettings(
+            (player(number), player(best)),
+            gate.games,
+            GameRules(recipe.selfplay.max_moves),
+            openings,
+            self._seed(number),
+            1 if cluster else gate.concurrency or len(own_cores()),
+        )
+        if files.changed_settings(folder / "match.json", settings.identity()):
+            # The folder has moved, or the machine has changed. A gate is cheap beside a dead end.
+            aside = f"{folder}-{int(time.time())}"
+            notify(f"the gate's settings have changed; its games so far go to {aside}")
+            try:
+                folder.rename(aside)
+            except OSError as error:
+                raise UserError(f"cannot rename {folder}: {error.strerror}") from error
+        return run_match(settings, folder, progress, notify, cluster)[0]

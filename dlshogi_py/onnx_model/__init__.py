@@ -1,0 +1,1 @@
+"""Reading, checking and rewriting ONNX graphs, and running them as the reference."""

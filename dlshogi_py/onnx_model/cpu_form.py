@@ -1,0 +1,73 @@
+"""The form of an INT8 graph for CPU integer kernels.
+
+Without VNNI these add pairs of uint8 x int8 products in 16 bits, and saturate past 32767. A pair
+fits if the inputs stay within 0..127, or else if the weights stay within +-63.
+"""
+
+from typing import Any
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import NodeProto
+
+from dlshogi_py.onnx_model.graph import INPUTS, Graph
+from dlshogi_py.onnx_model.qdq import LEVELS, int8_convolutions, pair_before, weight_scales
+
+_SEVEN_BITS = 63
+
+
+def to_cpu_form(model: onnx.ModelProto, *, saturates: bool) -> onnx.ModelProto:
+    graph = Graph(model)
+    unsigned = {
+        quantize.output[0]
+        for quantize in graph.of_type("QuantizeLinear")
+        if _make_unsigned(graph, quantize)
+    }
+    for conv in int8_convolutions(graph) if saturates else []:
+        source = pair_before(graph, conv.input[0])
+        if source is None or source[0].output[0] not in unsigned:
+            _narrow_weights(graph, conv)
+    return graph.to_model()
+
+
+def _zero_point(graph: Graph, node: NodeProto) -> NDArray[Any]:
+    name = node.input[2] if len(node.input) > 2 else ""
+    return graph.constants.get(name, np.zeros((), np.uint8))
+
+
+def _make_unsigned(graph: Graph, quantize: NodeProto) -> bool:
+    """Hold a tensor that is never negative as uint8 from 0 to 127: the same numbers."""
+    source, scale = quantize.input[0], graph.constants.get(quantize.input[1])
+    relu = graph.produced_by(source, "Relu")
+    if (relu is None and source not in INPUTS) or scale is None or scale.ndim:
+        return False
+    zero_point = _zero_point(graph, quantize)
+    if zero_point.dtype != np.int8 or zero_point.any():  # other tools use all 256 levels
+        return False
+    if relu is not None:
+        limits = [graph.constant("limit", np.array(n * scale, np.float32)) for n in (0, LEVELS)]
+        quantize.input[0] = graph.add("Clip", [relu.input[0], *limits])
+    elif scale * (LEVELS + 0.5) < 1:
+        return False
+    zero = graph.constant("zero", np.zeros((), np.uint8))
+    for node in (quantize, *graph.consumers(quantize.output[0])):
+        node.input[2:] = [zero]
+    return True
+
+
+def _narrow_weights(graph: Graph, conv: NodeProto) -> None:
+    dequantize = graph.producer(conv.input[1])
+    assert dequantize is not None
+    quantize = graph.produced_by(dequantize.input[0], "QuantizeLinear")
+    if quantize is not None:
+        weight = graph.constants[quantize.input[0]]
+    else:  # other tools store the integers
+        scale = graph.constants[dequantize.input[1]].reshape(-1, 1, 1, 1)
+        zero_point = _zero_point(graph, dequantize).astype(np.float32).reshape(-1, 1, 1, 1)
+        weight = (graph.constants[dequantize.input[0]] - zero_point) * scale
+    scales = weight_scales(weight, _SEVEN_BITS)
+    integers = np.rint(weight / scales.reshape(-1, 1, 1, 1)).astype(np.int8)
+    arguments = (integers, scales, np.zeros(len(scales), np.int8))
+    names = [graph.constant(f"{conv.output[0]}/seven_bit", value) for value in arguments]
+    conv.input[1] = graph.add("DequantizeLinear", names, axis=0)

@@ -1,0 +1,135 @@
+"""Loads an ONNX file and checks that it is a dlshogi model."""
+
+import hashlib
+import os
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
+
+from dlshogi_py import bundled
+from dlshogi_py.errors import UserError, first_line, quoted
+from dlshogi_py.files import StrPath, read_bytes
+from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS, declared_shapes
+from dlshogi_py.rules.features import LABELS
+from dlshogi_py.rules.planes import BOARD_PLANES, HAND_PLANES, NYUGYOKU_HAND_PLANES
+
+MAX_MODEL_BYTES = 2000 << 20  # protobuf cannot hold more
+
+
+@dataclass(frozen=True)
+class Model:
+    path: Path
+    proto: onnx.ModelProto
+    sha256: str  # of the file, followed by its external weights if it has any
+
+    @property
+    def hand_planes(self) -> int:
+        return declared_shapes(self.proto.graph.input)["input2"][1]
+
+    @property
+    def nyugyoku(self) -> bool:
+        return self.hand_planes == NYUGYOKU_HAND_PLANES
+
+    @property
+    def is_int8(self) -> bool:
+        return any(node.op_type == "DequantizeLinear" for node in self.proto.graph.node)
+
+
+def parse_model(content: bytes) -> onnx.ModelProto | None:
+    try:
+        proto = onnx.load_model_from_string(content)
+    except DecodeError:
+        return None
+    return proto if proto.graph.node else None
+
+
+def zipped_name(path: Path, *suffixes: str) -> str | None:
+    """The name of such a file in this zip archive. Checkpoints are such archives too."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return next((x for x in archive.namelist() if x.lower().endswith(suffixes)), None)
+    except (OSError, ValueError, NotImplementedError, zipfile.BadZipFile):
+        return None
+
+
+def load_model(path: StrPath | None = None) -> Model:
+    """Load `path`, or the bundled network."""
+    file = bundled.NETWORK if path is None else Path(path).absolute()
+    if os.path.isfile(file / "last.pt"):  # noqa: PTH113 (pathlib's may raise)
+        raise UserError(f"{file} is a training run; `dlshogi-py export` makes a model of it")
+    content = read_bytes(file, MAX_MODEL_BYTES)
+    digest = hashlib.sha256(content)
+    proto = parse_model(content)
+    if proto is None:
+        if content[:2] == b"PK" and (inside := zipped_name(file, ".onnx")):
+            raise UserError(f"{file} is a zip archive; unpack it, and give {quoted(inside)}")
+        if content[:2] == b"PK" and zipped_name(file, ".npy"):
+            raise UserError(f"{file} is an .npz of weights; `dlshogi-py export` them first")
+        hint = "; if it holds weights, `dlshogi-py export` them first" * (content[:2] == b"PK")
+        raise UserError(f"{file} is not an ONNX model, or is damaged{hint}")
+    external = [t for t in proto.graph.initializer if t.data_location == t.EXTERNAL]
+    try:
+        onnx.load_external_data_for_model(proto, str(file.parent))
+    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+        raise UserError(
+            f"{file} keeps its weights in another file, which must be beside it: "
+            f"{first_line(error)}"
+        ) from error
+    for tensor in external:
+        digest.update(tensor.raw_data)
+    fault = _graph_fault(proto) or _interface_fault(proto) or _weight_fault(proto)
+    if fault:
+        raise UserError(f"{file} is not a dlshogi model: {fault}")
+    return Model(file, proto, digest.hexdigest())
+
+
+def _interface_fault(proto: onnx.ModelProto) -> str | None:
+    constants = {tensor.name for tensor in proto.graph.initializer}
+    inputs = sorted(value.name for value in proto.graph.input if value.name not in constants)
+    outputs = [value.name for value in proto.graph.output]
+    if inputs != list(INPUTS) or not set(OUTPUTS) <= set(outputs):
+        return (
+            f"it takes {inputs[:4]} and gives {outputs[:4]}, not {list(INPUTS)} and {list(OUTPUTS)}"
+        )
+    expected = {
+        "input1": [[BOARD_PLANES, 9, 9]],
+        "input2": [[HAND_PLANES, 9, 9], [NYUGYOKU_HAND_PLANES, 9, 9]],
+        # Exporters may leave an output's size open.
+        "output_policy": [[LABELS], [0], []],
+        "output_value": [[1], [0], []],
+    }
+    ports = (*proto.graph.input, *proto.graph.output)
+    shapes = declared_shapes(ports)
+    for name, allowed in expected.items():
+        if (row := list(shapes[name][1:])) not in allowed:
+            return f"{name} has shape {row} after the batch, not {allowed[0]}"
+    for value in ports:
+        if value.name in expected and value.type.tensor_type.elem_type != onnx.TensorProto.FLOAT:
+            return f"{value.name} is not float32; export the model in FP32"
+    return None
+
+
+def _graph_fault(proto: onnx.ModelProto) -> str | None:
+    for node in proto.graph.node:
+        if node.op_type in ("If", "Loop", "Scan"):
+            return f"it has control flow ({node.op_type}), which is not supported"
+    try:
+        onnx.checker.check_model(proto)
+    except (onnx.checker.ValidationError, ValueError) as error:
+        return first_line(error)
+    return None
+
+
+def _weight_fault(proto: onnx.ModelProto) -> str | None:
+    for tensor in proto.graph.initializer:
+        try:
+            values = onnx.numpy_helper.to_array(tensor)
+        except (KeyError, TypeError, ValueError):
+            return f"the weights {quoted(str(tensor.name))} are damaged"
+        if values.dtype.kind == "f" and np.isnan(values).any():
+            return f"the weights {quoted(str(tensor.name))} hold NaN, as when training diverges"
+    return None

@@ -1,0 +1,123 @@
+"""Places quantise/dequantise pairs as TensorRT wants them; docs/int8.md lists the rules."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import NodeProto
+
+from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS, Graph, rewire
+
+LEVELS = 127
+# Dead channels get this, since a scale must be positive. It is the least positive FP16 number.
+MIN_SCALE = 2.0**-24
+_WEIGHTED = ("Conv", "Gemm", "MatMul")
+
+
+@dataclass(frozen=True)
+class Layer:
+    name: str  # of its output tensor
+    source: str  # its input tensor
+    op_type: str
+    obstacle: str | None  # why it stays in floating point; None if it can be INT8
+    weights: tuple[int, ...] = ()  # their shape, if they are constant
+
+
+def find_layers(model: onnx.ModelProto) -> list[Layer]:
+    """The layers that multiply by weights, in the order they run."""
+    graph = Graph(model)
+    shapes = graph.shapes()
+    return [
+        Layer(
+            node.output[0],
+            node.input[0],
+            node.op_type,
+            _obstacle(graph, node, shapes),
+            np.shape(graph.constants.get(node.input[1], 0)),
+        )
+        for node in graph.of_type(*_WEIGHTED)
+    ]
+
+
+def _obstacle(graph: Graph, node: NodeProto, shapes: Mapping[str, tuple[int, ...]]) -> str | None:
+    if node.input[1] not in graph.constants:
+        return "attention or computed weights"
+    if node.op_type != "Conv":
+        return "dense layer"
+    if node.input[0] == "input2" or shapes.get(node.input[0], ())[2:] == (1, 1):
+        return "one value a channel"
+    if graph.constants[node.input[1]].shape[2:] == (1, 1) and _is_head(graph, node):
+        return "head"
+    return None
+
+
+def _is_head(graph: Graph, conv: NodeProto) -> bool:
+    """Heads are about 1% of the work, and no later layer averages their errors out."""
+    pending, seen = [conv.output[0]], set()
+    while pending:
+        name = pending.pop()
+        if name not in seen:
+            seen.add(name)
+            consumers = graph.consumers(name)
+            if any(node.op_type == "Conv" for node in consumers):
+                return False
+            pending += [output for node in consumers for output in node.output]
+    return len(seen & set(OUTPUTS)) == 1
+
+
+def weight_scales(weight: NDArray[np.float32], levels: int = LEVELS) -> NDArray[np.float32]:
+    peaks = np.abs(weight).reshape(len(weight), -1).max(axis=1)
+    return np.asarray(np.maximum(peaks / levels, MIN_SCALE), np.float32)
+
+
+def _add_pair(graph: Graph, name: str, scale: NDArray[np.float32]) -> str:
+    arguments = [
+        graph.constant(f"{name}/scale", scale),
+        graph.constant(f"{name}/zero", np.zeros(scale.shape, np.int8)),
+    ]
+    axis = {"axis": 0} if scale.ndim else {}
+    quantized = graph.add("QuantizeLinear", [name, *arguments], graph.fresh(f"{name}/q"), **axis)
+    return graph.add("DequantizeLinear", [quantized, *arguments], graph.fresh(f"{name}/dq"), **axis)
+
+
+def insert_qdq(
+    model: onnx.ModelProto, layers: Sequence[Layer], ranges: Mapping[str, float]
+) -> onnx.ModelProto:
+    """Quantise the inputs and weights of `layers`. `ranges` has each input's largest magnitude."""
+    graph = Graph(model)
+    paired: dict[str, str] = {}
+    for layer in layers:
+        conv = graph.producer(layer.name)
+        assert conv is not None
+        if layer.source not in paired:
+            # The network's inputs are 0 or 1, which a range of 1 holds exactly.
+            limit = 1.0 if layer.source in INPUTS else ranges[layer.source]
+            scale = np.array(max(limit / LEVELS, MIN_SCALE), np.float32)
+            paired[layer.source] = _add_pair(graph, layer.source, scale)
+        conv.input[0] = paired[layer.source]
+        weight = graph.constants[conv.input[1]]
+        conv.input[1] = _add_pair(graph, conv.input[1], weight_scales(weight))
+    # A skip connection reads the block's quantised input, so that the whole block can fuse.
+    for add in graph.of_type("Add"):
+        for source in paired.keys() & set(add.input):
+            rewire(add, source, paired[source])
+    return graph.to_model()
+
+
+def pair_before(graph: Graph, name: str) -> tuple[NodeProto, NodeProto] | None:
+    """The quantise and dequantise nodes that produce `name`, if it comes from a pair."""
+    dequantize = graph.produced_by(name, "DequantizeLinear")
+    if dequantize is None:
+        return None
+    quantize = graph.produced_by(dequantize.input[0], "QuantizeLinear")
+    return None if quantize is None else (quantize, dequantize)
+
+
+def int8_convolutions(graph: Graph) -> list[NodeProto]:
+    return [
+        conv
+        for conv in graph.of_type("Conv")
+        if all(graph.produced_by(name, "DequantizeLinear") for name in conv.input[:2])
+    ]

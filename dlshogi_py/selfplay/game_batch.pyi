@@ -1,0 +1,15 @@
+from collections.abc import Sequence
+
+from dlshogi_py.inference.evaluator import Slot
+from dlshogi_py.selfplay.root_search import RootSearch
+
+class GameBatch:
+    def __init__(self, slot: Slot, roots: Sequence[RootSearch]) -> None: ...
+    @property
+    def count(self) -> int:
+        """Rows that wait for the network."""
+
+    def gather(self) -> list[int]:
+        """Give each running search a row. Returns the tables whose searches ended instead."""
+
+    def apply(self) -> None: ...

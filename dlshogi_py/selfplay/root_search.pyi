@@ -1,0 +1,19 @@
+from dlshogi_py.engine.search.search import Search
+from dlshogi_py.engine.search.settings import SearchSettings
+from dlshogi_py.rules.game import Game
+
+class RootSearch:
+    def __init__(
+        self, search: Search, gumbel: bool, considered: int, alpha: float, noise_share: float
+    ) -> None:
+        """`considered` is for Gumbel's rule, and the last two for PUCT's Dirichlet noise."""
+
+    @property
+    def search(self) -> Search: ...
+    def begin(
+        self, game: Game, settings: SearchSettings, playouts: int, noisy: bool, seed: int
+    ) -> None:
+        """`game` is not copied, and must stay as it is until the search is over."""
+
+    def result(self, temperature: float) -> tuple[int, float, list[tuple[int, int]]]:
+        """The move to play, the mover's win rate, and the policy target as moves with visits."""

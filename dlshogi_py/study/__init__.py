@@ -1,0 +1,1 @@
+"""`compare`: INT8 against FP16, and its report."""

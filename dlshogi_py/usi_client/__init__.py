@@ -1,0 +1,1 @@
+"""Driving another engine's process over USI."""

@@ -1,0 +1,147 @@
+"""One USI engine as a child process, which is trusted with nothing."""
+
+import queue
+import re
+import subprocess
+import threading
+import time
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from dlshogi_py.engine.scores import MAX_SCORE
+from dlshogi_py.errors import UserError, first_line
+from dlshogi_py.files import decode_text
+from dlshogi_py.usi_client.reaper import Reaper, end_group, in_own_group
+from dlshogi_py.usi_client.spec import EngineSpec
+
+_MAX_LINE_BYTES = 1 << 16
+_MAX_BYTES_A_SECOND = 1 << 20  # on average since the last command, after a first 16 MB
+_FREE_BYTES = 16 << 20
+_KEPT = (b"usiok", b"readyok", b"bestmove", b"id name", b"option name")
+_MAX_KEPT_LINES = 1000
+_SCORE = re.compile(rb"\bscore (cp|mate) ([-+]?)([0-9]{0,9})")
+_LINE = re.compile(rb"\bmultipv ([0-9]{1,3})")
+_MOVE = re.compile(rb"\bpv +([!-~]{4,5})")
+_NODES = re.compile(rb"\bnodes ([0-9]{1,18})")
+
+
+class EngineFault(Exception):
+    def __init__(self, cause: Literal["crash", "hang", "flood"]) -> None:
+        self.cause = cause
+
+
+@dataclass(frozen=True)
+class Reply:
+    words: list[str]
+    when: float  # that it was read, which a busy referee cannot make later
+    score: int | None = None  # the last of its best line, for the side to move
+    nodes: int = 0
+    lines: tuple[tuple[str, int], ...] = ()  # the first move and the score of each MultiPV line
+
+
+def _thinking(info: bytes) -> tuple[int | None, int]:
+    score, nodes = _SCORE.search(info), _NODES.search(info)
+    value = None
+    if score is not None and (score[1] == b"mate" or score[3]):
+        value = MAX_SCORE if score[1] == b"mate" else min(int(score[3]), MAX_SCORE)
+        value *= -1 if score[2] == b"-" else 1
+    return value, int(nodes[1]) if nodes else 0
+
+
+def _lines(infos: Iterable[bytes]) -> tuple[tuple[str, int], ...]:
+    found = ((_MOVE.search(info), _thinking(info)[0]) for info in infos)
+    return tuple((move[1].decode(), score) for move, score in found if move and score is not None)
+
+
+class Client:
+    def __init__(self, spec: EngineSpec, reaper: Reaper) -> None:
+        pipe = subprocess.PIPE
+        try:
+            self._process = subprocess.Popen(
+                spec.command,
+                cwd=spec.folder,
+                stdin=pipe,
+                stdout=pipe,
+                stderr=subprocess.STDOUT,
+                **in_own_group(),
+            )
+        except OSError as error:
+            raise UserError(f"cannot start {spec.command[0]}: {first_line(error)}") from error
+        reaper.tell(self._process.pid, alive=True)
+        self._reaper = reaper
+        self.remarks: list[str] = []  # its `info string` lines, until there are many
+        self.last_line = b""
+        self._infos: dict[int, bytes] = {}  # the last of each line, by its number
+        self._bytes, self._since = 0, time.monotonic()
+        self._replies: queue.SimpleQueue[Reply | EngineFault] = queue.SimpleQueue()
+        self._commands: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        for work in (self._read, self._write):
+            threading.Thread(target=work, daemon=True).start()
+
+    def send(self, *lines: str) -> None:
+        self._bytes, self._since = 0, time.monotonic()
+        self._commands.put("".join(f"{line}\n" for line in lines))
+
+    def receive(self, deadline: float) -> Reply | None:
+        """The next line that matters; None if there is none by `deadline`."""
+        try:
+            reply = self._replies.get(timeout=max(deadline - time.monotonic(), 0))
+        except queue.Empty:
+            return None
+        if isinstance(reply, EngineFault):
+            self._replies.put(reply)
+            raise reply
+        return reply
+
+    def wait_for(self, word: str, deadline: float) -> Reply | None:
+        while (reply := self.receive(deadline)) is not None and reply.words[0] != word:
+            pass
+        return reply
+
+    def close(self, patience: float = 0.0) -> None:
+        self.send("quit")
+        self._commands.put(None)
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(patience)
+        end_group(self._process.pid)
+        self._reaper.tell(self._process.pid, alive=False)
+        self._process.wait()
+
+    def _write(self) -> None:
+        # In a thread, because an engine that stops reading would block the writer.
+        assert self._process.stdin is not None
+        with suppress(OSError), self._process.stdin as stream:
+            for text in iter(self._commands.get, None):
+                stream.write(text.encode("utf-8", "surrogateescape"))
+                stream.flush()
+
+    def _read(self) -> None:
+        assert self._process.stdout is not None
+        with self._process.stdout as stream:
+            while line := stream.readline(_MAX_LINE_BYTES):
+                self._bytes += len(line) + 64  # short lines cost time too
+                allowed = _FREE_BYTES + _MAX_BYTES_A_SECOND * (time.monotonic() - self._since)
+                backlog = self._replies.qsize() > _MAX_KEPT_LINES
+                if self._bytes > allowed or len(line) == _MAX_LINE_BYTES or backlog:
+                    self._replies.put(EngineFault("flood"))
+                    return
+                self._note(line.strip())
+        self._replies.put(EngineFault("crash"))
+
+    def _note(self, line: bytes) -> None:
+        self.last_line = line or self.last_line
+        if line.startswith(b"info string"):
+            if len(self.remarks) < _MAX_KEPT_LINES:
+                self.remarks.append(decode_text(line[12:]))
+        elif line.startswith(b"info"):
+            if b" score " in line:
+                number = _LINE.search(line)
+                self._infos[int(number[1]) if number else 1] = line
+        elif line.startswith(_KEPT):
+            words, now, infos = decode_text(line).split(), time.monotonic(), self._infos
+            self._replies.put(
+                Reply(words, now, *_thinking(infos.get(1, b"")), _lines(infos.values()))
+            )
+            self._infos = {}

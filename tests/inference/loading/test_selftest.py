@@ -1,0 +1,119 @@
+"""The self-test refuses real faults, and never a sound back end."""
+
+import numpy as np
+import pytest
+from support.fake_tensorrt import FakeMachine
+from support.int8 import quantized
+from support.models import change_weight, make_network, save
+from support.refusals import refused
+
+from dlshogi_py.errors import UserError
+from dlshogi_py.inference.loading import expected
+from dlshogi_py.inference.loading.load import load_evaluator
+from dlshogi_py.inference.request import Request
+from dlshogi_py.inference.runtimes import openvino_backend
+from dlshogi_py.inference.runtimes.onnxruntime_backend import OnnxRuntimeEvaluator
+
+NETWORK = make_network("swish", channels=4)
+
+
+@pytest.fixture
+def path(tmp_path):
+    return save(NETWORK, tmp_path / "m.onnx")
+
+
+def load(path, backend, precision, **more):
+    return load_evaluator(path, Request(backend, precision, **{"threads": 1, **more}))
+
+
+def swap_two_planes(packed):
+    bits = np.unpackbits(packed, axis=1, bitorder="little").reshape(-1, 83, 64)
+    bits[:, :81, [0, 1]] = bits[:, :81, [1, 0]]
+    return np.packbits(bits.reshape(len(packed), -1), axis=1, bitorder="little")
+
+
+def drop_the_hands(packed):
+    return np.where(np.arange(664) < 648, packed, 0)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "int8", "an int8 file"])
+@pytest.mark.parametrize("spoil", [swap_two_planes, drop_the_hands, np.flipud])
+def test_misread_input_is_refused_and_freed(path, monkeypatch, precision, spoil):
+    fake = FakeMachine(monkeypatch)
+    fake.spoil = lambda packed: np.ascontiguousarray(spoil(packed))
+    if precision == "an int8 file":
+        path, precision = save(quantized(NETWORK), path), "int8"
+    with refused(f"tensorrt fails its self-test in {precision} on Fake GPU A.*logits.*doctor"):
+        load(path, "tensorrt", precision, batch_size=8, lanes=1)
+    assert not fake.live
+
+
+def test_a_fault_of_the_second_gpu_alone_and_the_fall_back(path, monkeypatch):
+    fake, notes = FakeMachine(monkeypatch), []
+    fake.spoil = lambda packed: drop_the_hands(packed) if len(fake.batches) == last else packed
+    sizes = {"batch_size": 6, "lanes": 1, "devices": (0, 1)}
+    last = None
+    load(path, "auto", "fp32", **sizes).close()
+    last = 2 * len(fake.batches)
+    assert load(path, "auto", "fp32", notify=notes.append, **sizes).info.backend != "tensorrt"
+    assert notes[0].startswith("not using tensorrt: tensorrt fails its self-test")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda slot: slot.policy[-1].fill(0), "logits"),
+        (lambda slot: np.add(0.03, slot.value, out=slot.value), "win rates"),
+        (lambda slot: slot.policy[0, :1].fill(np.inf), "NaN or infinity"),
+        (lambda slot: slot.value[:1].fill(np.nan), "NaN or infinity"),
+    ],
+)
+def test_bad_outputs(path, monkeypatch, spoil, message):
+    monkeypatch.setattr(OnnxRuntimeEvaluator, "wait", lambda self, slot: spoil(slot))
+    with refused(f"self-test.*{message}"):
+        load(path, "onnxruntime", "int8", batch_size=4)
+
+
+def test_kernels_that_really_saturate(path, monkeypatch):
+    if not openvino_backend.kernels_saturate():
+        pytest.skip("this CPU's integer kernels do not saturate")
+    # Weights of one size are all at full range, as the largest sums need.
+    model = make_network("swish", channels=4)
+    change_weight(model, "block0.conv1.w", lambda w: np.sign(w) * np.abs(w).mean())
+    save(quantized(model), path)
+    load(path, "openvino", "int8")
+    monkeypatch.setattr(openvino_backend, "kernels_saturate", lambda: False)
+    with refused("openvino fails its self-test"):
+        load(path, "openvino", "int8")
+
+
+AWKWARD = {
+    "outlying weights": ("block0.conv1.w", lambda w: w * np.where(w == w.max(), 300, 1)),
+    "an outlying channel": ("norm.beta", lambda beta: beta + 200 * (np.arange(len(beta)) == 0)),
+    "a steep value head": ("fc2.w", lambda w: w * 300),
+    "a constant policy": ("policy.w", np.zeros_like),
+    "a large bias": ("policy.bias", lambda bias: bias + 500),
+    "a dead trunk": ("norm.gamma", np.zeros_like),
+}
+
+
+@pytest.mark.parametrize("name", AWKWARD)
+def test_awkward_models_pass_with_room_to_spare(name, path, monkeypatch):
+    FakeMachine(monkeypatch)
+    model = change_weight(make_network("swish", channels=8), *AWKWARD[name])
+    shares = [load(save(model, path), "tensorrt", "fp16", batch_size=6, lanes=1).self_test]
+    save(quantized(model), path)
+    shares += [
+        load(path, x, "int8", batch_size=6, lanes=1).self_test for x in ("tensorrt", "openvino")
+    ]
+    assert max(shares) < 0.7
+
+
+def test_a_model_that_the_reference_cannot_run_plays_with_a_note(tmp_path, monkeypatch):
+    def cannot_load(*_, **__):
+        raise UserError("ONNX Runtime cannot load the model")
+
+    monkeypatch.setattr(expected, "Reference", cannot_load)
+    path, notes = save(make_network(channels=4, seed=77), tmp_path / "m.onnx"), []
+    assert load(path, "openvino", "fp32", notify=notes.append).self_test is None
+    assert notes == ["openvino runs with no self-test: ONNX Runtime cannot load the model"]

@@ -1,0 +1,110 @@
+"""Builds real engines with TensorRT-RTX, which needs no GPU for that. None is run."""
+
+import re
+import sys
+
+import numpy as np
+import pytest
+from support.families import make_family
+from support.int8 import quantized
+from support.models import TRUNK, change_weight, make_network, node_named, save
+from support.refusals import refused
+
+from dlshogi_py.inference.cuda import driver
+from dlshogi_py.inference.loading.prebuild import prebuild
+from dlshogi_py.inference.request import Request
+from dlshogi_py.inference.tensorrt.build import Profile, build_engine
+from dlshogi_py.inference.tensorrt.module import TensorRt
+from dlshogi_py.onnx_model.gpu_form import to_gpu_form
+from dlshogi_py.onnx_model.model import load_model
+
+rtx = pytest.importorskip("tensorrt_rtx")
+pytest.importorskip("cuda.bindings.runtime")
+
+
+def input_types(model, hand_planes=57):
+    """Each convolution's name in the ONNX graph, and the type that it takes in the engine."""
+    trt = TensorRt(rtx, verbose=True)
+    engine, _ = build_engine(trt, to_gpu_form(model, hand_planes).SerializeToString(), Profile(32))
+    assert engine
+    return {
+        name: re.search(r"Inputs:.*?Datatype: (\w+)", line)[1]
+        for line in "\n".join(trt.log).splitlines()
+        if "LayerType: correlation" in line
+        for name in re.findall(r"\[ONNX Layer: ([^\]]+)\]", line)
+    }
+
+
+@pytest.mark.parametrize(("activation", "hand_planes"), [("relu", 57), ("swish", 119)])
+def test_every_trunk_convolution_takes_int8(activation, hand_planes):
+    model = make_network(activation, hand_planes=hand_planes)
+    change_weight(model, "block0.conv1.w", lambda w: np.r_[w[:1] * 0, w[1:]])  # a dead channel
+    types = input_types(quantized(model), hand_planes)
+    assert [types[name] for name in TRUNK] == ["Int8"] * len(TRUNK)
+    assert types["policy"] == types["value"] == "Half"
+
+
+def test_control_in_the_fp16_engine_none_does():
+    types = input_types(make_network())
+    assert [types[name] for name in TRUNK] == ["Half"] * len(TRUNK)
+
+
+def test_the_trunk_of_a_model_from_dlshogis_trainer_takes_int8(test_data):
+    model = load_model(test_data / "models/resnet4x64_fcl64_swish.onnx")
+    types = input_types(quantized(model.proto))
+    trunk = [f"/blocks/blocks.{block}/conv{n}/Conv" for block in range(4) for n in (1, 2)]
+    assert [types[name] for name in ["/l1_1_1/Conv", *trunk]] == ["Int8"] * 9
+
+
+@pytest.mark.parametrize("precision", ["int8", "fp16"])
+def test_prebuild_without_a_gpu_builds_once_and_says_so(precision, tmp_path, monkeypatch):
+    def no_driver():
+        raise OSError
+
+    monkeypatch.setattr(driver, "open_library", no_driver)
+    monkeypatch.setitem(sys.modules, "tensorrt", None)
+    monkeypatch.setenv("DLSHOGI_PY_CACHE", str(tmp_path))
+    path, notes, tasks = save(make_network(channels=8), tmp_path / "m.onnx"), [], []
+    request = Request(
+        "tensorrt", precision, notify=notes.append, progress=lambda *args: tasks.append(args)
+    )
+    result = prebuild(path, request)
+    assert (result["backend"], result["precision"]) == ("tensorrt", precision)
+    assert result["device"].startswith("none") and "built but not run" in notes[0]
+    assert len(list(tmp_path.glob("*.engine"))) == 1 and tasks
+    tasks.clear()
+    assert prebuild(path, request) == result and not tasks
+
+
+def test_bytes_that_are_not_onnx():
+    with refused("TensorRT"):
+        build_engine(TensorRt(rtx), b"hello", Profile(8))
+
+
+def test_the_parsers_complaint_is_passed_on():
+    form = to_gpu_form(quantized(make_network(channels=8)), 57)
+    change_weight(form, "input1/scale", np.negative)
+    with refused(r"could not read the model: .*[Ss]cale"):
+        build_engine(TensorRt(rtx), form.SerializeToString(), Profile(8))
+
+
+def test_an_output_wider_than_its_buffer():
+    model = make_network(channels=8)
+    node_named(model, "output_value").input[0] = "fc1"
+    model.graph.output[1].type.tensor_type.shape.dim[1].dim_param = "open"
+    with refused(r"output_value has shape \[8\]"):
+        build_engine(TensorRt(rtx), to_gpu_form(model, 57).SerializeToString(), Profile(8))
+
+
+def test_every_kind_of_dlshogi_model_builds_in_both_precisions(test_data):
+    paths = list(test_data.glob("vectors/models/*.onnx"))
+    assert len(paths) == 4
+    for model in map(load_model, paths):
+        assert set(input_types(model.proto, model.hand_planes).values()) == {"Half"}
+        assert "Int8" in input_types(quantized(model.proto), model.hand_planes).values()
+
+
+@pytest.mark.parametrize("family", ["preactivated", "attending"])
+def test_other_layouts_build_with_an_int8_trunk(family):
+    types = input_types(quantized(make_family(family, "swish", channels=32)))
+    assert {types[f"block{b}.conv{n}"] for b in range(2) for n in (1, 2)} == {"Int8"}

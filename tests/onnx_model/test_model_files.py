@@ -1,0 +1,111 @@
+import gzip
+import hashlib
+import zipfile
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto
+from support.models import assert_same, change_weight, make_network, run_exactly, save, some_packed
+from support.refusals import refused
+
+from dlshogi_py.inference.loading.load import load_evaluator
+from dlshogi_py.onnx_model.model import load_model
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "将棋 model.onnx"
+
+
+def save_with_external_weights(model, path):
+    path.with_name("weights").unlink(missing_ok=True)
+    onnx.save(model, path, save_as_external_data=True, location="weights")
+    return path
+
+
+@pytest.mark.parametrize("hand_planes", [57, 119])
+def test_facts_of_a_model(path, hand_planes):
+    model = load_model(save(make_network(channels=4, hand_planes=hand_planes), path))
+    assert (model.hand_planes, model.nyugyoku) == (hand_planes, hand_planes == 119)
+    assert model.sha256 == hashlib.sha256(path.read_bytes()).hexdigest()
+    assert not model.is_int8
+
+
+def test_external_weights_are_read_and_hashed(path):
+    first = load_model(save_with_external_weights(make_network(channels=4), path))
+    expected = run_exactly(make_network(channels=4), some_packed())
+    assert_same(run_exactly(first.proto, some_packed()), expected)
+    changed = change_weight(make_network(channels=4), "stem.w", np.negative)
+    before = path.read_bytes()
+    assert load_model(save_with_external_weights(changed, path)).sha256 != first.sha256
+    assert path.read_bytes() == before
+
+
+def test_external_weights_that_are_cut_off_or_missing(path):
+    weights = save_with_external_weights(make_network(channels=4), path).with_name("weights")
+    weights.write_bytes(weights.read_bytes()[:-100])
+    with refused("keeps its weights in another file"):
+        load_model(path)
+    weights.unlink()
+    with refused("keeps its weights in another file"):
+        load_model(path)
+
+
+def test_no_file(path):
+    for missing in (path, path.parent):
+        with refused("cannot read"):
+            load_model(missing)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda good: b"", "not an ONNX model"),
+        (lambda good: b"<!DOCTYPE html>", "not an ONNX model"),
+        (lambda good: good[: len(good) // 2], "is damaged"),
+        (lambda good: good.replace(b"\n", b"\r\n"), "is damaged"),
+        (gzip.compress, "not an ONNX model"),
+        (lambda good: b"PK\x03\x04" + good, "`dlshogi-py export` them first"),
+        (lambda good: good.replace(b"input2", b"hands2"), r"it takes \['hands2', 'input1'\]"),
+        (lambda good: good.replace(b"input2", b"input\xff"), "not a dlshogi model"),
+        (lambda good: good.replace(b"Relu", b"Rulu"), "Rulu"),
+    ],
+)
+def test_files_that_are_not_models(path, spoil, message):
+    path.write_bytes(spoil(make_network(channels=4).SerializeToString()))
+    with refused(message) as caught:
+        load_model(path)
+    assert str(path) in str(caught.value)
+
+
+@pytest.mark.parametrize("load", [load_model, load_evaluator])
+def test_a_zipped_model_is_not_taken_for_a_checkpoint(path, load):
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("release/model.onnx", make_network(channels=4).SerializeToString())
+    with refused("is a zip archive; unpack it, and give 'release/model.onnx'"):
+        load(path)
+
+
+def test_a_runs_folder_is_sent_to_export(tmp_path):
+    (tmp_path / "last.pt").touch()
+    with refused("is a training run; `dlshogi-py export`"):
+        load_model(tmp_path)
+
+
+def test_another_number_of_planes(path):
+    with refused(r"input2 has shape \[60, 9, 9\]"):
+        load_model(save(make_network(channels=4, hand_planes=60), path))
+
+
+def test_half_precision_inputs(path):
+    model = make_network(channels=4)
+    model.graph.input[0].type.tensor_type.elem_type = TensorProto.FLOAT16
+    with refused("input1 is not float32"):
+        load_model(save(model, path))
+
+
+def test_weights_from_a_training_run_that_diverged(path):
+    model = change_weight(make_network(channels=4), "fc2.b", lambda bias: bias * np.nan)
+    with refused("'fc2.b' hold NaN"):
+        load_model(save(model, path))
