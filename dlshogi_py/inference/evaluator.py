@@ -52,6 +52,8 @@ class Evaluator(ABC):
     nyugyoku: bool  # whether input2 has 119 planes
     batch_size: int  # the preferred size, and the capacity of each slot
     lanes: Sequence[Sequence[Slot]]
+    on_gpu = False
+    simulated = False  # integers imitated in floats, or an interpreter: its speed shows nothing
     self_test: float | None = None  # its error as a share of the tolerance, once it is tested
 
     @abstractmethod

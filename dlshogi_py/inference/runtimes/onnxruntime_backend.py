@@ -24,6 +24,7 @@ class OnnxRuntimeEvaluator(CpuEvaluator):
             free_batch(model.proto), threads=1 + helpers, optimize=not model.is_int8
         )
         self._bindings: dict[tuple[Slot, int], Any] = {}
+        self.simulated = model.is_int8
         precision = "int8" if model.is_int8 else "fp32"
         device = "CPU, simulating integers" if model.is_int8 else "CPU"
         self.info = EvaluatorInfo("onnxruntime", device, precision, str(model.path), model.sha256)

@@ -16,6 +16,8 @@ from dlshogi_py.onnx_model.model import Model
 
 
 class TensorRtEvaluator(Evaluator):
+    on_gpu = True
+
     def __init__(
         self, model: Model, request: Request, trt: TensorRt, cuda: Cuda, gpus: list[Gpu]
     ) -> None:

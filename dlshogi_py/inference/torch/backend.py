@@ -52,7 +52,7 @@ def _gpus(indices: tuple[int, ...]) -> list[torch.device]:
 class TorchEvaluator(Evaluator):
     def __init__(self, weights: Weights, request: Request, kind: str) -> None:
         """`kind` is cuda, mps or cpu."""
-        self._path = weights.path
+        self._path, self.on_gpu = weights.path, kind != "cpu"
         self._lanes: list[GraphLane | PlainLane] = []
         self._threads_before = torch.get_num_threads()
         self.nyugyoku = weights.network.hand_planes == NYUGYOKU_HAND_PLANES

@@ -1,0 +1,25 @@
+"""Which GPU back ends are installed, found without importing them."""
+
+import importlib.util
+
+from dlshogi_py.errors import UserError
+from dlshogi_py.inference.cuda.driver import Driver
+
+# The back ends that run ONNX models on a GPU, the preferred one first, and their modules.
+_MODULES = {"tensorrt": ("tensorrt", "tensorrt_rtx"), "triton": ("triton",)}
+
+
+def is_installed(*modules: str) -> bool:
+    return any(importlib.util.find_spec(name) for name in modules)
+
+
+def installed_gpu_backends() -> list[str]:
+    return [name for name, modules in _MODULES.items() if is_installed(*modules)]
+
+
+def usable_gpus() -> int:
+    """How many GPUs an ONNX model could run on here. Loading it may still fail."""
+    try:
+        return len(Driver().gpus()) if installed_gpu_backends() and is_installed("cuda") else 0
+    except UserError:
+        return 0
