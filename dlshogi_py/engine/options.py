@@ -75,22 +75,36 @@ def read_option_file(path: Path, notify: Callable[[str], None]) -> Iterator[tupl
 
 
 class Options:
+    """`values` are firm: a model's .ini does not change them."""
+
     def __init__(self, values: Mapping[str, object] | None = None) -> None:
         self._values = {option.name: option.default for option in OPTIONS}
+        self._firm: set[str] = set()
         for name, value in (values or {}).items():
             self.set(name, value)
 
-    def set(self, name: str, value: object) -> None:
+    def set(self, name: str, value: object, firm: bool = True) -> None:
+        """A firm value wins over a model's .ini even when it is the option's default.
+
+        GUIs send every option, changed or not, so what comes over USI is not firm. An option
+        that was once set firmly stays so, since a GUI sends a launcher's values back too.
+        """
         option = find_option(name)
         self._values[option.name] = parse_value(option, value)
+        if firm:
+            self._firm.add(option.name)
 
     def copy(self) -> "Options":
-        return Options(self._values)
+        return self.over({})
 
     def over(self, suggested: Mapping[str, Value]) -> "Options":
-        """A copy with `suggested` in place of the values that are at their defaults."""
-        changed = {n: v for n, v in self._values.items() if v != find_option(n).default}
-        return Options({**suggested, **changed})
+        """A copy in which `suggested` replaces each default value that is not firm."""
+        result = Options()
+        result._values, result._firm = dict(self._values), set(self._firm)
+        for name, value in suggested.items():
+            if name not in self._firm and self._values[name] == find_option(name).default:
+                result._values[name] = value
+        return result
 
     def __getitem__(self, name: str) -> Value:
         return self._values[name]

@@ -77,12 +77,26 @@ def test_a_bad_line_is_named(tmp_path, line):
 def test_a_models_ini_sets_only_what_is_at_its_default(tmp_path):
     (tmp_path / "m.onnx.ini").write_text("C_init=130\nC_base=20000\nDNN_Model=other.onnx\n")
     resources = Resources(lambda _: None, silent, load=lambda *_: FakeEvaluator())
-    chosen = Options({"DNN_Model": tmp_path / "m.onnx", "C_init": 144, "C_base": 30_000})
+    chosen = Options({"DNN_Model": tmp_path / "m.onnx"})
+    chosen.set("C_init", 144, firm=False)
+    chosen.set("C_base", 30_000, firm=False)
     used = resources.loaded(chosen).options
     assert (used["C_init"], used["C_base"]) == (130, 30_000)
     assert used["DNN_Model"] == str(tmp_path / "m.onnx")
     chosen.set("DNN_Model", tmp_path / "n.onnx")
     assert resources.loaded(chosen).options["C_init"] == 144
+
+
+def test_a_firm_value_wins_over_a_models_ini_even_at_its_default(tmp_path):
+    (tmp_path / "m.onnx.ini").write_text("C_init_root=200\nC_init=130\nC_base=20000\n")
+    resources = Resources(lambda _: None, silent, load=lambda *_: FakeEvaluator())
+    launched = Options({"DNN_Model": tmp_path / "m.onnx", "c_init_root": 116, "C_init": 150})
+    chosen = launched.copy()
+    chosen.set("C_init_root", 116, firm=False)  # a GUI sends back what the launcher gave
+    chosen.set("C_init", 144, firm=False)  # and here its user has changed that
+    used = resources.loaded(chosen).options
+    assert (used["C_init_root"], used["C_init"], used["C_base"]) == (116, 144, 20_000)
+    assert launched["C_init"] == 150
 
 
 @pytest.mark.parametrize("preset", ["analysis.ini", "beginner.ini", "tournament.ini"])

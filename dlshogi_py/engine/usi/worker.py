@@ -57,7 +57,7 @@ class Worker:
         option = find_option(name)
         if option.kind == "filename" and value.strip() in ("", "<empty>"):
             value = self._defaults.text(option.name)
-        self._options.set(name, value)
+        self._options.set(name, value, firm=False)
 
     def set_position(self, line: str) -> None:
         self._board = None
