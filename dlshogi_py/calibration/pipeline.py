@@ -13,6 +13,7 @@ from dlshogi_py.calibration.mixed import ErrorBudget, layers_within
 from dlshogi_py.calibration.quantizer import Quantizer
 from dlshogi_py.calibration.ranges import METHODS
 from dlshogi_py.calibration.sets import draw_positions
+from dlshogi_py.data.sources import find_files
 from dlshogi_py.errors import UserError, quoted
 from dlshogi_py.files import StrPath, read_bytes, refuse_overwriting, write_whole
 from dlshogi_py.onnx_model.lint import lint
@@ -129,12 +130,14 @@ def calibrate(
     chosen = load_settings(CalibrationSettings, None if recipe is None else Path(recipe), settings)
     chosen.check()
     source = load_model(model)
-    for path in (source.path, *chosen.data, *([] if recipe is None else [Path(recipe)])):
+    ini, copy = Path(f"{source.path}.ini"), Path(f"{output}.ini")
+    inputs = [source.path, *source.weight_files, ini, bundled.POSITIONS]
+    inputs += find_files(chosen.data, lambda *_: None)  # reading them reports their faults
+    for path in inputs if recipe is None else [*inputs, Path(recipe)]:
         refuse_overwriting(path, Path(output))
     quantized = quantize(source, chosen, progress)
     write_whole(Path(output), quantized.SerializeToString())
     # A model's .ini holds its tuned search constants, which suit its INT8 form too.
-    ini, copy = Path(f"{source.path}.ini"), Path(f"{output}.ini")
     if ini.is_file() and not copy.exists():
         write_whole(copy, read_bytes(ini, _MAX_INI_BYTES))
     return {"output": str(output), **record_of(quantized)}

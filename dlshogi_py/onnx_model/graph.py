@@ -28,6 +28,13 @@ def declared_shapes(values: Iterable[onnx.ValueInfoProto]) -> dict[str, tuple[in
     return {x.name: tuple(dim.dim_value for dim in x.type.tensor_type.shape.dim) for x in values}
 
 
+def tensors_of(model: onnx.ModelProto) -> list[onnx.TensorProto]:
+    """The stored tensors: the initializers, then those inside nodes such as Constant."""
+    nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
+    inside = [item.t for node in nodes for item in node.attribute if item.HasField("t")]
+    return [*model.graph.initializer, *inside]
+
+
 class Graph:
     """Nodes in any order and constants as arrays; `to_model` sorts them and drops the unused."""
 

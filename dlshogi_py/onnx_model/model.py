@@ -13,7 +13,9 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 from dlshogi_py import bundled
 from dlshogi_py.errors import UserError, first_line, quoted
 from dlshogi_py.files import StrPath, read_bytes
-from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS, declared_shapes
+from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS, declared_shapes, tensors_of
+from dlshogi_py.onnx_model.half import is_half, widened
+from dlshogi_py.onnx_model.sizes import size_fault
 from dlshogi_py.rules.features import LABELS
 from dlshogi_py.rules.planes import BOARD_PLANES, HAND_PLANES, NYUGYOKU_HAND_PLANES
 
@@ -25,6 +27,7 @@ class Model:
     path: Path
     proto: onnx.ModelProto
     sha256: str  # of the file, followed by its external weights if it has any
+    weight_files: tuple[Path, ...] = ()  # the other files that `path` keeps weights in
 
     @property
     def hand_planes(self) -> int:
@@ -72,6 +75,7 @@ def load_model(path: StrPath | None = None) -> Model:
         hint = "; if it holds weights, `dlshogi-py export` them first" * (content[:2] == b"PK")
         raise UserError(f"{file} is not an ONNX model, or is damaged{hint}")
     external = [t for t in proto.graph.initializer if t.data_location == t.EXTERNAL]
+    places = {x.value for t in tensors_of(proto) for x in t.external_data if x.key == "location"}
     try:
         onnx.load_external_data_for_model(proto, str(file.parent))
     except (OSError, ValueError, onnx.checker.ValidationError) as error:
@@ -81,10 +85,13 @@ def load_model(path: StrPath | None = None) -> Model:
         ) from error
     for tensor in external:
         digest.update(tensor.raw_data)
-    fault = _graph_fault(proto) or _interface_fault(proto) or _weight_fault(proto)
-    if fault:
+    fault = _graph_fault(proto) or _weight_fault(proto)
+    if not fault and is_half(proto):
+        proto = widened(proto)
+    if fault := fault or _interface_fault(proto) or size_fault(proto):
         raise UserError(f"{file} is not a dlshogi model: {fault}")
-    return Model(file, proto, digest.hexdigest())
+    weight_files = tuple(sorted(file.parent / str(place) for place in places))
+    return Model(file, proto, digest.hexdigest(), weight_files)
 
 
 def _interface_fault(proto: onnx.ModelProto) -> str | None:
@@ -109,7 +116,7 @@ def _interface_fault(proto: onnx.ModelProto) -> str | None:
             return f"{name} has shape {row} after the batch, not {allowed[0]}"
     for value in ports:
         if value.name in expected and value.type.tensor_type.elem_type != onnx.TensorProto.FLOAT:
-            return f"{value.name} is not float32; export the model in FP32"
+            return f"{value.name} is neither FP32 nor FP16; export the model in FP32"
     return None
 
 
@@ -125,11 +132,12 @@ def _graph_fault(proto: onnx.ModelProto) -> str | None:
 
 
 def _weight_fault(proto: onnx.ModelProto) -> str | None:
-    for tensor in proto.graph.initializer:
+    for tensor in tensors_of(proto):
         try:
             values = onnx.numpy_helper.to_array(tensor)
         except (KeyError, TypeError, ValueError):
             return f"the weights {quoted(str(tensor.name))} are damaged"
-        if values.dtype.kind == "f" and np.isnan(values).any():
+        is_float = values.dtype.kind == "f" or tensor.data_type == tensor.BFLOAT16
+        if is_float and np.isnan(values).any():
             return f"the weights {quoted(str(tensor.name))} hold NaN, as when training diverges"
     return None

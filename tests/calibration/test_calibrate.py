@@ -133,6 +133,19 @@ def test_inputs_are_not_overwritten(source, data):
         assert path.read_bytes() == before
 
 
+def test_no_file_that_an_input_is_made_of_is_overwritten(source, data, tmp_path):
+    model, games = tmp_path / "split.onnx", tmp_path / "games"
+    onnx.save(onnx.load(source), model, save_as_external_data=True, location="split.onnx.data")
+    (tmp_path / "split.onnx.ini").write_text("C_init=130")
+    games.mkdir()
+    (games / data.name).write_bytes(data.read_bytes())
+    for path in (tmp_path / "split.onnx.data", tmp_path / "split.onnx.ini", games / data.name):
+        before = path.read_bytes()
+        with refused("is the input file"):
+            calibrate(model, path, data=games)
+        assert path.read_bytes() == before
+
+
 def test_an_int8_file_is_not_calibrated_again(source, data, output, tmp_path):
     calibrate(source, output, data=data)
     with refused("INT8 already"):

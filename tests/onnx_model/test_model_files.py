@@ -1,15 +1,18 @@
 import gzip
 import hashlib
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto
+from onnx import TensorProto, helper, numpy_helper
 from support.models import assert_same, change_weight, make_network, run_exactly, save, some_packed
 from support.refusals import refused
 
+from dlshogi_py import Board, Engine
 from dlshogi_py.inference.loading.load import load_evaluator
+from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS
 from dlshogi_py.onnx_model.model import load_model
 
 
@@ -98,11 +101,45 @@ def test_another_number_of_planes(path):
         load_model(save(make_network(channels=4, hand_planes=60), path))
 
 
-def test_half_precision_inputs(path):
+def test_double_precision_inputs(path):
     model = make_network(channels=4)
-    model.graph.input[0].type.tensor_type.elem_type = TensorProto.FLOAT16
-    with refused("input1 is not float32"):
+    model.graph.input[0].type.tensor_type.elem_type = TensorProto.DOUBLE
+    with refused("input1 is neither FP32 nor FP16"):
         load_model(save(model, path))
+
+
+@pytest.mark.parametrize("half", [TensorProto.FLOAT16, TensorProto.BFLOAT16])
+@pytest.mark.parametrize("casts_inside", [False, True])
+def test_a_model_saved_in_half_precision_is_the_same_network(path, half, casts_inside):
+    model, rounded = make_network(channels=4), make_network(channels=4)
+    for tensor in model.graph.initializer:
+        if tensor.data_type == TensorProto.FLOAT:
+            values = numpy_helper.to_array(tensor).astype(helper.tensor_dtype_to_np_dtype(half))
+            tensor.CopyFrom(numpy_helper.from_array(values, tensor.name))
+            change_weight(rounded, tensor.name, lambda _, values=values: values)
+    graph = model.graph
+    if casts_inside:
+        for node in graph.node:
+            node.input[:] = [f"{x}.half" if x in INPUTS else x for x in node.input]
+            node.output[:] = [f"{x}.half" if x in OUTPUTS else x for x in node.output]
+        for name in INPUTS:
+            graph.node.insert(0, helper.make_node("Cast", [name], [f"{name}.half"], to=half))
+        for name in OUTPUTS:
+            graph.node.append(helper.make_node("Cast", [f"{name}.half"], [name], to=1))
+    else:
+        for port in (*graph.input, *graph.output):
+            port.type.tensor_type.elem_type = half
+    loaded = load_model(save(model, path)).proto
+    assert "Cast" not in {node.op_type for node in loaded.graph.node}
+    assert_same(run_exactly(loaded, some_packed()), run_exactly(rounded, some_packed()), 0)
+
+
+@pytest.mark.parametrize("precision", ["fp32", "int8"])
+def test_pytorchs_half_precision_export_plays(precision):
+    model, board = Path(__file__).with_name("half-precision.onnx"), Board()
+    with Engine(model, options={"Precision": precision, "USI_Hash": 8, "Threads": 1}) as engine:
+        assert engine.info.precision == precision
+        assert engine.analyze(board, nodes=20).best_move in board.legal_moves()
 
 
 def test_weights_from_a_training_run_that_diverged(path):
