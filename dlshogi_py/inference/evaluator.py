@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,7 +33,7 @@ class Slot:
     """The buffers of one batch. They belong to the evaluator between `submit` and `wait`."""
 
     packed: NDArray[np.uint8]  # [capacity, 664], laid out as in rules/features.pxd
-    policy: NDArray[np.float32]  # [capacity, 2187] logits
+    policy: NDArray[Any]  # [capacity, 2187] logits, in FP32 or, to halve a GPU's copy, in FP16
     value: NDArray[np.float32]  # [capacity] win rates of the side to move
 
     @classmethod
@@ -52,6 +52,7 @@ class Evaluator(ABC):
     nyugyoku: bool  # whether input2 has 119 planes
     batch_size: int  # the preferred size, and the capacity of each slot
     lanes: Sequence[Sequence[Slot]]
+    padded_sizes: Sequence[int] = ()  # if each batch is run as the next larger of a few sizes
     on_gpu = False
     simulated = False  # integers imitated in floats, or an interpreter: its speed shows nothing
     self_test: float | None = None  # its error as a share of the tolerance, once it is tested

@@ -10,11 +10,13 @@ from dlshogi_py.rules.features cimport LABEL_COUNT, PACKED_SIZE
 @cython.final
 cdef class Batch:
     def __cinit__(self, slot):
-        self.packed, self.policy, self.value = slot.packed, slot.policy, slot.value
+        self.packed, self.value = slot.packed, slot.value
+        self.policy, self.half_logits = slot.policy.view("uint8"), slot.policy.dtype == "float16"
         self.capacity = len(self.value)
         if not (
             len(self.packed) == len(self.policy) == self.capacity > 0
-            and self.packed.shape[1] == PACKED_SIZE and self.policy.shape[1] == LABEL_COUNT
+            and self.packed.shape[1] == PACKED_SIZE and slot.policy.shape[1] == LABEL_COUNT
+            and (self.half_logits or slot.policy.dtype == "float32")
         ):
             raise ValueError("the slot's buffers do not match")
         self.playouts = <Playout*>malloc(self.capacity * sizeof(Playout))

@@ -2,8 +2,10 @@
 
 cimport cython
 from libc.math cimport expf
+from libc.stdint cimport uint8_t
 from libc.string cimport memcpy, memset
 
+from dlshogi_py.engine.search.batch cimport logit_at
 from dlshogi_py.engine.search.cache cimport Evaluation
 from dlshogi_py.engine.search.hints cimport prefetch
 from dlshogi_py.engine.search.leaf cimport judge, mate_depth
@@ -33,7 +35,7 @@ cdef enum:
 
 
 cdef bint softmax(
-    Playout* playout, const float* logits, float temperature, Prior* priors
+    Playout* playout, const uint8_t* logits, bint half, float temperature, Prior* priors
 ) noexcept nogil:
     """False if a logit is not a number."""
     cdef float[MAX_MOVES] weights
@@ -42,7 +44,7 @@ cdef bint softmax(
     cdef float scale = 1 / temperature
     cdef int i, count = playout.evaluation.count
     for i in range(count):
-        weights[i] = logits[move_label(playout.moves[i], playout.side)]
+        weights[i] = logit_at(logits, half, move_label(playout.moves[i], playout.side))
         peak = max(peak, weights[i])
     for i in range(count):
         weights[i] = expf((weights[i] - peak) * scale)
@@ -284,7 +286,9 @@ cdef class Search:
         playout.evaluation.value = batch.value[row]
         if not (
             0 <= batch.value[row] <= 1
-            and softmax(playout, &batch.policy[row, 0], self.temperature, playout.priors)
+            and softmax(
+                playout, &batch.policy[row, 0], batch.half_logits, self.temperature, playout.priors
+            )
         ):
             return False
         if self.cache is not None:
