@@ -1,35 +1,96 @@
 """Reading users' files with clear errors, and writing files whole or not at all."""
 
-import codecs
+import math
 import os
 import re
+import shutil
+import sys
+import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+import charset_normalizer
 
 from dlshogi_py.errors import UserError, first_line
 
 StrPath = str | os.PathLike[str]
 
+_PARTIAL = re.compile(r"\.[0-9a-f]{32}\.partial")
+_ABANDONED_SECONDS = 24 * 3600  # where there are no locks to tell that a writer is gone
+_LARGE_FOLDER = 1000  # entries; listing such a folder before every write would be slow
+_large_folders: set[Path] = set()
+
+
+@contextmanager
+def _locked(path: Path, *, exclusive: bool) -> Iterator[None]:
+    """Raises BlockingIOError if it is exclusive and `path` is in use, or OSError with no locks."""
+    if sys.platform == "win32":
+        raise OSError("Windows cannot rename a file that is held open")
+    import fcntl
+
+    descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB if exclusive else fcntl.LOCK_SH)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+def _remove_abandoned(folder: Path) -> None:
+    """Delete the partial files of killed processes. A living writer holds a lock on its own."""
+    if folder in _large_folders:
+        return
+    names = os.listdir(folder)  # noqa: PTH208
+    if len(names) > _LARGE_FOLDER:
+        _large_folders.add(folder)
+    for path in (folder / name for name in names if _PARTIAL.fullmatch(name)):
+        try:
+            with _locked(path, exclusive=True):
+                _remove(path)
+        except (BlockingIOError, FileNotFoundError):
+            pass
+        except OSError:
+            if time.time() - path.stat().st_mtime > _ABANDONED_SECONDS:
+                _remove(path)
+
+
+@contextmanager
+def partial_beside(path: Path, create: Callable[[Path], None] = Path.touch) -> Iterator[Path]:
+    """A hidden file or folder in which to build `path`. What is left of it is deleted."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(OSError):
+            _remove_abandoned(path.parent)
+        with ExitStack() as stack:
+            while True:
+                create(partial := path.parent / f".{uuid.uuid4().hex}.partial")
+                stack.callback(_remove, partial)
+                with suppress(OSError):
+                    stack.enter_context(_locked(partial, exclusive=False))
+                if partial.exists():  # else another process deleted it just before the lock
+                    break
+            yield partial
+    except OSError as error:
+        raise UserError(f"cannot write {path.absolute()}: {first_line(error)}") from error
+
 
 @contextmanager
 def whole_file(path: Path) -> Iterator[BinaryIO]:
     """Open `path` for writing. It is replaced only when the block ends without an error."""
-    partial = path.parent / f".{uuid.uuid4().hex}.partial"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with partial_beside(path) as partial:
         with partial.open("wb") as stream:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
         partial.replace(path)
-    except OSError as error:
-        raise UserError(f"cannot write {path.absolute()}: {first_line(error)}") from error
-    finally:
-        with suppress(OSError):
-            partial.unlink()
 
 
 def write_whole(path: Path, content: bytes) -> None:
@@ -57,28 +118,22 @@ def read_bytes(path: Path, limit: int) -> bytes:
     raise UserError(f"{path.absolute()} is larger than the limit of {limit >> 20} MB")
 
 
+def text_encoding(raw: bytes) -> str | None:
+    """Which of UTF-8, UTF-16, CP932 and EUC-JP the text is in; None if it is valid in none."""
+    # Nearly any bytes are valid UTF-16, but real text in it has a zero byte in each line end.
+    unmarked = ["utf_16_le", "utf_16_be"] if 0 in raw else []
+    # No threshold: moves such as ▲７六歩 mix scripts, which the library scores as noise.
+    best = charset_normalizer.from_bytes(
+        raw, cp_isolation=["utf_8", "utf_16", "cp932", "euc_jp", *unmarked], threshold=math.inf
+    ).best()
+    return None if best is None else best.encoding
+
+
 def decode_text(raw: bytes) -> str:
-    """Decode text as GUIs and editors write it: UTF-8, UTF-16, CP932 or EUC-JP."""
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return raw.decode("utf-16", errors="replace")
-    if raw.startswith(codecs.BOM_UTF8):
-        return raw.decode("utf-8-sig", errors="replace")
-    # With no mark, UTF-16 shows by the zero bytes of its ASCII, which all fall on one side.
-    even, odd = raw[:4096:2].count(0), raw[1:4096:2].count(0)
-    if len(raw) % 2 == 0 and max(even, odd) > 1 + 2 * min(even, odd):
-        return raw.decode("utf-16-le" if odd > even else "utf-16-be", errors="replace")
-    try:
-        return raw.decode("utf-8")
-    except UnicodeDecodeError:
-        readings = (raw.decode(code, errors="replace") for code in ("cp932", "euc_jp", "utf-8"))
-        return min(readings, key=_oddness)
-
-
-def _oddness(text: str) -> int:
-    """Other encodings often pass for CP932, but come out as its half-width kana and private use."""
-    return 4 * text.count("\ufffd") + len(re.findall("[\uff61-\uff9f\ue000-\uf8ff]", text))
+    """Decode text as GUIs and editors write it. Of damaged text, the ASCII is still right."""
+    return raw.decode(text_encoding(raw) or "utf_8", "replace").removeprefix("\ufeff")
 
 
 def text_lines(text: str) -> list[str]:
     """Unlike str.splitlines, this breaks only where an editor would."""
-    return re.split(r"\r*\n|\r", text)
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n").split("\n")
