@@ -18,7 +18,8 @@ from dlshogi_py import Board, UserError, convert
 from dlshogi_py.data.batches import make_batch
 from dlshogi_py.data.readers import is_trainable, iter_records, read_samples
 from dlshogi_py.data.skips import Skips
-from dlshogi_py.data.text.writing import csa_text, kif_text
+from dlshogi_py.data.text.csa_writer import csa_text
+from dlshogi_py.data.text.kif_writer import kif_text
 from dlshogi_py.data.validate import Validator
 from dlshogi_py.engine import resources
 from dlshogi_py.engine.option_table import OPTIONS

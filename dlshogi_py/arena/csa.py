@@ -1,46 +1,43 @@
-"""A finished game as a CSA record, with times and scores as floodgate writes them."""
+"""A refereed game as a CSA record, with times and scores as floodgate writes them."""
 
 from collections.abc import Sequence
 
 from dlshogi_py.arena.referee import Referee
-from dlshogi_py.data.text.writing import csa_lines
+from dlshogi_py.data.record import DRAW, Record, pack_ply, win_for
+from dlshogi_py.data.text.csa import FIELDS
+from dlshogi_py.data.text.csa_writer import csa_text, encode_csa
+from dlshogi_py.rules.board import game_of
 
+# The referee's reasons that records know by another name. The writer makes any that it does not
+# know, such as a crash, the loser's %ILLEGAL_ACTION.
 _ENDINGS = {
-    "checkmate": "TSUMI",
-    "no_legal_move": "TSUMI",
-    "repetition": "SENNICHITE",
-    "move_limit": "JISHOGI",  # version 2.2 has no word of its own for it
-    "false_declaration": "ILLEGAL_MOVE",
-    "illegal_move": "ILLEGAL_MOVE",
-    "time": "TIME_UP",
-    "hang": "TIME_UP",
+    "no_legal_move": "checkmate",
+    "false_declaration": "foul",
+    "illegal_move": "foul",
+    "hang": "time",
+    "try": "other",
+    "adjudication": "other",
 }
-
-
-def _ending(referee: Referee) -> str:
-    result = referee.result
-    assert result is not None
-    if result.winner is None:
-        return _ENDINGS.get(result.reason, "JISHOGI")
-    if result.reason == "declaration":
-        return "KACHI"
-    if result.winner == referee.side or result.reason in ("perpetual_check", "crash", "flood"):
-        # Every other word says that the side to move lost.
-        return f"{'-+'[result.winner]}ILLEGAL_ACTION"
-    return _ENDINGS.get(result.reason, "TORYO")
 
 
 def csa_record(
     referee: Referee, names: Sequence[str], event: str, comments: Sequence[str]
 ) -> bytes:
-    start = referee.board.copy()
-    moves = start.moves
-    for _ in moves:
-        start.pop()
-    notes = [["T0"]] * (len(moves) - len(referee.plies)) + [
-        [f"T{int(ply.seconds)}", *([] if ply.score is None else [f"'** {ply.score}"])]
-        for ply in referee.plies
-    ]
-    fields = [f"$EVENT:{event}", *(f"'{comment}" for comment in comments)]
-    lines = csa_lines(names, fields, start.sfen(), zip(moves, notes, strict=True))
-    return "\n".join([*lines, f"%{_ending(referee)}", ""]).encode("cp932", "replace")
+    result, game = referee.result, game_of(referee.board)
+    assert result is not None
+    ending, moves = _ENDINGS.get(result.reason, result.reason), game.history()
+    if result.winner is None and ending == "declaration":  # under the 24-point rule
+        ending = "impasse"
+    opening = len(moves) - len(referee.plies)
+    record = Record(
+        game.start(),
+        b"".join(pack_ply(move, 0, []) for move in moves),
+        len(moves),
+        DRAW if result.winner is None else win_for(result.winner),
+        ending,
+        names=(names[0], names[1]),
+        fields=((FIELDS["$EVENT"], event),),
+        seconds=(0,) * opening + tuple(ply.seconds for ply in referee.plies),
+    )
+    scores = [None] * opening + [ply.score for ply in referee.plies]
+    return encode_csa(csa_text(record, comments, scores))

@@ -5,52 +5,83 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from dlshogi_py.arena.referee import GameRules
-from dlshogi_py.data.readers import iter_records
+from dlshogi_py.data.readers import TRAINING_KINDS, identified_sources, records_in
 from dlshogi_py.data.skips import Reject, Skips, refuse
-from dlshogi_py.data.sources import KINDS
-from dlshogi_py.data.text.writing import usi_text
+from dlshogi_py.data.sources import find_files, has_known_extension
+from dlshogi_py.data.text.reading import usi_positions
+from dlshogi_py.data.text.unknown import is_binary
+from dlshogi_py.data.text.usi import position_text
 from dlshogi_py.engine.api import Engine
 from dlshogi_py.errors import UserError
-from dlshogi_py.files import decode_text, read_bytes
 from dlshogi_py.progress import Progress
 from dlshogi_py.rules.board import Board
 
 MAX_BYTES = 256 << 20
+_MAX_OPENINGS = 5_000_000
 _RECORD_PLIES = 24
 _CHECKED = 20_000  # even if they are not drawn, so that a short trial vouches for the file
 _OWN_PLIES, _LEVEL_NODES, _LEVEL_MARGIN = 14, 32, 0.06
 
 
-def _is_record(path: Path) -> bool:
-    return KINDS.get(path.suffix.lower()) in ("kif", "csa", "hcp")
+def _openings_in(path: Path, reject: Reject, rules: GameRules) -> Iterator[tuple[str, str]]:
+    """A USI line is an opening as it stands. Of a game, the opening is its first moves."""
+    for source in identified_sources(path, reject):
+        if source.kind == "usi":
+            for number, text in usi_positions(source, reject):
+                if is_binary(text):
+                    reject(source.name, "malformed", f"line {number}: the line is not text")
+                else:
+                    yield f"{source.name}, line {number}", text
+            continue
+        for place, record in records_in(source, reject, _RECORD_PLIES):
+            moves = record.moves[:_RECORD_PLIES]
+            text = position_text(record.sfen, moves)
+            # A training file holds positions from any stage of its games, the last moves too.
+            if source.kind not in TRAINING_KINDS or _obstacle(Board.from_usi(text), rules) is None:
+                yield f"{source.name}, {place}", text
 
 
-def _records(path: Path, reject: Reject) -> Iterator[tuple[str, str]]:
-    for name, _, record in iter_records(path, reject, _RECORD_PLIES):
-        yield name, usi_text(record)
-
-
-def _candidates(path: Path, notify: Callable[[str], None]) -> Iterator[tuple[str, str]]:
+def _candidates(
+    path: Path, rules: GameRules, notify: Callable[[str], None]
+) -> Iterator[tuple[str, str]]:
     """Each opening's place, for messages, and its text."""
-    if path.is_dir():
-        skips = Skips()
-        for file in filter(_is_record, sorted(path.rglob("*"))):
-            yield from _records(file, skips)
-        if count := skips.counts.total():
-            notify(f"unreadable records skipped: {count}; the first is {skips.examples[0]}")
-    elif _is_record(path):
-        yield from _records(path, refuse)
-    else:
-        for number, line in enumerate(decode_text(read_bytes(path, MAX_BYTES)).splitlines(), 1):
-            if text := line.partition("#")[0].strip():
-                yield f"{path}, line {number}", text
+    if not path.is_dir():
+        yield from _openings_in(path, refuse, rules)
+        return
+    skips = Skips()
+    files = sorted(find_files([path], skips))
+    # Beside records, a file such as a .txt is more likely a note on them than more of them.
+    records = list(filter(has_known_extension, files)) or files
+    for file in records:
+        yield from _openings_in(file, skips, rules)
+    if count := skips.counts.total():
+        notify(f"unreadable records skipped: {count}; the first is {skips.examples[0]}")
+    if others := sorted(set(files) - set(records)):
+        notify(f"files without a record's extension: {len(others)}; the first is {others[0]}")
+
+
+def _obstacle(board: Board, rules: GameRules) -> str | None:
+    """Why no game can start here."""
+    if board.move_number > rules.max_moves:
+        return (
+            f"the opening ends at move {board.move_number - 1}, which leaves nothing "
+            f"to play within the move limit of {rules.max_moves}"
+        )
+    outcome = board.outcome(rule=rules.entering_king_rule)
+    return f"the game is over already ({outcome.reason})" if outcome else None
 
 
 def read_openings(
     path: Path, count: int, seed: int, rules: GameRules, notify: Callable[[str], None]
 ) -> list[str]:
     """Up to `count` different positions, in an order that the seed decides."""
-    candidates = list(_candidates(path, notify))
+    candidates, size = [], 0
+    for candidate in _candidates(path, rules, notify):
+        candidates.append(candidate)
+        size += len(candidate[1])
+        if size > MAX_BYTES or len(candidates) > _MAX_OPENINGS:
+            limits = f"{_MAX_OPENINGS:,} openings or {MAX_BYTES >> 20} MB of them"
+            raise UserError(f"{path} holds more than {limits}; give a part of it")
     if not candidates:
         raise UserError(f"{path} holds no opening")
     random.Random(seed).shuffle(candidates)
@@ -62,13 +93,8 @@ def read_openings(
             board = Board.from_usi(text)
         except UserError as error:
             raise UserError(f"{place}: {error}") from None
-        if board.move_number > rules.max_moves:
-            raise UserError(
-                f"{place}: the opening ends at move {board.move_number - 1}, which leaves nothing "
-                f"to play within the move limit of {rules.max_moves}"
-            )
-        if outcome := board.outcome(rule=rules.entering_king_rule):
-            raise UserError(f"{place}: the game is over already ({outcome.reason})")
+        if obstacle := _obstacle(board, rules):
+            raise UserError(f"{place}: {obstacle}")
         found.setdefault(board.sfen().rpartition(" ")[0], board.usi())
     return list(found.values())[:count]
 

@@ -111,7 +111,7 @@ def _review(
     png = kif.with_suffix(".png")
     with output.progress_bar() as progress, Engine(options=options, notify=output.note) as engine:
         verdicts, info = review(engine, record, *limits, progress), engine.info
-    write_review(record, verdicts, kif, png)
+    write_review(record, verdicts, kif, png, output.note)
     if as_json:
         moves = [dataclasses.asdict(verdict) for verdict in verdicts]
         files = {"output": str(kif), "picture": str(png)}

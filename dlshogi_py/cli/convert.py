@@ -34,7 +34,10 @@ from dlshogi_py.cli import flags, output
 @click.option("--unfinished-as-draws", is_flag=True, help="Else training files leave them out.")
 @flags.as_json
 def command(inputs: tuple[Path, ...], target: Path, as_json: bool, **settings: Any) -> None:
-    """Convert KIF, KI2, CSA, USI, hcpe, hcpe3 and PackedSfenValue: files, folders or archives."""
+    """Convert KIF, KI2, BOD, CSA, JKF, USI, hcpe, hcpe3 and PackedSfenValue.
+
+    The inputs are files, folders or archives.
+    """
     from dlshogi_py import convert
 
     with output.progress_bar() as progress:

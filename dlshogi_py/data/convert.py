@@ -133,7 +133,7 @@ def convert(
         for index, file in enumerate(files):
             progress(f"converting: {writers[0].games:,} games", index, len(files))
             for count, (name, place, record) in enumerate(iter_records(file, skips), 1):
-                if count % 4096 == 0:
+                if count % 256 == 0:
                     progress(f"converting: {writers[0].games:,} games", index, len(files))
                 if not wanted.wants(record):
                     continue
@@ -148,6 +148,8 @@ def convert(
                     writers[len(writers) > 1 and wanted.is_test(record)].write(record)
         if not any(writer.games for writer in writers):
             raise UserError(_nothing_left(skips, wanted.counts))
+    for note in (note for writer in writers for note in writer.notes):
+        notify(note)
     test = writers[1] if len(writers) > 1 else None
     for writer in (writer for writer in writers if not writer.games):
         remedy = "raise" if writer is test else "lower"

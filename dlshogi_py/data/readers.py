@@ -13,7 +13,7 @@ from dlshogi_py.data.record import DRAW, Record
 from dlshogi_py.data.records import game_samples, hcpe_samples
 from dlshogi_py.data.samples import Samples
 from dlshogi_py.data.skips import Reject, refuse
-from dlshogi_py.data.sources import Source, find_files, sources_in
+from dlshogi_py.data.sources import Source, find_files, packed_as, sources_in
 from dlshogi_py.data.text.reading import text_kind, text_records
 from dlshogi_py.data.transcode import Chain, psv_to_hcpe
 from dlshogi_py.data.validate import Validator
@@ -27,7 +27,7 @@ _BINARY = (*TRAINING_KINDS, "hcp")
 _HEAD_BYTES = 1 << 16
 
 
-def _sources(path: Path, reject: Reject) -> Iterator[Source]:
+def identified_sources(path: Path, reject: Reject) -> Iterator[Source]:
     """Those that are not empty, each with its kind."""
     for source in sources_in(path, reject):
         head = b""
@@ -41,17 +41,25 @@ def _sources(path: Path, reject: Reject) -> Iterator[Source]:
                 reject(source.name, "unreadable", str(error))
                 continue
             source = dataclasses.replace(source, chunks=_failing(error))
-        by_content = source.kind is None or source.kind in TRAINING_KINDS
+        # Text has no zero bytes, but for UTF-16, so it is spared the test for a training file.
+        by_content = source.kind in (None, *TRAINING_KINDS) or (source.kind != "hcp" and 0 in head)
         found = _binary_kind(head, source.kind) if by_content else None
         if not head:
             reject(source.name, "empty", "is empty")
         elif source.kind and found not in (None, source.kind):
             # Some records of one format pass for the other's, as positions that never were.
             reject(source.name, "unknown_format", f"is not {source.kind} but {found}; rename it")
-        elif kind := source.kind or found or text_kind(head[:_HEAD_BYTES]):
+        elif found is None and source.kind != "hcp" and (packing := packed_as(head)):
+            reject(source.name, "unknown_format", f"is packed; end its name with {packing}")
+        elif kind := found or _kind_of(source.kind, head):
             yield dataclasses.replace(source, kind=kind, chunks=chain([head], source.chunks))
         else:
             reject(source.name, "unknown_format", "is not a game record or a training file")
+
+
+def _kind_of(named: str | None, head: bytes) -> str | None:
+    """Sites offer CSA under the name of a KIF, so among text formats the content decides."""
+    return named if named in _BINARY else text_kind(head[:_HEAD_BYTES], named) or named
 
 
 def _failing(error: UserError) -> Iterator[bytes]:
@@ -62,7 +70,7 @@ def _failing(error: UserError) -> Iterator[bytes]:
 def _binary_kind(head: bytes, likeliest: str | None) -> str | None:
     """The format in which most of the bytes are sound. dlshogi takes files by content too."""
     head = head[:_HEAD_BYTES]
-    for kind in dict.fromkeys((likeliest or TRAINING_KINDS[0], *TRAINING_KINDS)):
+    for kind in sorted(TRAINING_KINDS, key=lambda kind: kind != likeliest):
         if 2 * sum(map(len, Validator(kind, lambda *_: None).feed(head))) > len(head):
             return kind
     # A game with many candidates can be longer than the head.
@@ -101,13 +109,21 @@ def iter_records(
     path: Path, reject: Reject, max_moves: int | None = None
 ) -> Iterator[tuple[str, str, Record]]:
     """Each game, after its file and its place there. Text is read only as far as `max_moves`."""
-    for source in _sources(path, reject):
-        if source.kind in _BINARY:
-            for number, record in enumerate(_binary_records(source, reject), 1):
-                yield source.name, f"game {number}", record
-        else:
-            for line, record in text_records(source, reject, max_moves):
-                yield source.name, f"line {line}", record
+    for source in identified_sources(path, reject):
+        for place, record in records_in(source, reject, max_moves):
+            yield source.name, place, record
+
+
+def records_in(
+    source: Source, reject: Reject, max_moves: int | None = None
+) -> Iterator[tuple[str, Record]]:
+    """Of one of `identified_sources`."""
+    if source.kind in _BINARY:
+        for number, record in enumerate(_binary_records(source, reject), 1):
+            yield f"game {number}", record
+    else:
+        for line, record in text_records(source, reject, max_moves):
+            yield f"line {line}", record
 
 
 def is_trainable(name: str, place: str, record: Record, reject: Reject) -> bool:
@@ -153,7 +169,7 @@ def _refuse_with_advice(name: str, reason: str, detail: str) -> None:
 
 
 def iter_samples(path: Path, reject: Reject = _refuse_with_advice) -> Iterator[Samples]:
-    for source in _sources(path, reject):
+    for source in identified_sources(path, reject):
         yield from _samples_of(source, reject)
 
 
@@ -176,7 +192,9 @@ def read_samples(paths: Sequence[Path], progress: Progress = silent) -> Samples:
 
 def iter_positions(path: Path) -> Iterator[NDArray[np.uint8]]:
     """The positions in a file or a folder, as [n, 32] arrays of hcps. Any fault is an error."""
-    for source in (s for file in find_files([path], refuse) for s in _sources(file, refuse)):
+    for source in (
+        s for file in find_files([path], refuse) for s in identified_sources(file, refuse)
+    ):
         if source.kind == "hcp":
             for runs in _sound_parts(source, refuse):
                 yield np.frombuffer(b"".join(runs), np.uint8).reshape(-1, 32)

@@ -43,6 +43,16 @@ def pack_ply(move: int, score: int, candidates: Sequence[tuple[int, int]]) -> by
 
 
 @dataclass(frozen=True)
+class Variations:
+    """Lines of play beside the main one. They are not replayed, and only KIF's are kept."""
+
+    count: int = 0
+    # Each is its lines, as the ply counted from 1 (0 for a comment) and the text after the number.
+    # The first line has only the ply at which the variation starts.
+    kif: tuple[tuple[tuple[int, str], ...], ...] = ()
+
+
+@dataclass(frozen=True)
 class Record:
     """Every move is legal."""
 
@@ -59,6 +69,8 @@ class Record:
     seconds: tuple[float, ...] = ()  # none, or one for each move
     opponent: int = 0  # hcpe3's field
     flags: int | None = None  # the result byte's upper bits, if they were read and not derived
+    handicap_titles: bool = False  # the players are 下手 and 上手, not 先手 and 後手
+    variations: Variations = Variations()
 
     @classmethod
     def from_hcpe3(cls, game: bytes, kind: str = "hcpe3", first_number: int = 0) -> "Record":
@@ -80,6 +92,15 @@ class Record:
     @property
     def scores(self) -> list[int]:
         return moves_and_scores(self.plies)[1]
+
+    @property
+    def black_scores(self) -> list[int]:
+        return [-x if (self.start[2] + ply) % 2 else x for ply, x in enumerate(self.scores)]
+
+    @property
+    def last_side(self) -> int:
+        """The side to move when the game is over."""
+        return (self.start[2] + self.length) % 2
 
     def hcpe3(self, *, flagged: bool = True) -> bytes:
         """Raises UserError if the start is that of a puzzle, such as one that lacks a king."""

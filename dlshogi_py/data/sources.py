@@ -2,29 +2,43 @@
 
 import glob
 import os
+import re
 import tarfile
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path, PurePath
+from typing import IO, cast
 
-from dlshogi_py.data.compression import decompressed, inner_suffix, reading
+from dlshogi_py.data.compression import CHUNK_BYTES, decompressed, inner_suffix, reading
 from dlshogi_py.data.skips import Reject
 from dlshogi_py.errors import UserError
 
 # The format that each extension stands for.
 KINDS = {
-    **dict.fromkeys((".kif", ".kifu", ".ki2", ".ki2u"), "kif"),
+    **dict.fromkeys((".kif", ".kifu", ".ki2", ".ki2u", ".bod"), "kif"),
     **dict.fromkeys((".usi", ".sfen", ".sfens"), "usi"),
     **dict.fromkeys((".hcpe", ".hcpe2"), "hcpe"),
     **dict.fromkeys((".psv", ".bin"), "psv"),
     ".csa": "csa",
+    ".jkf": "jkf",
     ".hcp": "hcp",
     ".hcpe3": "hcpe3",
 }
 ANALYSIS_SUFFIX = ".analysis.kif"  # of what `analyze` writes
 _OUR_NOTES = {"manifest.json", "match.json", "result.json"}  # beside the games of our own runs
-_TARS = (".tar", ".tgz", ".txz")
+_TARS = (".tar", ".tgz", ".txz", ".tbz2")
+_MAX_NESTING = 3  # archives in archives
+_MAGIC = {
+    ".gz": rb"\x1f\x8b\x08[\0-\x1f]",
+    ".xz": rb"\xfd7zXZ\0",
+    ".bz2": rb"BZh[1-9]1AY",
+    ".zip": rb"PK\x03\x04",
+    ".tar": rb".{257}ustar",
+}
+_Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 
 @dataclass(frozen=True)
@@ -72,47 +86,66 @@ def _walk(folder: Path, reject: Reject) -> Iterator[Path]:
         )
 
 
+def has_known_extension(path: PurePath) -> bool:
+    return inner_suffix(path) in (*KINDS, ".zip", *_TARS)
+
+
+def packed_as(head: bytes) -> str | None:
+    """The extension that a compressed file or an archive with these first bytes should have."""
+    return next((name for name, magic in _MAGIC.items() if re.match(magic, head, re.S)), None)
+
+
 def sources_in(path: Path, reject: Reject) -> Iterator[Source]:
     """The file itself, or each file in it if it is an archive."""
+    for found in _unpacked(str(path), lambda: path.open("rb"), 0):
+        if isinstance(found, Source):
+            yield found
+        else:
+            reject(found[0], "unreadable", found[1])
+
+
+def _unpacked(name: str, opener: _Opener, depth: int) -> Iterator[Source | tuple[str, str]]:
+    """Or, for a file that cannot be opened, its name and the cause."""
+    path = PurePath(name)
     suffix = inner_suffix(path)
     try:
-        with reading():
-            if suffix == ".zip":
-                yield from _zip_members(path)
-            elif suffix in _TARS:
-                yield from _tar_members(path)
-            elif suffix in (".7z", ".rar", ".lzh"):
-                raise UserError("this kind of archive cannot be read; unpack it first")
-            else:
-                with path.open("rb") as stream:
-                    chunks = decompressed(stream, path.suffix.lower())
-                    yield Source(str(path), KINDS.get(suffix), chunks)
+        if suffix in (".7z", ".rar", ".lzh"):
+            raise UserError("this kind of archive cannot be read; unpack it first")
+        with reading(), opener() as stream:
+            if suffix not in (".zip", *_TARS):
+                yield Source(name, KINDS.get(suffix), decompressed(stream, path.suffix.lower()))
+                return
+            if depth == _MAX_NESTING:
+                raise UserError(f"is an archive inside {depth} others; unpack it first")
+            for inner, member in (_zip_members if suffix == ".zip" else _tar_members)(stream):
+                if not _hidden(inner) and inner.name not in _OUR_NOTES:
+                    yield from _unpacked(f"{name}/{inner.as_posix()}", member, depth + 1)
     except UserError as error:
-        reject(str(path), "unreadable", str(error))
+        yield name, str(error)
 
 
-def _zip_members(path: Path) -> Iterator[Source]:
-    def chunks(member: zipfile.ZipInfo) -> Iterator[bytes]:
-        with reading(), archive.open(member) as stream:
-            yield from decompressed(stream, PurePath(member.filename).suffix.lower())
-
-    with zipfile.ZipFile(path) as archive:
-        for member in archive.infolist():
+def _zip_members(stream: IO[bytes]) -> Iterator[tuple[PurePath, _Opener]]:
+    starts_as_zip = stream.read(4) == b"PK\3\4"
+    with zipfile.ZipFile(stream) as archive:
+        members = archive.infolist()
+        for member in members:
             name = member.filename
             if not member.flag_bits & 0x800:  # Japanese Windows writes names in its own code
                 name = name.encode("cp437", "replace").decode("cp932", "replace")
-            if not member.is_dir() and not _hidden(inner := PurePath(name)):
-                yield Source(f"{path}/{name}", KINDS.get(inner_suffix(inner)), chunks(member))
+            if not member.is_dir():
+                yield PurePath(name), partial(archive.open, member)
+        if starts_as_zip and all(member.header_offset for member in members):
+            raise UserError("is several zip files joined, of which only the last was read")
 
 
-def _tar_members(path: Path) -> Iterator[Source]:
-    with tarfile.open(path, "r:*") as archive:
+def _tar_members(stream: IO[bytes]) -> Iterator[tuple[PurePath, _Opener]]:
+    with tarfile.open(fileobj=stream, mode="r:*") as archive:
         for member in archive:
-            inner = PurePath(member.name)
-            if member.isfile() and not _hidden(inner) and (stream := archive.extractfile(member)):
-                chunks = decompressed(stream, inner.suffix.lower())
-                yield Source(f"{path}/{inner}", KINDS.get(inner_suffix(inner)), chunks)
+            if member.isfile():
+                yield PurePath(member.name), cast(_Opener, partial(archive.extractfile, member))
         # tarfile takes a header that is cut off or damaged for the end of the archive.
         archive.fileobj.seek(archive.offset)
         if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
             raise UserError("is cut off or damaged after its last whole file")
+        if archive.fileobj.read(CHUNK_BYTES).strip(b"\0"):
+            raise UserError("is several tar files joined, of which only the first was read")

@@ -1,17 +1,18 @@
 """Writes games in the format that a file's extension names, whole or not at all."""
 
-import shutil
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from dlshogi_py.data.compression import COMPRESSED, compressing, inner_suffix
+from dlshogi_py.data.compression import CHUNK_BYTES, COMPRESSED, compressing, inner_suffix
 from dlshogi_py.data.record import Record
-from dlshogi_py.data.text.writing import csa_text, kif_text, usi_text
+from dlshogi_py.data.text.csa_writer import UTF8_MARK, csa_text
+from dlshogi_py.data.text.kif_writer import keeps_variations, kif_text
+from dlshogi_py.data.text.usi import usi_text
 from dlshogi_py.data.transcode import game_positions
-from dlshogi_py.errors import UserError, first_line
-from dlshogi_py.files import whole_file, write_whole
+from dlshogi_py.errors import UserError
+from dlshogi_py.files import partial_beside, whole_file, write_whole
 
 
 def _hcpe(record: Record) -> bytes:
@@ -32,7 +33,6 @@ TRAINING_FILES: dict[str, Callable[[Record], bytes]] = {
 _JOINED = TRAINING_FILES | {
     ".usi": lambda record: usi_text(record).encode(),
     ".sfen": lambda record: usi_text(record).encode(),
-    ".csa": lambda record: csa_text(record).encode("cp932", "replace"),
 }
 KIF_ENCODINGS = {".kif": "cp932", ".kifu": "utf-8"}
 
@@ -43,10 +43,29 @@ def encode_kif(text: str, suffix: str) -> bytes:
     return text.encode(KIF_ENCODINGS[suffix], "replace")
 
 
+def outside_cp932(text: str) -> set[str]:
+    return set() if text.isascii() else {x for x in set(text) if not x.encode("cp932", "ignore")}
+
+
+def _listed(characters: set[str]) -> str:
+    return ", ".join(map(repr, sorted(characters)[:10])) + " and more" * (len(characters) > 10)
+
+
+def encoding_notes(kif: Path, unfit: set[str]) -> list[str]:
+    """Programs take a KIF's encoding from its extension, so a .kif cannot turn to UTF-8."""
+    if not unfit or kif.suffix.lower() != ".kif":
+        return []
+    return [f"{kif} has ? for {_listed(unfit)}, which CP932 lacks; write a .kifu to keep them"]
+
+
+def variations_note(path: Path, count: int) -> str:
+    return f"variations left out of {path}: {count:,}; they are kept only from KIF to KIF"
+
+
 def check_output(path: Path) -> None:
-    if inner_suffix(path) not in _JOINED and path.suffix.lower() not in KIF_ENCODINGS:
+    if inner_suffix(path) not in (*_JOINED, ".csa") and path.suffix.lower() not in KIF_ENCODINGS:
         raise UserError(
-            f"{path}: the extension must be one of {' '.join([*_JOINED, *KIF_ENCODINGS])}; "
+            f"{path}: the extension must be one of {' '.join([*_JOINED, '.csa', *KIF_ENCODINGS])}; "
             f"all but KIF may be followed by {' '.join(COMPRESSED)}"
         )
 
@@ -55,50 +74,81 @@ class Writer:
     def __init__(self, path: Path, put: Callable[[Record], None]) -> None:
         self.path, self._put = path, put
         self.games = self.moves = 0
+        self.notes: list[str] = []  # for the user, once the file is written
+        self._is_kif = path.suffix.lower() in KIF_ENCODINGS
+        self.dropped_variations = 0
 
     def write(self, record: Record) -> None:
         self._put(record)
         self.games += 1
         self.moves += record.length
+        if not (self._is_kif and keeps_variations(record)):
+            self.dropped_variations += record.variations.count
 
 
 @contextmanager
 def open_writer(path: Path) -> Iterator[Writer]:
     if path.suffix.lower() in KIF_ENCODINGS:
-        with _kif_writer(path) as writer:
-            yield writer
-        return
-    suffix = inner_suffix(path)
+        opened = _kif_writer(path)
+    else:
+        opened = _csa_writer(path) if inner_suffix(path) == ".csa" else _joined_writer(path)
+    with opened as writer:
+        yield writer
+    if writer.dropped_variations:
+        writer.notes.append(variations_note(path, writer.dropped_variations))
+
+
+@contextmanager
+def _joined_writer(path: Path) -> Iterator[Writer]:
+    encode = _JOINED[inner_suffix(path)]
     with whole_file(path) as raw, compressing(raw, path.suffix.lower()) as stream:
 
         def put(record: Record) -> None:
-            stream.write(b"/\n" * (suffix == ".csa" and writer.games > 0) + _JOINED[suffix](record))
+            stream.write(encode(record))
 
+        yield Writer(path, put)
+
+
+@contextmanager
+def _csa_writer(path: Path) -> Iterator[Writer]:
+    """The games wait in a temporary file, since the last of them can decide the encoding."""
+    unfit: set[str] = set()
+
+    def put(record: Record) -> None:
+        text = "/\n" * (writer.games > 0) + csa_text(record)
+        unfit.update(outside_cp932(text))
+        waiting.write(text)
+
+    with (
+        whole_file(path) as raw,
+        compressing(raw, path.suffix.lower()) as stream,
+        tempfile.TemporaryFile("w+", encoding="utf-8", newline="", dir=path.parent) as waiting,
+    ):
         yield (writer := Writer(path, put))
+        waiting.seek(0)
+        stream.write(UTF8_MARK.encode() * bool(unfit))
+        while text := waiting.read(CHUNK_BYTES):
+            stream.write(text.encode("utf-8" if unfit else "cp932"))
+    if unfit:
+        writer.notes.append(f"{path} is in UTF-8, as CP932 has no {_listed(unfit)}")
 
 
 @contextmanager
 def _kif_writer(path: Path) -> Iterator[Writer]:
     """A KIF holds one game, so for several `path` becomes a folder."""
-    suffix = path.suffix.lower()
+    suffix, unfit = path.suffix.lower(), set[str]()
 
     def put(record: Record) -> None:
         if writer.games == 1 and path.exists():
             raise UserError(f"several games go into a folder, and {path} exists already")
-        content = encode_kif(kif_text(record), suffix)
-        (partial / f"{writer.games + 1:06}{suffix}").write_bytes(content)
+        text = kif_text(record)
+        unfit.update(outside_cp932(text))
+        (folder / f"{writer.games + 1:06}{suffix}").write_bytes(encode_kif(text, suffix))
 
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        scratch = tempfile.mkdtemp(".partial", ".", path.parent)
-        try:
-            (partial := Path(scratch, "games")).mkdir()
-            yield (writer := Writer(path, put))
-            if writer.games > 1:
-                partial.rename(path)
-            else:
-                write_whole(path, b"".join(file.read_bytes() for file in partial.iterdir()))
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
-    except OSError as error:
-        raise UserError(f"cannot write {path.absolute()}: {first_line(error)}") from error
+    with partial_beside(path, Path.mkdir) as folder:
+        yield (writer := Writer(path, put))
+        if writer.games > 1:
+            folder.rename(path)
+        else:
+            write_whole(path, b"".join(file.read_bytes() for file in folder.iterdir()))
+    writer.notes += encoding_notes(path, unfit)

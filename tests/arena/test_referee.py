@@ -24,7 +24,7 @@ def refereed(position, moves, limits=NODES, **rules):
 @pytest.mark.parametrize(
     ("position", "moves", "rules", "result", "csa"),
     [
-        (MATE_IN_1, "G*5b", {}, Result(0, "checkmate"), "%TSUMI"),
+        (MATE_IN_1, "G*5b", {}, Result(0, "checkmate"), "%TORYO"),
         (MATE_IN_1, "G*5b", {"max_moves": 1}, Result(None, "move_limit"), "%JISHOGI"),
         ("startpos", "7g7f resign", {}, Result(0, "resignation"), "%TORYO"),
         ("startpos", "7g7f 7g7f", {}, Result(0, "illegal_move"), "%ILLEGAL_MOVE"),

@@ -1,1 +1,1 @@
-"""Game records as text: KIF, KI2, CSA and USI lines."""
+"""Game records as text: KIF, KI2, BOD, CSA, JKF and USI lines."""

@@ -1,27 +1,35 @@
-"""A game's text, taken apart but not yet replayed, and its replay.
+"""A game's text, taken apart but not yet replayed, and its replay."""
 
-rsshogi reads the diagrams and the moves. It passes over what it does not know, so each format's
-module sorts the lines itself, and hands on only those.
-"""
-
-from bisect import bisect_left
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-import rsshogi.record
-
-from dlshogi_py.data.record import DRAW, Record, pack_ply, win_for
-from dlshogi_py.errors import UserError, first_line, quoted
+from dlshogi_py.data.record import DRAW, Record, Variations, pack_ply, win_for
+from dlshogi_py.data.text.endings import (
+    LAST_MOVER,
+    NOBODY,
+    SIDE,
+    SIDE_TO_MOVE,
+    SIDES,
+    UNFINISHED,
+    Ending,
+    kif_ending,
+)
+from dlshogi_py.data.text.lines import TooLarge
+from dlshogi_py.data.text.moves import MARKS, ComposedGame, Notation, matching_moves
+from dlshogi_py.data.text.unknown import normalized, shown
+from dlshogi_py.errors import UserError
 from dlshogi_py.rules.entering import DEFAULT_RULE, winning_points
 from dlshogi_py.rules.game import MAX_PLIES, Game
-from dlshogi_py.rules.notation import START_SFEN, parse_move, parse_sfen
 
 if TYPE_CHECKING:
     from dlshogi_py.rules.game import Setup
 
-# A winner as records give it. Black and White are 0 and 1.
-NOBODY, SIDE_TO_MOVE, LAST_MOVER = 2, 3, 4
+_ENDLESS = 5 * MAX_PLIES  # moves, after which the end of the game is no longer looked for
+_MAX_VISITS = 0xFFFF  # in hcpe3
+_SCORE = re.compile(r"(?:[*#]評価値=|\*対局 .*?評価値 )(-?[0-9]{1,9})\b")
+_RATING = re.compile(f"{SIDE}レート")
 
 
 class BadGame(UserError):
@@ -30,53 +38,80 @@ class BadGame(UserError):
         self.reason = reason
 
 
-@dataclass
+@dataclass(slots=True)
 class WrittenMove:
     line: int
     text: str
-    score: int = 0  # for Black
+    notation: Notation
     seconds: float = 0
-    comments: list[str] = field(default_factory=list)
-    piece: int = 0  # the type that the text names, where rsshogi does not check it
-
-
-# From a header and moves to a start position and moves in USI. Raises ValueError.
-Parse = Callable[[list[str], list[str]], tuple[str, list[str]]]
-
-
-def parse_with(reader: Callable[[str], rsshogi.record.Record]) -> Parse:
-    def parse(header: list[str], moves: list[str]) -> tuple[str, list[str]]:
-        record = reader("\n".join([*header, *moves, ""]))
-        handicap = record.metadata.attributes.get("手合割", "平手")
-        if handicap != "平手" and record.init_position_sfen == START_SFEN:
-            raise ValueError(f"the handicap {quoted(handicap)} is unknown, and has no diagram")
-        return record.init_position_sfen, [entry.move.to_usi() for entry in record.moves]
-
-    return parse
+    score: int = 0  # for Black
+    visits: Sequence[tuple[Notation, int]] = ()  # of the search that chose it
 
 
 @dataclass
 class Draft:
     line: int
     kind: str
-    parse: Parse
-    header: list[str] = field(default_factory=list)
+    start: Callable[[], "Setup"]  # raises UserError
+    last_target: int | None = None  # of the move that led to the start
     moves: list[WrittenMove] = field(default_factory=list)
-    ending: str = "unfinished"
-    winner: int = NOBODY
+    ending: Ending = UNFINISHED
     names: list[str] = field(default_factory=lambda: ["", ""])
+    handicap_titles: bool = False
     ratings: list[float] = field(default_factory=lambda: [0, 0])
     fields: list[tuple[str, str]] = field(default_factory=list)
-    comments: list[str] = field(default_factory=list)  # before the first move
+    comments: dict[int, list[str]] = field(default_factory=dict)  # by the moves before them
+    variations: Variations = field(default_factory=Variations)
     fault: BadGame | None = None
     moves_before_fault: int = 0
 
-    def remark(self, text: str) -> None:
-        (self.moves[-1] if self.moves else self).comments.append(text)
+    def add(self, move: WrittenMove) -> None:
+        self.moves.append(move)
+        if len(self.moves) > MAX_PLIES:
+            cause = f"the game has more than {MAX_PLIES:,} moves"
+            self.spoil(self.line, cause, "too_large")
+            if len(self.moves) > _ENDLESS:
+                raise TooLarge(cause)
 
-    def spoil(self, line: int, cause: str) -> None:
+    def remark(self, text: str) -> None:
+        self.comments.setdefault(len(self.moves), []).append(text)
+
+    def kif_remark(self, text: str, *, ended: bool = False) -> None:
+        """A comment of KIF or JKF, where GUIs keep the engine's score."""
+        score = _SCORE.match(text)
+        if score and self.moves and not ended:
+            self.moves[-1].score = int(score[1])
+        if not (score and score[0] == text and "=" in text):
+            self.remark(text)
+
+    def kif_field(self, key: str, value: str) -> None:
+        """A line of the header of KIF or JKF."""
+        if key in SIDES:
+            # Gekisashi has both players on one line.
+            value, *others = re.split(rf"\s/\s?{SIDE}[:\uff1a]", value, maxsplit=1)
+            self.names[SIDES[key]] = value.strip()
+            self.handicap_titles |= key in ("上手", "下手")
+            if others:
+                self.kif_field(*others)
+        elif (rated := _RATING.fullmatch(key)) and re.fullmatch("[0-9]{1,5}", normalized(value)):
+            self.ratings[SIDES[rated[1]]] = int(value)
+        else:
+            self.fields.append((key, value))
+
+    def apply_result_fields(self) -> None:
+        """Shogi Wars' games name the winner in the header; their last line may be only 中断."""
+        fields = dict(self.fields)
+        if self.ending == UNFINISHED and self.moves:
+            self.ending = kif_ending(fields.get("結末", "")) or UNFINISHED
+        named = fields.get("勝者", "")
+        sides = {name: side for side, name in enumerate(self.names) if self.names.count(name) == 1}
+        if named and (winner := (sides | SIDES).get(named, MARKS.get(named[0]))) is not None:
+            decisive = self.ending.winner != NOBODY
+            self.ending = Ending(self.ending.name if decisive else "other", winner)
+
+    def spoil(self, line: int, cause: str, reason: str = "malformed") -> None:
         if self.fault is None:
-            self.fault, self.moves_before_fault = BadGame("malformed", line, cause), len(self.moves)
+            self.fault, self.moves_before_fault = BadGame(reason, line, cause), len(self.moves)
 
     def replay(self, max_moves: int | None = None) -> Record:
         """With `max_moves`, only the opening is read, and what follows may be anything."""
@@ -84,89 +119,97 @@ class Draft:
         if self.fault and not (cut and self.moves_before_fault >= (max_moves or 0)):
             raise self.fault
         written = self.moves[:max_moves]
-        if len(written) > MAX_PLIES:
-            raise BadGame("too_large", self.line, f"the game has more than {MAX_PLIES:,} moves")
-        start, moves = self._readable(written)
+        try:
+            start = self.start()
+        except UserError as error:
+            raise self._bad_start(error) from error
         try:
             game = Game(*start)
         except UserError as error:
-            if self.ending == "checkmate" and 0 < len(moves) == len(self.moves) and not cut:
-                return self._puzzle(start, moves)
-            raise BadGame("bad_position", self.line, f"bad start position: {error}") from error
-        plies = list[bytes]()
-        for move, text in zip(map(parse_move, moves), written, strict=False):
-            if not game.is_legal(move) or not _is_named(game, move, text.piece):
-                break
-            plies.append(pack_ply(move, -text.score if game.side else text.score, [(move, 1)]))
-            game.push(move)
-        if len(plies) == len(written):
+            if self.ending.name != "checkmate" or not written or cut:
+                raise self._bad_start(error) from error
+            return self._composed_problem(start, error)
+        plies, stop = self._play(game, written)
+        if stop is None:
             ending, result = ("unfinished", DRAW) if cut else self._end(game)
-        elif len(plies) == len(self.moves) - 1 and self.ending == "foul":
+        elif len(plies) == len(self.moves) - 1 and self.ending.name == "foul":
             ending, result = "foul", win_for(1 - game.side)
         else:
-            bad = written[len(plies)]
-            cause = f"move {len(plies) + 1}, {quoted(bad.text)}, is illegal"
-            raise BadGame("illegal_move", bad.line, cause)
+            raise stop
         return self._record(start, plies, result, ending)
 
-    def _puzzle(self, start: "Setup", moves: list[str]) -> Record:
-        """Some composed problems start where no game could be. rsshogi has replayed them."""
-        plies = [pack_ply(parse_move(move), 0, []) for move in moves]
-        return self._record(start, plies, win_for((start[2] + len(moves) + 1) % 2), "checkmate")
+    def _bad_start(self, error: UserError) -> BadGame:
+        return BadGame("bad_position", self.line, f"bad start position: {error}")
+
+    def _play(
+        self, game: Game | ComposedGame, written: list[WrittenMove]
+    ) -> tuple[list[bytes], BadGame | None]:
+        """The moves before the first that cannot be played, and what is wrong with that one."""
+        plies, last = list[bytes](), self.last_target
+        for entry in written:
+            moves = matching_moves(game, entry.notation, last)
+            if len(moves) != 1:
+                what = "fits several pieces" if moves else "is illegal"
+                cause = f"move {len(plies) + 1}, {shown(entry.text)}, {what}"
+                return plies, BadGame("illegal_move", entry.line, cause)
+            move = moves[0]
+            candidates = _candidates(game, entry) if entry.visits else [(move, 1)]
+            plies.append(pack_ply(move, -entry.score if game.side else entry.score, candidates))
+            game.push(move)
+            last = move & 127
+        return plies, None
+
+    def _composed_problem(self, start: "Setup", refusal: UserError) -> Record:
+        try:
+            plies, stop = self._play(game := ComposedGame(start), self.moves)
+        except ValueError:
+            raise self._bad_start(refusal) from None
+        if stop:
+            raise self._bad_start(refusal)
+        return self._record(start, plies, win_for(1 - game.side), "checkmate")
 
     def _record(self, start: "Setup", plies: list[bytes], result: int, ending: str) -> Record:
-        names, ratings = (self.names[0], self.names[1]), (self.ratings[0], self.ratings[1])
-        moves = self.moves[: len(plies)]
-        comments = ("\n".join(self.comments), *("\n".join(move.comments) for move in moves))
-        seconds = tuple(move.seconds for move in moves)
-        extras = (
-            tuple(self.fields),
-            comments if any(comments) else (),
-            seconds if any(seconds) else (),
-        )
+        comments = tuple("\n".join(self.comments.get(ply, ())) for ply in range(len(plies) + 1))
+        seconds = tuple(move.seconds for move in self.moves[: len(plies)])
         return Record(
-            start, b"".join(plies), len(plies), result, ending, self.kind, names, ratings, *extras
+            start,
+            b"".join(plies),
+            len(plies),
+            result,
+            ending,
+            self.kind,
+            names=(self.names[0], self.names[1]),
+            ratings=(self.ratings[0], self.ratings[1]),
+            fields=tuple(self.fields),
+            comments=comments if any(comments) else (),
+            seconds=seconds if any(seconds) else (),
+            handicap_titles=self.handicap_titles,
+            variations=self.variations,
         )
-
-    def _readable(self, written: list[WrittenMove]) -> tuple["Setup", list[str]]:
-        """The start position, and the moves before the first that cannot be read."""
-        texts = [move.text for move in written]
-
-        def fails(count: int) -> bool:
-            try:
-                return len(self.parse(self.header, texts[:count])[1]) != count
-            except ValueError:
-                return True
-
-        try:
-            try:
-                sfen, moves = self.parse(self.header, texts)
-            except ValueError:
-                moves = []
-            if not moves or len(moves) != len(texts):
-                count = bisect_left(range(1, len(texts) + 1), True, key=fails)
-                sfen, moves = self.parse(self.header, texts[:count])
-            return parse_sfen(sfen), moves
-        except ValueError as error:
-            cause = f"bad start position: {first_line(error)}"
-            raise BadGame("bad_position", self.line, cause) from error
 
     def _end(self, game: Game) -> tuple[str, int]:
         """The rules outrank the record's word: servers have misjudged some games."""
         mover, other = win_for(game.side), win_for(1 - game.side)
+        ending, winner = self.ending
         if verdict := game.fourfold():
             if verdict == "draw":
                 return "repetition", DRAW
             return "perpetual_check", mover if verdict == "win" else other
         if game.history() and not game.legal_moves():
-            return ("resignation" if self.ending == "resignation" else "checkmate"), other
-        if self.ending == "false_declaration":
+            return ("resignation" if ending == "resignation" else "checkmate"), other
+        if ending == "false_declaration":
             points = winning_points(DEFAULT_RULE, game.setup())[game.side]
             return ("declaration", mover) if game.can_declare(points) else ("foul", other)
         results = {NOBODY: DRAW, SIDE_TO_MOVE: mover, LAST_MOVER: other}
-        return self.ending, results.get(self.winner, win_for(self.winner))
+        return ending, results.get(winner, win_for(winner))
 
 
-def _is_named(game: Game, move: int, piece: int) -> bool:
-    origin = move >> 7 & 127
-    return not piece or origin > 80 or game.setup()[0][origin] & 15 == piece
+def _candidates(game: Game | ComposedGame, entry: WrittenMove) -> list[tuple[int, int]]:
+    visits = {}
+    for notation, count in entry.visits:
+        if not (moves := matching_moves(game, notation, None)):
+            cause = f"a candidate for {shown(entry.text)} is illegal"
+            raise BadGame("illegal_move", entry.line, cause)
+        visits[moves[0]] = count
+    most = max(_MAX_VISITS, *visits.values())
+    return [(move, count * _MAX_VISITS // most) for move, count in visits.items()]

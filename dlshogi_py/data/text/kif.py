@@ -1,194 +1,306 @@
-"""Reads KIF and KI2: the main line of each game in a file."""
+"""Reads KIF, KI2 and BOD: the main line of each game in a file, and KIF's variations as text."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-import rsshogi.core
-import rsshogi.record
+from dlshogi_py.data.record import Variations
+from dlshogi_py.data.text.diagram import EVEN, Diagram
+from dlshogi_py.data.text.draft import Draft, WrittenMove
+from dlshogi_py.data.text.endings import SIDE, SIDES, UNFINISHED, Ending, kif_ending
+from dlshogi_py.data.text.lines import Line
+from dlshogi_py.data.text.moves import JAPANESE_MOVE, MARK, MARKS, japanese_notation
+from dlshogi_py.data.text.unknown import looks_like_play, normalized, shown
+from dlshogi_py.errors import UserError
 
-from dlshogi_py.data.text.draft import (
-    LAST_MOVER,
-    NOBODY,
-    SIDE_TO_MOVE,
-    Draft,
-    WrittenMove,
-    parse_with,
-)
-from dlshogi_py.errors import quoted
-
-_KIF = parse_with(rsshogi.record.Record.from_kif_str)
-_KI2 = parse_with(rsshogi.record.Record.from_ki2_str)
-_SPELLINGS = "歩 香 桂 銀 角 飛 金 玉|王 と 成香|杏 成桂|圭 成銀|全 馬 龍|竜"
-_PIECES = {
-    name: piece for piece, names in enumerate(_SPELLINGS.split(), 1) for name in names.split("|")
-}
-_TARGET = rf"(?:[1-9１-９][一二三四五六七八九1-9１-９]同?|同)\s*({'|'.join(_PIECES)})"
-_MANNER = "[左右直]?[上引寄行入]?(?:打|不成|生|成)?"
-_NUMBERED = re.compile(r"([0-9]{1,6})\s+[▲△▽☗☖]?(.*)")
-_KIF_MOVE = re.compile(rf"{_TARGET}{_MANNER}(?:\([1-9]{{2}}\))?(?=$|[\s+]|\(\s*[0-9]+:)")
-_KI2_MOVE = re.compile(rf"[▲△▽☗☖]\s*{_TARGET}{_MANNER}")
-_FIELD = re.compile(r"([^：:\s]+)\s*[：:]\s*(.*)")
-_SCORE = re.compile(r"\*(?:[*#]評価値=|\*対局 .*?評価値 )(-?[0-9]{1,9})\b")
-_SIDES = {"先手": 0, "下手": 0, "後手": 1, "上手": 1}
-_SIDE = f"({'|'.join(_SIDES)})"
-_ENDINGS = {
-    "投了": ("resignation", LAST_MOVER),
-    "不詰": ("unfinished", NOBODY),
-    "詰": ("checkmate", LAST_MOVER),
-    "千日手": ("repetition", NOBODY),
-    "持将棋": ("impasse", NOBODY),
-    "最大手数": ("move_limit", NOBODY),
-    "入玉": ("declaration", SIDE_TO_MOVE),
-    "宣言": ("declaration", SIDE_TO_MOVE),
-    "反則勝ち": ("foul", SIDE_TO_MOVE),
-    "反則": ("foul", LAST_MOVER),
-    **dict.fromkeys(("切れ負け", "時間切れ", "Time-up"), ("time", LAST_MOVER)),
-    "不戦勝": ("other", SIDE_TO_MOVE),
-    "不戦敗": ("other", LAST_MOVER),
-    **dict.fromkeys(("引き分け", "引分"), ("other", NOBODY)),
-    **dict.fromkeys(("中断", "封じ手", "待った", "エラー"), ("unfinished", NOBODY)),
-}
-# Handicaps that rsshogi does not know, by White's back rank.
-_HANDICAPS = {"七枚落ち": "2sgkg3", "左七枚落ち": "2sgkg3", "右七枚落ち": "3gkgs2"}
-_DIGITS = str.maketrans("123456789１２３４５６７８９", 2 * "一二三四五六七八九")
+# But for _FIELD, _JOINED and _NUMBER, these are for normalized text.
+_MOVE = re.compile(JAPANESE_MOVE)
+_KIF_MOVE = re.compile(rf"([0-9]{{1,6}}?)[. ]*({JAPANESE_MOVE})(?=$|[ +]|\( ?[0-9]+:)")
+_NUMBERED = re.compile(rf"([0-9]{{1,6}})\.? {MARK}? ?(?![0-9 ]+$)(.*)")
+_NUMBER = re.compile(r"\d+[.\s]*")
+_KI2_MOVE = re.compile(f"{MARK}[^{''.join(MARKS)}]*")
+_SPENT = re.compile(r"\( ?(?:([0-9]{1,3}):)?([0-9]{1,5}):([0-9]{1,2}) ?[/)]")
+_COLUMNS = re.compile(r"手数 ?(?:--|[-―─ー]* ?指し?手)")
+_VARIATION = re.compile(r"変化 ?:? ?([0-9]{1,6}) ?手?目?")
+_FIELD = re.compile(r"([^\uff1a:\s]+)\s*[\uff1a:]\s*(.*)")
+_FIRST_KEYS = (*SIDES, "開始日時", "棋戦", "手合割")  # after the moves, they begin another game
+_JOINED = re.compile(rf"\ufeff|#KI[F2] |# ?--|手数--|(?:{'|'.join(_FIRST_KEYS)})[\uff1a:]")
+_CLOSING_COMMENT = re.compile(r"(.*)にて終局")  # 81Dojo's, in place of an ending
+# Here the winner named in the last line outranks the turn: a player may resign out of turn, and
+# MyShogi writes a try as a declaration.
+_NAMED_OUTRANKS = ("resignation", "declaration", "other")
 
 
 def looks_like_kif(lines: Sequence[str]) -> bool:
     return any(
-        line.startswith(("手数--", "手合割", "+-----")) or _KI2_MOVE.match(line) for line in lines
+        text.startswith(("手数--", "手合割", "+-----"))
+        or _KIF_MOVE.match(text)
+        or (text[:1] in MARKS and _MOVE.match(text))
+        for text in map(normalized, lines)
     )
 
 
-def read_kif(lines: Sequence[str]) -> Iterator[Draft]:
+def is_plain_field(key: str) -> bool:
+    """Whether a header line with this key would be read back as just a field."""
+    text = f"{key}:"
+    special = key in (*SIDES, "手合割", "変化", "手番") or Diagram.owns(text) or _is_play(text)
+    return re.fullmatch(r"[^\W\d]\w*", key) is not None and not (special or looks_like_play(text))
+
+
+def _is_play(text: str) -> bool:
+    return text[0] in MARKS or text.startswith("まで") or _KIF_MOVE.match(text) is not None
+
+
+def _unjoined(lines: Iterable[Line]) -> Iterator[Line]:
+    """A file with no final line end, joined to another, shares a line with it."""
+    for number, line in lines:
+        last = line[0].isdigit() or line[0] in MARKS or line.startswith("まで")
+        if last and (joined := _JOINED.search(line)):
+            yield number, line[: joined.start()].rstrip()
+            line = line[joined.start() :].lstrip("\ufeff \t")
+        if line:
+            yield number, line
+
+
+def read_kif(lines: Iterable[Line]) -> Iterator[Draft]:
     reader = _Reader(1)
-    for number, raw in enumerate(lines, 1):
-        line = raw.strip().lstrip("\ufeff")
-        if reader.started and _begins_a_game(line):
-            yield reader.finish()
-            reader = _Reader(number)
-        if line and line[0] not in "#&":  # remarks and bookmarks
-            reader.take(number, line, raw.rstrip().lstrip("\ufeff"))
-    if reader.started or reader.has_diagram:
-        yield reader.finish()
-
-
-def _begins_a_game(line: str) -> bool:
-    field = _FIELD.fullmatch(line)
-    if field and not line.startswith(("*", "&", "#")) and not _NUMBERED.fullmatch(line):
-        return field[1] in (*_SIDES, "開始日時", "棋戦", "手合割") or field[1].endswith("の持駒")
-    return line.startswith("手数--")
-
-
-def _plain(move: str) -> str:
-    """rsshogi wants a square's rank as a kanji."""
-    digits = r"(?<=^[1-9１-９])[1-9１-９]|(?<=^[▲△▽☗☖][1-9１-９])[1-9１-９]"
-    return re.sub(digits, lambda rank: rank[0].translate(_DIGITS), move)
+    for number, raw in _unjoined(lines):
+        if raw[0] in "*\uff0a#&":
+            reader.take_comment(raw)
+        elif text := normalized(raw):
+            if reader.is_over_at(text):
+                following = _Reader(number)
+                following.fields, reader.late_fields = reader.late_fields, []
+                yield from reader.finish()
+                reader = following
+            reader.take(number, text, raw)
+    yield from reader.finish()
 
 
 class _Reader:
+    """Of one game."""
+
     def __init__(self, line: int) -> None:
-        self._draft = Draft(line, "kif", _KIF)
-        self._handicap = ""
-        self._number: int | None = None
-        self._ended = self._in_variation = False
-        self.started = self.has_diagram = False
+        self._diagram = Diagram()
+        self._draft = Draft(line, "kif", self._diagram.setup)
+        self.fields: list[tuple[str, str]] = []
+        self.late_fields: list[tuple[str, str]] = []  # the next game's, if one follows
+        self._has_columns = self._started = self._ended = False
+        self._number: int | None = None  # of the last numbered line of the main line
+        self._offset = 0  # the first move's number, less one
+        self._variations: list[list[tuple[int, str]]] = []
+        self._can_keep_variations = True
+        self._unknown: Line | None = None  # a footer, unless the game goes on after it
 
-    def take(self, number: int, line: str, raw: str) -> None:
-        draft = self._draft
-        if line.startswith("変化"):
-            self._in_variation = True
-        elif self._in_variation:
-            return
-        elif line[0] == "*":
-            if draft.moves and not self._ended and (score := _SCORE.match(line)):
-                draft.moves[-1].score = int(score[1])
-            if not re.fullmatch(r"\*[*#]評価値=-?[0-9]+", line):
-                draft.remark(line[1:])
-        elif line.startswith("まで"):
-            self._summary(number, line)
-        elif re.match("[▲△▽☗☖]", line):
-            self._ki2_moves(number, line)
-        elif (numbered := _NUMBERED.fullmatch(line)) and not re.fullmatch(r"[0-9\s]+", line):
-            self._kif_move(number, int(numbered[1]), numbered[2])
-        elif not self.started:
-            self._header(line, raw)
-        elif not self._ended and not _FIELD.fullmatch(line):
-            draft.spoil(number, f"{quoted(line)} is not a move")
+    def is_over_at(self, text: str) -> bool:
+        if text[0].isdigit() and (numbered := _KIF_MOVE.match(text)):
+            return int(numbered[1]) == 1 and self._ended
+        if text[0] in MARKS:
+            return self._ended and self._number is None and _MOVE.match(text) is not None
+        key = field[1] if (field := _FIELD.fullmatch(text)) else None
+        if not self._started:
+            known = key in dict(self.fields) or (key == "手合割" and bool(self._diagram.handicap))
+            if self._has_columns and (_COLUMNS.match(text) or (known and key in _FIRST_KEYS)):
+                return True
+            return self._diagram.is_followed_by_another(text)
+        if key in _FIRST_KEYS or _COLUMNS.match(text) or Diagram.owns(text):
+            return True
+        numbered_here = self._variations and _NUMBERED.fullmatch(text)
+        past = self._ended or bool(self._variations)
+        return past and not numbered_here and not _is_play(text) and self._is_lost_play(text)
 
-    def finish(self) -> Draft:
-        header = self._draft.header
-        if self.has_diagram and sum(line.lstrip()[0] == "|" for line in header) != 9:
-            self._draft.spoil(self._draft.line, "the diagram does not have nine ranks")
-        if not self.has_diagram and self._handicap in _HANDICAPS:
-            sfen = f"{_HANDICAPS[self._handicap]}/9/ppppppppp/9/9/9/PPPPPPPPP/1B5R1/LNSGKGSNL w - 1"
-            header[:] = rsshogi.core.Board(sfen).to_bod().splitlines()
-        elif not self.has_diagram and self._handicap:
-            header.insert(0, f"手合割：{self._handicap}")
-        return self._draft
+    @staticmethod
+    def _is_lost_play(text: str) -> bool:
+        """A field's value may well quote moves, so only its key counts."""
+        field = _FIELD.fullmatch(text)
+        return looks_like_play(f"{field[1]}:" if field else text)
 
-    def _header(self, line: str, raw: str) -> None:
-        field = _FIELD.fullmatch(line)
-        if field and field[1] == "手合割":
-            self._handicap = field[2]
-        elif field and field[1] in _SIDES:
-            self._draft.names[_SIDES[field[1]]] = field[2]
-        elif rated := re.fullmatch(rf"{_SIDE}レート\s*[：:]\s*([0-9]{{1,5}})", line):
-            self._draft.ratings[_SIDES[rated[1]]] = int(rated[2])
-        elif re.match(rf"[|+]|９ ８|{_SIDE}(番$|の持駒)|手数＝", line):
-            self.has_diagram |= line[0] == "|"
-            self._draft.header.append(raw)
-        elif field:
-            self._draft.fields.append((field[1], field[2]))
+    def take_comment(self, raw: str) -> None:
+        """Or a bookmark, or a program's remark."""
+        if self._variations:
+            self._variations[-1] += [(0, raw)] * (raw[0] != "#")
+        elif raw[0] not in "#&":
+            self._draft.kif_remark(raw[1:], ended=self._ended)
 
-    def _kif_move(self, number: int, count: int, text: str) -> None:
-        draft, self.started = self._draft, True
-        if self._ended:
-            if _KIF_MOVE.match(text):
-                draft.spoil(number, "a move follows the end of the game")
-            return
-        if count != (self._number or count - 1) + 1:
-            draft.spoil(number, f"move {count} follows move {self._number}")
-        self._number = count
-        if (move := _KIF_MOVE.match(text)) and re.search(r"[打)]$", move[0]):
-            spent = re.search(r"\(\s*([0-9]{1,5}):([0-9]{1,2})\s*[/)]", text)
-            seconds = 60 * int(spent[1]) + int(spent[2]) if spent else 0
-            text = f"{len(draft.moves) + 1} {_plain(move[0])}"
-            draft.moves.append(WrittenMove(number, text, seconds=seconds, piece=_PIECES[move[1]]))
-        elif word := next((word for word in _ENDINGS if text.startswith(word)), None):
-            (draft.ending, draft.winner), self._ended = _ENDINGS[word], True
+    def take(self, number: int, text: str, raw: str) -> None:
+        if self._started and (variation := _VARIATION.fullmatch(text)):
+            self._variations.append([(int(variation[1]) - self._offset, "")])
+            self._ended = False
+        elif self._variations:
+            self._variation_line(text, raw)
+        elif move := _KIF_MOVE.match(text):
+            self._kif_move(number, move)
+        elif (numbered := _NUMBERED.fullmatch(text)) and self._is_in_moves(numbered[2]):
+            self._kif_ending(number, int(numbered[1]), numbered[2])
+        elif text.startswith("まで"):
+            self._summary(number, text)
+        elif text[0] in MARKS and (self._started or _MOVE.match(text) or kif_ending(text[1:])):
+            self._ki2_moves(number, text)
+        elif not self._started:
+            self._header(number, text, raw)
         else:
-            draft.spoil(number, f"{quoted(text)} is not a move")
+            self._footer(number, text, raw)
+
+    def _is_in_moves(self, rest: str) -> bool:
+        """Above the moves, a line that begins with a number may be a title."""
+        return self._started or self._has_columns or kif_ending(rest) is not None
+
+    def _header(self, number: int, text: str, raw: str) -> None:
+        field = _FIELD.fullmatch(raw)
+        if Diagram.owns(text):
+            self._diagram.take((number, text))
+        elif _COLUMNS.match(text):
+            self._has_columns = True
+        elif self._is_lost_play(text) or "\ufffd" in (field[1] if field else text):
+            self._draft.spoil(number, f"{shown(raw)} is not KIF")
+        elif field and field[1] == "手合割":
+            self._diagram.handicap = normalized(field[2])
+        elif field:
+            self.fields.append((field[1], field[2]))
+
+    def _footer(self, number: int, text: str, raw: str) -> None:
+        if not self._ended and (ending := kif_ending(text)) and not _FIELD.fullmatch(raw):
+            self._end(ending)
+        elif (field := _FIELD.fullmatch(raw)) and not self._is_lost_play(text):
+            self.late_fields.append((field[1], field[2]))
+        elif not self._ended:
+            # What is left of a damaged move or result must not pass for a footer.
+            if _MOVE.search(text) or re.search("^[0-9]{1,3}\\b|勝ち|負け|投了|\ufffd", text):
+                self._draft.spoil(number, f"{shown(raw)} is not a move")
+            elif looks_like_play(text):
+                self._draft.spoil(number, f"{shown(raw)} is not KIF")
+            self._unknown = self._unknown or (number, raw)
+
+    def _go_on(self) -> None:
+        self._started = True
+        self.fields += self.late_fields
+        self.late_fields = []
+        if self._unknown:
+            self._draft.spoil(self._unknown[0], f"{shown(self._unknown[1])} is not a move")
+
+    def _end(self, ending: Ending) -> None:
+        self._go_on()
+        self._draft.ending, self._ended = ending, True
+
+    def _count(self, number: int, count: int) -> None:
+        if self._number is None:
+            self._offset = count - 1 - len(self._draft.moves)
+            if self._offset and not self._may_start_after(self._offset):
+                self._draft.spoil(number, f"the moves begin at number {count}")
+        elif count != self._number + 1:
+            self._draft.spoil(number, f"move {count} follows move {self._number}")
+        self._number = count
+
+    def _may_start_after(self, played: int) -> bool:
+        if self._diagram.moves_played is not None:
+            return self._diagram.is_drawn and played == self._diagram.moves_played
+        try:
+            return self._diagram.is_drawn and self._diagram.setup()[0] != EVEN[0]
+        except UserError:
+            return True  # the replay will report the diagram
+
+    def _kif_move(self, number: int, move: re.Match[str]) -> None:
+        draft, rest = self._draft, move.string[move.end() :]
+        self._go_on()
+        if self._ended:
+            draft.spoil(number, "a move follows the end of the game")
+        self._count(number, int(move[1]))
+        notation, spent = japanese_notation(move[2]), _SPENT.search(rest)
+        # With nothing after it, a move without its origin may be a line that was cut short.
+        if not notation or (notation.origin is None and notation.side is None and not spent):
+            draft.spoil(number, f"{shown(move[2])} is not a move")
+        elif not rest.isascii() and (_MOVE.search(rest) or kif_ending(rest, anywhere=True)):
+            draft.spoil(number, f"{shown(move.string)} is more than one move")
+        else:
+            hours, minutes, seconds = map(int, spent.groups("0")) if spent else (0, 0, 0)
+            draft.add(WrittenMove(number, move[2], notation, 3600 * hours + 60 * minutes + seconds))
+
+    def _kif_ending(self, number: int, count: int, text: str) -> None:
+        if self._ended:
+            return
+        self._count(number, count)
+        if (ending := kif_ending(text)) and not _MOVE.search(text):
+            self._end(ending)
+        else:
+            self._go_on()
+            self._draft.spoil(number, f"{shown(text)} is not a move")
 
     def _ki2_moves(self, number: int, line: str) -> None:
-        draft, self.started = self._draft, True
-        draft.parse = _KI2
-        for text in re.findall("[▲△▽☗☖][^▲△▽☗☖]*", line):
+        draft = self._draft
+        line, closing, summary = line.partition("まで")
+        for text in (text.rstrip(" ,、") for text in _KI2_MOVE.findall(line)):
+            self._go_on()
             if self._ended:
                 draft.spoil(number, "a move follows the end of the game")
-            elif _KI2_MOVE.fullmatch(text.strip()):
-                draft.moves.append(WrittenMove(number, _plain(text.strip())))
-            elif word := next((word for word in _ENDINGS if text[1:].startswith(word)), None):
-                (draft.ending, draft.winner), self._ended = _ENDINGS[word], True
+            elif notation := japanese_notation(text):
+                draft.add(WrittenMove(number, text, notation))
+            elif ending := kif_ending(text[1:].lstrip()):
+                self._end(ending)
             else:
-                draft.spoil(number, f"{quoted(text.strip())} is not a move")
+                draft.spoil(number, f"{shown(text)} is not a move")
+        if closing:
+            self._summary(number, closing + summary)
 
-    def _summary(self, number: int, line: str) -> None:
+    def _summary(self, number: int, text: str) -> None:
         """Such as まで77手で先手の勝ち. It is all that a KI2 says of the end."""
-        draft, self.started, self._ended = self._draft, True, True
-        said = re.match(r"まで([0-9]+)手", line)
-        if (
-            said
-            and draft.parse is _KI2
-            and not draft.header
-            and int(said[1]) > len(draft.moves) + 1
-        ):
-            draft.spoil(number, f"the game should have {said[1]} moves")
-        if draft.ending != "unfinished":
-            return
-        word = next((word for word in _ENDINGS if word in line), None)
-        was_stopped = self._number is not None and self._number > len(draft.moves)
-        draft.ending, draft.winner = _ENDINGS[word] if word else ("unfinished", NOBODY)
-        if named := re.search(rf"{_SIDE}の.*?(勝|負)", line):
-            draft.winner = _SIDES[named[1]] ^ (named[2] == "負")
-            if draft.ending == "unfinished":
-                draft.ending = "other" if was_stopped else "resignation"
+        draft, had_ending = self._draft, self._ended
+        said, rest = re.split(r"^まで[、,]? ?(?:([0-9]{1,6}) ?手)?(?:で|にて)?", text)[1:]
+        ending, winner = kif_ending(rest, anywhere=True), self._named_winner(rest)
+        if draft.ending == UNFINISHED:
+            if rest and ending is None and winner is None:
+                draft.spoil(number, f"the result in {shown(text)} is unknown")
+            if winner is not None and ending in (None, UNFINISHED):
+                ending = Ending("other" if had_ending or ending else "resignation", winner)
+            self._end(ending or UNFINISHED)
+        if winner is not None and (not had_ending or draft.ending.name in _NAMED_OUTRANKS):
+            draft.ending = draft.ending._replace(winner=winner)
+        if said and (self._number is not None or not self._diagram.is_drawn):
+            missing = int(said) - self._offset - len(draft.moves)
+            # Some programs count the ending as a move, or leave out a move that was a foul.
+            if missing > 1 or (missing == 1 and not had_ending and self._lacks_last_move()):
+                draft.spoil(number, f"the game should have {said} moves")
+
+    def _lacks_last_move(self) -> bool:
+        """Whether the winner of a resignation is the side that is still to move."""
+        try:
+            side = (self._diagram.setup()[2] + len(self._draft.moves)) % 2
+        except UserError:
+            return False
+        return self._draft.ending == Ending("resignation", side)
+
+    def _named_winner(self, text: str) -> int | None:
+        if named := re.search(rf"{SIDE}[^勝負]{{0,40}}([勝負])", text):
+            return SIDES[named[1]] ^ (named[2] == "負")
+        sides = {normalized(name): SIDES[key] for key, name in self.fields if key in SIDES}
+        return sides.get(text.removesuffix("の勝ち").strip()) if text else None
+
+    def _variation_line(self, text: str, raw: str) -> None:
+        lines = self._variations[-1]
+        if numbered := _KIF_MOVE.match(text) or _NUMBERED.fullmatch(text):
+            self._ended = self._ended or kif_ending(numbered[2]) is not None
+            spaced = _NUMBER.match(raw) if " " in text[: numbered.start(2)] else None
+            ply = int(numbered[1]) - self._offset
+            lines.append((ply, raw[spaced.end() if spaced else numbered.end(1) :]))
+        elif text.startswith("まで"):
+            self._ended = True
+        elif text[0] in MARKS:
+            self._can_keep_variations = False
+        elif field := _FIELD.fullmatch(raw):
+            self.late_fields.append((field[1], field[2]))
+
+    def finish(self) -> Iterator[Draft]:
+        draft = self._draft
+        for key, value in (*self.fields, *self.late_fields):
+            draft.kif_field(key, value)
+        if draft.ending == UNFINISHED:
+            for comment in draft.comments.get(len(draft.moves), ()):
+                if closing := _CLOSING_COMMENT.fullmatch(normalized(comment)):
+                    draft.ending = kif_ending(closing[1]) or draft.ending
+        draft.apply_result_fields()
+        draft.last_target = self._diagram.last_target
+        kept = tuple(map(tuple, self._variations)) if self._can_keep_variations else ()
+        draft.variations = Variations(len(self._variations), kept)
+        if not self._started and not self._diagram.is_drawn:
+            if not (self._has_columns or self._diagram.handicap or all(draft.names) or draft.fault):
+                return  # a title or a footer
+            draft.spoil(draft.line, "the game has a header and no move", "empty")
+        yield draft

@@ -1,57 +1,77 @@
 """From the bytes of a text file to its games."""
 
 from collections.abc import Iterator
-from itertools import chain, pairwise
+from typing import TypeVar
 
 from dlshogi_py.data.record import Record
 from dlshogi_py.data.skips import Reject
 from dlshogi_py.data.sources import Source
 from dlshogi_py.data.text.csa import looks_like_csa, read_csa
-from dlshogi_py.data.text.draft import BadGame
+from dlshogi_py.data.text.draft import BadGame, Draft
+from dlshogi_py.data.text.jkf import looks_like_jkf, read_jkf
 from dlshogi_py.data.text.kif import looks_like_kif, read_kif
-from dlshogi_py.data.text.usi import looks_like_usi, read_usi
+from dlshogi_py.data.text.lines import Line, Lines, TooLarge, decoded
+from dlshogi_py.data.text.usi import looks_like_usi, read_usi, split_ending
 from dlshogi_py.errors import UserError
-from dlshogi_py.files import decode_text, text_lines
+from dlshogi_py.files import text_lines
 
-_MAX_TEXT_BYTES = 256 << 20
-_MAX_LINE = 100_000  # the longest game, in USI
-_FORMATS = {
-    "kif": (looks_like_kif, read_kif),
-    "csa": (looks_like_csa, read_csa),
-    "usi": (looks_like_usi, read_usi),
+_Game = TypeVar("_Game", Draft, Line)
+_SIGNS = {
+    "jkf": looks_like_jkf,
+    "kif": looks_like_kif,
+    "csa": looks_like_csa,
+    "usi": looks_like_usi,
 }
+_LINE_READERS = {"kif": read_kif, "csa": read_csa, "usi": read_usi}
 
 
-def text_kind(head: bytes) -> str | None:
-    lines = [line.strip() for line in text_lines(decode_text(head))]
-    return next((kind for kind, (looks, _) in _FORMATS.items() if looks(lines)), None)
+def text_kind(head: bytes, likeliest: str | None = None) -> str | None:
+    """The format that a file's first bytes look like."""
+    try:
+        text = "".join(decoded(iter([head])))
+    except UserError:
+        return None
+    lines = [line.lstrip("\ufeff").strip() for line in text_lines(text)]
+    kinds = sorted(_SIGNS, key=lambda kind: kind != likeliest)
+    return next((kind for kind in kinds if _SIGNS[kind](lines)), None)
+
+
+def _games(games: Iterator[_Game], lines: Lines, name: str, reject: Reject) -> Iterator[_Game]:
+    """Holds each game to the limits of size, and reports a file that cannot be read to its end."""
+    found = False
+    try:
+        for game in games:
+            found = True
+            lines.begin_game()
+            yield game
+    except UserError as error:
+        reason = "too_large" if isinstance(error, TooLarge) else "unreadable"
+        reject(name, reason, f"line {max(1, lines.number)}: {error}; the rest is not read")
+    else:
+        if not found:
+            reject(name, "empty", "holds no game")
 
 
 def text_records(
     source: Source, reject: Reject, max_moves: int | None = None
 ) -> Iterator[tuple[int, Record]]:
-    """Each sound game, after the line that it starts on."""
-    raw, broken = bytearray(), None
-    try:
-        for chunk in source.chunks:
-            raw += chunk
-            if len(raw) > _MAX_TEXT_BYTES:
-                break
-    except UserError as error:
-        broken = str(error)
-    lines = text_lines(decode_text(bytes(raw))) if len(raw) <= _MAX_TEXT_BYTES else []
-    if not lines or max(map(len, lines)) > _MAX_LINE:
-        limits = f"{_MAX_TEXT_BYTES >> 20} MB of text, or {_MAX_LINE:,} characters a line"
-        return reject(source.name, "too_large", f"exceeds the limit of {limits}; split it")
-    found = False
-    for draft, following in pairwise(chain(_FORMATS[str(source.kind)][1](lines), [None])):
-        found = True
-        if draft is not None and (following is not None or broken is None):
-            try:
-                yield draft.line, draft.replay(max_moves)
-            except BadGame as fault:
-                reject(source.name, fault.reason, str(fault))
-    if broken is not None:
-        reject(source.name, "unreadable", f"line {len(lines)}: {broken}")
-    elif not found:
-        reject(source.name, "empty", "holds no game")
+    """Each sound game, after the line that it starts on. One game is held at a time."""
+    lines = Lines(source.chunks)
+    if source.kind == "jkf":
+        drafts = read_jkf(decoded(source.chunks))
+    else:
+        drafts = _LINE_READERS[str(source.kind)](lines)
+    for draft in _games(drafts, lines, source.name, reject):
+        try:
+            record = draft.replay(max_moves)
+        except BadGame as fault:
+            reject(source.name, fault.reason, str(fault))
+        else:
+            yield draft.line, record
+
+
+def usi_positions(source: Source, reject: Reject) -> Iterator[Line]:
+    """The positions in a file of USI lines, unchecked, for a caller that needs few of many."""
+    lines = Lines(source.chunks)
+    positions = ((number, text) for number, line in lines if (text := split_ending(line)[0]))
+    return _games(positions, lines, source.name, reject)

@@ -1,17 +1,29 @@
-"""Reads a game or a position from each line: USI's `position`, or a bare SFEN."""
+"""A game or a position on each line: USI's `position`, or a bare SFEN."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
-from dlshogi_py.data.text.draft import LAST_MOVER, NOBODY, SIDE_TO_MOVE, Draft, WrittenMove
-from dlshogi_py.rules.notation import START_SFEN, parse_move
+from dlshogi_py.data.record import Record
+from dlshogi_py.data.text.diagram import EVEN
+from dlshogi_py.data.text.draft import Draft, WrittenMove
+from dlshogi_py.data.text.endings import CSA_ENDINGS, UNFINISHED, Ending
+from dlshogi_py.data.text.lines import Line
+from dlshogi_py.data.text.moves import usi_notation
+from dlshogi_py.data.text.unknown import is_binary
+from dlshogi_py.errors import UserError
+from dlshogi_py.rules.notation import START_SFEN, format_move, parse_sfen
+
+if TYPE_CHECKING:
+    from dlshogi_py.rules.game import Setup
 
 _ENDINGS = {
-    "resign": ("resignation", LAST_MOVER),
-    "win": ("declaration", SIDE_TO_MOVE),
-    "rep_draw": ("repetition", NOBODY),
-    "timeout": ("time", LAST_MOVER),
-    "draw": ("other", NOBODY),
+    "resign": CSA_ENDINGS["TORYO"],
+    "win": CSA_ENDINGS["KACHI"],
+    "rep_draw": CSA_ENDINGS["SENNICHITE"],
+    "timeout": CSA_ENDINGS["TIME_UP"],
+    "draw": CSA_ENDINGS["HIKIWAKE"],
 }
 _START = re.compile(r"(?:position\s+)?(?:(?:sfen\s+)?startpos\b|(?:sfen\s+)?(?:[^/\s]+/){8})")
 
@@ -20,21 +32,37 @@ def looks_like_usi(lines: Sequence[str]) -> bool:
     return any(_START.match(line) for line in lines)
 
 
-def _parse(header: list[str], moves: list[str]) -> tuple[str, list[str]]:
-    for move in moves:
-        parse_move(move)
-    return START_SFEN if header == ["startpos"] else " ".join(header), moves
+def split_ending(line: str) -> tuple[str, Ending]:
+    """The position with its moves, without any comment, and how the game ended."""
+    text = line.partition("#")[0].rstrip()
+    words = text.rsplit(maxsplit=1)
+    if len(words) == 2 and words[1] in _ENDINGS:
+        return words[0], _ENDINGS[words[1]]
+    return text, UNFINISHED
 
 
-def read_usi(lines: Sequence[str]) -> Iterator[Draft]:
-    for number, line in enumerate(lines, 1):
-        words = line.partition("#")[0].lstrip("\ufeff").split()
-        if not words:
-            continue
-        draft = Draft(number, "usi", _parse)
-        if words[-1] in _ENDINGS:
-            draft.ending, draft.winner = _ENDINGS[words.pop()]
-        split = words.index("moves") if "moves" in words else len(words)
-        draft.header = [word for word in words[:split] if word not in ("position", "sfen")]
-        draft.moves = [WrittenMove(number, word) for word in words[split + 1 :]]
-        yield draft
+def _start(words: list[str]) -> "Setup":
+    if is_binary(text := " ".join(words)):
+        raise UserError("the line is not text")
+    return EVEN if text == "startpos" else parse_sfen(text)
+
+
+def read_usi(lines: Iterable[Line]) -> Iterator[Draft]:
+    for number, line in lines:
+        text, ending = split_ending(line)
+        if words := text.split():
+            split = words.index("moves") if "moves" in words else len(words)
+            start = [word for word in words[:split] if word not in ("position", "sfen")]
+            draft = Draft(number, "usi", partial(_start, start), ending=ending)
+            for word in words[split + 1 :]:
+                draft.add(WrittenMove(number, word, usi_notation(word)))
+            yield draft
+
+
+def position_text(sfen: str, moves: Sequence[int]) -> str:
+    start = "startpos" if sfen == START_SFEN else f"sfen {sfen}"
+    return " ".join(["position", start, *["moves"] * bool(moves), *map(format_move, moves)])
+
+
+def usi_text(record: Record) -> str:
+    return position_text(record.sfen, record.moves) + "\n"

@@ -2,15 +2,15 @@
 
 import dataclasses
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import rsshogi.core
 
 from dlshogi_py.data.record import Record
 from dlshogi_py.data.samples import SCORE_SCALE
-from dlshogi_py.data.text.writing import kif_text
-from dlshogi_py.data.writers import encode_kif
+from dlshogi_py.data.text.kif_writer import keeps_variations, kif_text
+from dlshogi_py.data.writers import encode_kif, encoding_notes, outside_cp932, variations_note
 from dlshogi_py.engine.scores import centipawns
 from dlshogi_py.engine.tools.review import Verdict
 from dlshogi_py.files import write_whole
@@ -38,7 +38,10 @@ def _japanese(board: rsshogi.core.Board, line: Sequence[str]) -> str:
     return "".join(words)
 
 
-def write_review(record: Record, verdicts: Sequence[Verdict], kif: Path, png: Path) -> None:
+def write_review(
+    record: Record, verdicts: Sequence[Verdict], kif: Path, png: Path, notify: Callable[[str], None]
+) -> None:
+    """`notify` hears of what the KIF cannot hold."""
     board, comments = rsshogi.core.Board(record.sfen), []
     for verdict in verdicts:
         rate = verdict.black_win_rate
@@ -53,7 +56,12 @@ def write_review(record: Record, verdicts: Sequence[Verdict], kif: Path, png: Pa
         board.apply_usi(verdict.move)
     own = tuple(_EARLIER_NOTES.sub("", comment) for comment in record.comments)
     record = dataclasses.replace(record, comments=own)
-    write_whole(kif, encode_kif(kif_text(record, comments), kif.suffix.lower()))
+    text = kif_text(record, comments)
+    write_whole(kif, encode_kif(text, kif.suffix.lower()))
+    for note in encoding_notes(kif, outside_cp932(text)):
+        notify(note)
+    if not keeps_variations(record):
+        notify(variations_note(kif, record.variations.count))
 
     with picture(png) as axes:
         axes.axhline(50, color="black", linewidth=0.8)

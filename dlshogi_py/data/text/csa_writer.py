@@ -1,0 +1,105 @@
+"""Writes CSA 2.2, in the words that servers use and that cshogi takes for the same result."""
+
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from dlshogi_py.data.record import DRAW, Record, win_for
+from dlshogi_py.data.text.csa import ENDING_COMMENT, FIELDS
+from dlshogi_py.data.text.diagram import WHITE
+from dlshogi_py.data.text.moves import CSA_NAMES, IN_HAND, PROMOTION, moved_pieces
+
+if TYPE_CHECKING:
+    from dlshogi_py.rules.game import Setup
+
+UTF8_MARK = "'CSA encoding=UTF-8\n"
+_DRAWN = {
+    "repetition": "SENNICHITE",
+    "impasse": "JISHOGI",
+    "move_limit": "JISHOGI",
+    "unfinished": "CHUDAN",
+}
+# Each says that the side to move lost. cshogi finds no winner in %TSUMI.
+_LOST = {
+    **dict.fromkeys(("resignation", "checkmate", "other"), "TORYO"),
+    "time": "TIME_UP",
+    "foul": "ILLEGAL_MOVE",
+}
+_SQUARES = [f"{file}{rank}" for file in range(1, 10) for rank in range(1, 10)]
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.split())
+
+
+def _ending(record: Record) -> list[str]:
+    """The word, after a comment with the ending if our reader could not tell it from the word."""
+    if record.result == DRAW:
+        word = _DRAWN.get(record.ending, "HIKIWAKE")
+        exact = record.ending == "move_limit"
+    elif record.result == win_for(record.last_side) and record.ending == "declaration":
+        word, exact = "KACHI", False
+    elif record.result != win_for(record.last_side) and record.ending in _LOST:
+        word, exact = _LOST[record.ending], record.ending == "checkmate"
+    else:
+        word, exact = f"{'-+'[record.result - 1]}ILLEGAL_ACTION", record.ending != "foul"
+    return [*[ENDING_COMMENT + record.ending] * exact, f"%{word}"]
+
+
+def _position(start: "Setup") -> list[str]:
+    board, hands, side, _ = start
+    cells = ["+-"[x >= WHITE] + CSA_NAMES[(x & 15) - 1] if x else " * " for x in board]
+    lines = [f"P{rank + 1}{''.join(reversed(cells[rank::9]))}" for rank in range(9)]
+    for sign, hand in zip("+-", (hands[:7], hands[7:]), strict=True):
+        if any(hand):
+            held = (f"00{name}" * count for name, count in zip(CSA_NAMES, hand, strict=False))
+            lines.append(f"P{sign}{''.join(held)}")
+    return [*lines, "+-"[side]]
+
+
+def _comment(text: str) -> list[str]:
+    """Readers take `'* 30`, and any line that begins with `'**`, for an engine's score."""
+    return [
+        f"'* {line}"
+        if line.startswith(("*", "#評価値="))
+        else "'*" + re.sub(r"^ +(?=-?\d)", "", line)
+        for line in text.splitlines()
+    ]
+
+
+def csa_text(
+    record: Record, remarks: Sequence[str] = (), scores: Sequence[int | None] | None = None
+) -> str:
+    """`remarks` are comments for programs. `scores`, for Black, replace the record's."""
+    if scores is None:
+        scores = [score or None for score in record.black_scores]
+    # A comma would begin a new statement.
+    names = [one_line(name.replace(",", " ")) for name in record.names]
+    lines = ["V2.2", f"N+{names[0]}", f"N-{names[1]}"]
+    for key, name in FIELDS.items():
+        lines += [f"{key}:{one_line(value)}" for own, value in record.fields if own == name]
+    for side, name, rating in zip(("black", "white"), names, record.ratings, strict=True):
+        lines += [f"'{side}_rate:{name}:{rating}"] * bool(rating)
+    lines += [f"'{one_line(remark)}" for remark in remarks]
+    lines += _comment(record.comments[0]) if record.comments else []
+    lines += _position(record.start)
+    moves = record.moves
+    for ply, (move, piece) in enumerate(zip(moves, moved_pieces(record.start, moves), strict=True)):
+        origin, name = move >> 7 & 127, CSA_NAMES[piece - 1 + 8 * bool(move & PROMOTION)]
+        squares = ("00" if origin > IN_HAND else _SQUARES[origin]) + _SQUARES[move & 127]
+        lines.append("+-"[(record.start[2] + ply) % 2] + squares + name)
+        if record.seconds:
+            lines.append(f"T{int(record.seconds[ply])}")
+        if scores[ply] is not None:
+            lines.append(f"'** {scores[ply]}")
+        if record.comments:
+            lines += _comment(record.comments[ply + 1])
+    return "\n".join([*lines, *_ending(record), ""])
+
+
+def encode_csa(text: str) -> bytes:
+    """In CP932, which older programs need, unless that would lose a character."""
+    try:
+        return text.encode("cp932")
+    except UnicodeEncodeError:
+        return (UTF8_MARK + text).encode(errors="replace")
