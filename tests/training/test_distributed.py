@@ -61,7 +61,7 @@ def test_ranks_go_on_from_one_process_and_match_it(tmp_path, monkeypatch, ranks,
     monkeypatch.setattr(trainer, "SAVE_SECONDS", -1)
     with pytest.raises(KeyboardInterrupt):
         train(tmp_path / "together", micro_batches=ranks, progress=interrupt_at(48), **settings)
-    early = load_checkpoint(tmp_path / "team/last.pt")
+    early = load_checkpoint(tmp_path / "together/last.pt")
     run_ranks(ranks, {str(tmp_path / "together"): settings | {"shard": shard}})
 
     alone, together = (

@@ -8,11 +8,11 @@ FAKE = """
 import os, time
 from dlshogi_py.engine import resources
 from dlshogi_py.engine.usi import heartbeat, main, session
-from dlshogi_py.inference.fake import StandInEvaluator
+from dlshogi_py.inference.fake import FakeEvaluator
 
 def load(model, request):
     {body}
-    return StandInEvaluator()
+    return FakeEvaluator()
 
 resources.load_evaluator = load
 heartbeat.INTERVAL_SECONDS = session.QUIT_SECONDS = 0.05
