@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from support import release
 from support.games import hcpe3_game, random_game
 from usi_process import UsiProcess
 
@@ -101,6 +102,7 @@ def test_perft_bench_and_demo(result):
     played = result("demo", "--byoyomi", 50, "--max-moves", 6)
     assert (len(played["moves"]), played["precision"]) == (6, "int8")
     assert played["ending"] == "A draw by move limit"
+    assert set(release.promised()["json_keys"]["demo"]) <= release.key_paths(played)
 
 
 def test_the_bundled_network_knows_shogi(test_data, result):

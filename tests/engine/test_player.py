@@ -124,7 +124,11 @@ def test_the_deadline_does_not_wait_for_a_batch_in_flight(free_batches):
     evaluator = GatedEvaluator()
     loaded = load_engine(evaluator)
     evaluator.free_batches = free_batches
-    decision = decide(loaded, Board(), Control(clock=Clock(byoyomi=0.3)))
+    # Pondering holds the clock until the device has stuck, however long that takes here.
+    control = Control(clock=Clock(byoyomi=0.05), ponder=True)
+    threading.Thread(target=lambda: evaluator.blocked.wait() and control.ponderhit()).start()
+    decision = decide(loaded, Board(), control)
+    assert bool(decision.analysis) == bool(free_batches)
     assert loaded.threads.running
     evaluator.gate.set()
     loaded.threads.join()

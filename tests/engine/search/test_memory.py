@@ -64,14 +64,22 @@ def test_a_full_tree_is_pruned_and_the_search_goes_on(size):
 
 
 def test_a_long_game_in_a_small_tree_leaks_nothing():
-    search, board, chance = Search(1 << 18), Board(), random.Random(0)
+    """At the end, the tree takes as many cells as a new one that holds the same search."""
+    size = 1 << 17  # 1,023 cells, so that hashfull counts them nearly one by one
+    search, board, chance = Search(size), Board(), random.Random(0)
     for _ in range(80):
         searched(board.usi(), 400, search=search, leaf_mate_depth=1)
         board.push(chance.choice(list(visits(search))[:2]))
-    assert board.legal_moves()
-    search = searched(board.usi(), 3000, search=search, leaf_mate_depth=1)
-    board.push(list(visits(search))[-1])
-    assert statistics(searched(board.usi(), 150, search=search, leaf_mate_depth=1)).hashfull < 600
+    searched(board.usi(), 400, search=search, leaf_mate_depth=1)
+    # A move with one visit has no subtree to keep, but moving to it does not clear the tree.
+    board.push(next(move for move, count in visits(search).items() if count == 1))
+    assert statistics(begin(search, board.usi(), leaf_mate_depth=1)).hashfull > 500
+    old, new = (
+        searched(board.usi(), 120, search=tree, batch_size=1, leaf_mate_depth=1)
+        for tree in (search, Search(size))
+    )
+    assert visits(old) == visits(new)
+    assert statistics(old).hashfull == statistics(new).hashfull
 
 
 @pytest.mark.parametrize("size", [1 << 16, 8 << 20])

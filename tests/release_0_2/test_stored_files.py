@@ -1,0 +1,71 @@
+"""What release 0.2 stored opens whole, and its unfinished runs go on where they stopped."""
+
+from pathlib import Path
+
+import pytest
+from support import release
+
+from dlshogi_py import Board, Engine
+
+
+@pytest.fixture
+def go_on(promised, old_folder, two_cores):
+    """Repeat a stopped command. The files that `finished` matches must not be made again."""
+
+    def go_on(name, *finished):
+        def stamps(paths):
+            return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in paths}
+
+        found = [list(Path().glob(pattern)) for pattern in finished]
+        assert all(found)
+        before = stamps(path for paths in found for path in paths)
+        result = release.result_of(release.RUNS[name])
+        assert stamps(before) == before
+        assert set(promised["json_keys"][name]) - release.key_paths(result) == set()
+        return result
+
+    return go_on
+
+
+def test_training(go_on):
+    result = go_on("train")
+    assert (result["resumed_from"], result["samples"]) == (32, 48)
+
+
+def test_a_match(go_on):
+    result = go_on("match", "match/games/00001.csa")
+    assert (result["games"], result["endings"]) == (4, {"move_limit": 4})
+    assert len(list(Path("match/games").glob("*.csa"))) == 4
+
+
+def test_a_study(go_on):
+    result = go_on("compare", "study/model.int8.onnx", "study/equal_nodes/games/00001.csa")
+    assert (result["equal_nodes"]["games"], result["equal_time"]["games"]) == (2, 2)
+    assert result["calibration"]["made_by"] == "dlshogi-py 0.2.0"
+    assert Path("study/report.html").is_file()
+
+
+def test_self_play(go_on):
+    result = go_on("selfplay", "selfplay/*.hcpe3")
+    assert (result["resumed_from"], result["games"]) == (2, 6)
+    assert release.result_of("convert selfplay -o all.usi")["games"] == 6
+
+
+def test_a_loop(go_on):
+    finished = ("games/*.hcpe3", "train/last.pt", "*.onnx", "gate/games/00001.csa")
+    result = go_on("loop", *(f"loop/gen-0001/{pattern}" for pattern in finished))
+    assert result["generations"] == 1
+    assert len(list(Path("loop/gen-0001/gate/games").glob("*.csa"))) == 2
+
+
+@pytest.mark.parametrize("backend", ["native", "onnxruntime"])
+def test_an_int8_file_gives_what_it_gave(promised, old_folder, backend):
+    old = promised["int8_outputs"]
+    with Engine("model.int8.onnx", options={"Backend": backend, "USI_Hash": 8}) as engine:
+        assert engine.info.precision == "int8"
+        priors = {x.move: x.prior for x in engine.analyze(Board(), nodes=1).candidates}
+    assert priors == pytest.approx(old["priors"], rel=0.01)
+    command = f"evaluate --model model.int8.onnx --backend {backend} --data games.hcpe3"
+    result = release.result_of(command)
+    for loss in ("policy_loss", "value_loss"):
+        assert result[loss] == pytest.approx(old[loss], abs=1e-3)

@@ -1,0 +1,155 @@
+"""Describes the public surface of whichever release is installed, as JSON.
+
+tests/release_0_2/record.py runs this under release 0.2, and the tests run it on this tree. So it
+may use only what both have.
+"""
+
+import dataclasses
+import inspect
+import io
+import json
+import re
+import shlex
+import shutil
+from contextlib import redirect_stderr, redirect_stdout
+from pathlib import Path
+
+import click
+
+import dlshogi_py
+from dlshogi_py.cli.main import cli, run
+
+RECORDED = Path(__file__).parents[1] / "release_0_2"
+FOLDER_MARK = "{FOLDER}"  # in the stored files, for the path of the folder that holds them
+
+# Each was stopped part of the way through, and goes on when it is given again.
+RUNS = {
+    "train": "train --data games.hcpe3 --test-data games.hcpe3 --network resnet1x4_fcl1 "
+    "--samples 48 --batch-size 8 --device cpu -o train",
+    "match": "match --games 4 --nodes 4 --max-moves 12 --openings openings.usi -o match "
+    "--engine option.DNN_Model=model.int8.onnx option.Backend=native option.USI_Hash=8 "
+    "--engine option.DNN_Model=model.onnx option.Backend=native option.Precision=fp32 "
+    "option.USI_Hash=8",
+    "compare": "compare model.onnx --recipe study.toml -o study",
+    "selfplay": "selfplay --model model.int8.onnx --games 6 --shard-games 2 --nodes 4 "
+    "--max-moves 16 --backend native --threads 1 --option DNN_Batch_Size=1 -o selfplay",
+    "loop": "loop loop.toml -o loop",
+}
+# With RUNS, every form of --json.
+QUICK_COMMANDS = {
+    "analyze": "analyze startpos --model model.int8.onnx --backend native --nodes 8",
+    "analyze a record": "analyze game.usi --model model.int8.onnx --backend native --nodes 2",
+    "bench": "bench --model model.int8.onnx --backend native --nodes 4",
+    "build": "build model.int8.onnx --backend native",
+    "calibrate": "calibrate model.onnx --data games.hcpe3 --positions 8 -o again.onnx",
+    "convert": "convert games.hcpe3 -o games.hcpe",
+    "demo": "demo --byoyomi 50 --max-moves 2",
+    "doctor": "doctor --model model.onnx",
+    "evaluate": "evaluate --model model.int8.onnx --backend native --data games.hcpe3",
+    "export": "export train -o exported.onnx",
+    "launcher": "launcher --model model.onnx -o engine",
+    "perft": "perft 1",
+}
+# The keys of these are data, such as the endings that happened.
+_TALLIES = ("endings", "reasons", "faults", "skipped", "libraries", "versions")
+
+
+def promised():
+    return json.loads((RECORDED / "surface.json").read_text())
+
+
+def result_of(command):
+    out, err = io.StringIO(), io.StringIO()
+    with redirect_stdout(out), redirect_stderr(err):
+        status = run([*shlex.split(command), "--json"])
+    assert status == 0, err.getvalue()
+    return json.loads(out.getvalue())
+
+
+def key_paths(value, prefix=""):
+    """Such as `engines[].name`."""
+    if isinstance(value, list):
+        return {path for item in value for path in key_paths(item, f"{prefix}[]")}
+    paths = set()
+    for key, item in value.items() if isinstance(value, dict) else ():
+        path = f"{prefix}.{key}".lstrip(".")
+        paths |= {path} if key in _TALLIES else {path, *key_paths(item, path)}
+    return paths
+
+
+def copy_files(source, target, old, new):
+    """Copy a folder, with the text `old` replaced by `new` in its JSON files."""
+    shutil.copytree(source, target, dirs_exist_ok=True)
+    for path in target.rglob("*.json"):
+        path.write_bytes(path.read_bytes().replace(old.encode(), json.dumps(new)[1:-1].encode()))
+
+
+def commands():
+    """Each spelling of each flag. Arguments go by their place."""
+
+    def described(parameter):
+        return {
+            "type": "flag" if getattr(parameter, "is_flag", False) else parameter.type.name,
+            "words": parameter.nargs,
+            "required": parameter.required,
+            "repeats": parameter.multiple,
+            "choices": list(getattr(parameter.type, "choices", ())),
+            "low": getattr(parameter.type, "min", None),
+            "high": getattr(parameter.type, "max", None),
+        }
+
+    found = {}
+    for name, command in cli.commands.items():
+        arguments = [p for p in command.params if isinstance(p, click.Argument)]
+        found[name] = {f"argument {n}": described(p) for n, p in enumerate(arguments, 1)}
+        for flag in (p for p in command.params if p not in arguments):
+            found[name] |= dict.fromkeys([*flag.opts, *flag.secondary_opts], described(flag))
+    return found
+
+
+def usi_options(answer):
+    """From the lines that answer `usi`."""
+    found = {}
+    for name, kind, rest in re.findall(r"(?m)^option name (\S+) type (\S+)(.*)", answer):
+        low, high = (re.search(rf" {word} (\S+)", rest) for word in ("min", "max"))
+        found[name] = {
+            "type": kind,
+            "choices": re.findall(r" var (\S+)", rest),
+            "low": low and int(low[1]),
+            "high": high and int(high[1]),
+        }
+    return found
+
+
+def python_names():
+    """Each public name and member, with its parameters if it can be called."""
+
+    def parameters(thing):
+        if not callable(thing) or (inspect.isclass(thing) and issubclass(thing, Exception)):
+            return None
+        return [
+            [p.name, p.kind.name, p.default is not p.empty]
+            for p in inspect.signature(thing).parameters.values()
+        ]
+
+    found = {}
+    for name in dlshogi_py.__all__:
+        found[name] = parameters(thing := getattr(dlshogi_py, name))
+        for member in vars(thing) if inspect.isclass(thing) else ():
+            if member[0] != "_" or member in ("__enter__", "__exit__"):
+                found[f"{name}.{member}"] = parameters(getattr(thing, member))
+        for field in dataclasses.fields(thing) if dataclasses.is_dataclass(thing) else ():
+            found[f"{name}.{field.name}"] = None
+    return found
+
+
+def recipe_settings(folder):
+    """The settings of each kind of recipe, as the message about an unknown one lists them."""
+    found, recipe = {}, folder / "unknown.toml"
+    for kind in ("train", "calibrate", "compare", "selfplay", "loop", "loop [gate]"):
+        command, _, table = kind.partition(" ")
+        recipe.write_text(f"{table}\nno_such_setting = 1\n")
+        with redirect_stderr(io.StringIO()) as err:
+            run([command, "--recipe", str(recipe), "-o", str(folder / "unused")])
+        found[kind] = err.getvalue().split("the settings are ")[1].strip().split(", ")
+    return found
