@@ -1,14 +1,15 @@
 """Recipes: TOML files of settings, which arguments override."""
 
 import dataclasses
-import math
 import os
+import sys
 import tomllib
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from numbers import Real
+from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_type_hints
+
+import msgspec
 
 from dlshogi_py import bundled
 from dlshogi_py.errors import UserError, first_line, quoted
@@ -16,7 +17,16 @@ from dlshogi_py.files import decode_text, read_bytes, text_lines
 
 _Settings = TypeVar("_Settings")
 _MAX_BYTES = 1 << 20
-_KINDS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_FILES = tuple[Path, ...]
+_FINITE = Annotated[float, msgspec.Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+# For each type of setting: the type that msgspec checks, and what a message calls it.
+_TYPES: dict[object, tuple[object, str]] = {
+    bool: (bool, "true or false"),
+    int: (int, "a whole number"),
+    float: (_FINITE, "a number"),
+    str: (str, "text"),
+    _FILES: (list[str] | str, "a list of file names"),
+}
 
 
 def read_recipe(path: Path, *, takes_data: bool = False) -> dict[str, Any]:
@@ -43,40 +53,45 @@ def fill_settings(
     recipe: Path,
     overrides: Mapping[str, object],
 ) -> _Settings:
-    """Fill the dataclass `kind`, whose defaults give each setting's type.
-
-    A tuple default stands for a list of files, which a recipe names relative to itself.
-    """
-    defaults = dataclasses.asdict(kind())  # type: ignore[call-overload]
+    """Fill the dataclass `kind`. A recipe names files relative to itself."""
+    fields = {field.name for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
+    types = {name: hint for name, hint in get_type_hints(kind).items() if name in fields}
     try:
-        values = {n: _checked(n, value, defaults, recipe.parent) for n, value in written.items()}
+        values = {n: _checked(n, value, types, recipe.parent) for n, value in written.items()}
     except UserError as error:
         raise UserError(f"{recipe}: {error}") from error
     for name, value in overrides.items():
         if value is not None:
-            values[name] = _checked(name, value, defaults, Path())
+            values[name] = _checked(name, value, types, Path())
     return kind(**values)
 
 
-def _checked(name: str, value: object, defaults: Mapping[str, object], folder: Path) -> object:
-    if name not in defaults:
-        raise UserError(f"unknown setting {quoted(name)}; the settings are {', '.join(defaults)}")
-    expected: type[Any] = type(defaults[name])
-    if expected is tuple:
-        items: Sequence[Any] = value if isinstance(value, list | tuple) else [value]
-        if not all(isinstance(item, str | os.PathLike) for item in items):
-            raise UserError(f"{name} must be a list of file names")
-        return tuple(_file(name, os.fspath(item), folder) for item in items)
-    if expected in (bool, str):
-        if isinstance(value, expected):
-            return expected(value)
-    elif isinstance(value, Real) and not isinstance(value, bool):
-        # TOML reads 1e6 as a float, and NumPy has number types of its own.
-        with suppress(OverflowError):
-            if math.isfinite(value) and (expected is float or value % 1 == 0):
-                return expected(value)
-    shown = f"the text {quoted(value)}" if isinstance(value, str) else quoted(str(value))
-    raise UserError(f"{name} must be {_KINDS[expected]}, not {shown}")
+def _checked(name: str, value: object, types: Mapping[str, object], folder: Path) -> object:
+    if name not in types:
+        raise UserError(f"unknown setting {quoted(name)}; the settings are {', '.join(types)}")
+    expected = types[name]
+    checked_as, words = _TYPES.get(expected, (expected, str(expected)))
+    try:
+        result = msgspec.convert(_plain(value), checked_as)
+    except (msgspec.ValidationError, OverflowError):
+        shown = f"the text {quoted(value)}" if isinstance(value, str) else quoted(str(value))
+        raise UserError(f"{name} must be {words}, not {shown}") from None
+    if expected == _FILES:
+        names = [result] if isinstance(result, str) else result
+        return tuple(_file(name, file, folder) for file in names)
+    return result
+
+
+def _plain(value: object) -> object:
+    """Paths as text, NumPy's numbers as Python's, and 2e6, a float in TOML, as a whole number."""
+    if isinstance(value, list | tuple):
+        return [os.fspath(item) if isinstance(item, os.PathLike) else item for item in value]
+    if isinstance(value, os.PathLike):
+        return [os.fspath(value)]
+    if isinstance(value, Real) and not isinstance(value, bool):
+        whole = isinstance(value, Integral) or float(value).is_integer()
+        return int(value) if whole else float(value)  # type: ignore[call-overload]
+    return value
 
 
 def _file(setting: str, name: str, folder: Path) -> Path:

@@ -52,6 +52,7 @@ def test_numbers_take_the_type_of_the_setting(load):
     ):
         assert settings == Settings(count=2_000_000, rate=1.0)
         assert (type(settings.count), type(settings.rate)) == (int, float)
+    assert load("rate = 1e300").rate == 1e300
 
 
 @pytest.mark.parametrize(
@@ -65,6 +66,9 @@ def test_numbers_take_the_type_of_the_setting(load):
         ('count = "2"', "count must be a whole number, not the text '2'"),
         ("rate = nan", "rate must be a number"),
         pytest.param("rate = " + "9" * 400, "rate must be a number", id="beyond a float"),
+        ("rate = -inf", "rate must be a number"),
+        ("name = 2026-01-02", "name must be text, not '2026-01-02'"),
+        ("count = [1]", "count must be a whole number"),
         ("mirror = 1", "mirror must be true or false"),
         ("name = 2", "name must be text"),
         ("data = [1]", "data must be a list of file names"),
