@@ -3,9 +3,9 @@
 import math
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 
+from dlshogi_py.engine.lane import Lane
 from dlshogi_py.engine.search.batch import Batch
 from dlshogi_py.engine.search.search import Search
 from dlshogi_py.inference.evaluator import Evaluator, Slot
@@ -13,17 +13,19 @@ from dlshogi_py.inference.evaluator import Evaluator, Slot
 # A batch cannot be interrupted, and the next search has to wait for it.
 _LONGEST_BATCH_SECONDS = 0.1
 _IDLE_SECONDS = 0.0002
-# Each turn with the tree has to bring its top from another core's cache, so a batch takes few.
-_TURNS_A_BATCH = 4
+# Whenever a thread takes the tree's lock, the nodes near the root have to come from another core's
+# cache. So with several threads, each makes many descents while it holds the lock.
+_LOCKS_A_BATCH = 4
 
 
 class SearchThreads:
     def __init__(self, evaluator: Evaluator, seconds_a_row: float) -> None:
-        # When the answer is due. None sizes no batch by time, which keeps a search repeatable.
+        # When the answer is due. With None, time never shrinks a batch, so a search is repeatable.
         self.deadline: float | None = None
         self._evaluator = evaluator
         self._lanes = [[(slot, Batch(slot)) for slot in lane] for lane in evaluator.lanes]
-        self._seconds, self._rows = seconds_a_row, 1.0  # both fade, for a recent mean
+        # Sums over batches, in which older ones count less. Their ratio is the recent speed.
+        self._seconds, self._rows = seconds_a_row, 1.0
         self._threads: list[threading.Thread] = []
         self._running: set[int] = set()
         self._error: Exception | None = None
@@ -37,13 +39,18 @@ class SearchThreads:
         return bool(self._running)
 
     def start(
-        self, search: Search, batch_size: int, chore: Callable[[], None], ended: Callable[[], None]
+        self,
+        search: Search,
+        batch_size: int,
+        between_batches: Callable[[], None],
+        ended: Callable[[], None],
     ) -> None:
-        """The first lane calls `chore` between its batches, and each calls `ended` last."""
+        """Only the first thread calls `between_batches`. Each calls `ended` as it exits."""
 
         def work(index: int) -> None:
             try:
-                self._drive(search, self._lanes[index], batch_size, None if index else chore)
+                extra = None if index else between_batches
+                self._drive(search, self._lanes[index], batch_size, extra)
             except Exception as error:
                 self._error = self._error or error
                 search.halt()
@@ -76,36 +83,31 @@ class SearchThreads:
     def _drive(
         self,
         search: Search,
-        lane: Sequence[tuple[Slot, Batch]],
+        slots: Sequence[tuple[Slot, Batch]],
         batch_size: int,
-        chore: Callable[[], None] | None,
+        between_batches: Callable[[], None] | None,
     ) -> None:
-        at_once = batch_size // _TURNS_A_BATCH if len(self._lanes) > 1 else 1
-        idle = deque(lane)
-        busy: deque[tuple[Slot, Batch, float]] = deque()
+        at_once = batch_size // _LOCKS_A_BATCH if len(self._lanes) > 1 else 1
+        lane = Lane(self._evaluator, slots)
+
+        def gather(batch: Batch) -> int:
+            return search.gather(batch, self._rows_in_time(batch_size), at_once)
+
         try:
             while True:
-                if chore is not None:
-                    chore()
+                if between_batches is not None:
+                    between_batches()
                 before = search.playouts
-                while idle and search.gather(idle[0][1], self._rows_in_time(batch_size), at_once):
-                    slot, batch = idle[0]
-                    submitted = time.perf_counter()
-                    self._evaluator.submit(slot, batch.count)
-                    busy.append((*idle.popleft(), submitted))
-                if busy:
-                    slot, batch, submitted = busy.popleft()
-                    self._evaluator.wait(slot)
+                if evaluated := lane.step(gather):
+                    batch, submitted = evaluated
                     self._seconds = 0.9 * self._seconds + time.perf_counter() - submitted
                     self._rows = 0.9 * self._rows + batch.count
                     search.apply(batch)
-                    idle.append((slot, batch))
                 elif search.finished:
                     return
-                elif search.playouts == before:  # all there is to do is in another lane's batch
+                elif search.playouts == before:  # every open leaf is in another lane's batch
                     time.sleep(_IDLE_SECONDS)
         finally:
-            for _, batch in lane:
+            for _, batch in slots:
                 search.abandon(batch)
-            for slot, _, _ in busy:
-                self._evaluator.wait(slot)
+            lane.drain()

@@ -1,12 +1,12 @@
 """A worker in which the network plays both sides of as many games as its batches have rows."""
 
 import time
-from collections import deque
 from collections.abc import Callable, Sequence
 from functools import partial
 
 from dlshogi_py.data.record import MAX_SCORE
 from dlshogi_py.data.samples import SCORE_SCALE
+from dlshogi_py.engine.lane import Lane
 from dlshogi_py.engine.resources import request_for
 from dlshogi_py.engine.running_search import search_settings
 from dlshogi_py.engine.scores import centipawns
@@ -29,7 +29,7 @@ _IDLE_SECONDS = 0.02
 
 
 class _Player:
-    """Takes one table's games from search to search."""
+    """Plays games one after another in one row of a batch, starting a search for each move."""
 
     def __init__(self, root: RootSearch, worker: "NetworkWorker", solver: dfpn.Solver) -> None:
         self.root, self._worker, self._solver = root, worker, solver
@@ -51,7 +51,7 @@ class _Player:
             state.play(move, centipawns(win_rate, SCORE_SCALE) or 1, target if self._full else ())
 
     def go_on(self) -> None:
-        """Until a search has begun, or there is no game left to play."""
+        """Play the moves that need no search, until one does or no game is left to play."""
         worker, settings = self._worker, self._worker.settings
         while True:
             if (state := self._state) is not None and state.end is not None:
@@ -79,7 +79,7 @@ class _Player:
         limit = min(self._mate_plies[game.side], settings.max_moves - game.move_number)
         if not settings.mate_nodes or limit < 1:
             return 0
-        if short := game.short_mate(min(limit, _SHORT_MATE_PLIES)):  # df-pn may wander past these
+        if short := game.short_mate(min(limit, _SHORT_MATE_PLIES)):  # df-pn may miss these
             self._mate_plies[game.side] = _MATE_PLIES
             return short[0]
         self._solver.clear()  # or a game would depend on those that were solved before it
@@ -89,7 +89,7 @@ class _Player:
         return move if verdict == "mate" else 0
 
 
-_SlotGames = tuple[Slot, GameBatch, list[_Player]]
+_SlotGames = tuple[GameBatch, list[_Player]]
 
 
 class NetworkWorker(ThreadWorker[Played]):
@@ -120,7 +120,9 @@ class NetworkWorker(ThreadWorker[Played]):
         super().close()
         self._evaluator.close()
 
-    def _game_batches(self, slots: Sequence[Slot], cache: Cache | None) -> list[_SlotGames]:
+    def _game_batches(
+        self, slots: Sequence[Slot], cache: Cache | None
+    ) -> list[tuple[Slot, _SlotGames]]:
         settings, batches = self.settings, []
         solver = dfpn.Solver(dfpn.MIN_BYTES + 64 * settings.mate_nodes)
         size = min(2 * MIN_BYTES + 1024 * settings.nodes, _MAX_TREE_BYTES)
@@ -132,44 +134,40 @@ class NetworkWorker(ThreadWorker[Played]):
         )
         for slot in slots:
             roots = [RootSearch(Search(size, cache), *rule) for _ in slot.value]
-            batches.append(
-                (slot, GameBatch(slot, roots), [_Player(x, self, solver) for x in roots])
-            )
+            players = [_Player(root, self, solver) for root in roots]
+            batches.append((slot, (GameBatch(slot, roots), players)))
         return batches
 
-    def _drive(self, lane: list[_SlotGames], counts: Totals) -> None:
-        """With two slots, one is gathered while the device works on the other."""
-        free, busy = deque(lane), deque[_SlotGames]()
-        busy_since = 0.0
+    def _drive(self, slots: list[tuple[Slot, _SlotGames]], counts: Totals) -> None:
+        lane = Lane(self._evaluator, slots)
+        last_answer = 0.0
+
+        def gather(work: _SlotGames) -> int:
+            games, players = work
+            self._fill(games, players, counts)
+            if games.count:
+                counts["evaluations"] += games.count
+                counts["rows"] += len(players)
+            return games.count
+
         try:
             while not self.closed:
-                turn_began = time.perf_counter()
-                for _ in range(len(free)):
-                    slot, games, players = entry = free.popleft()
-                    self._fill(games, players, counts)
-                    if games.count == 0:
-                        free.append(entry)
-                        continue
-                    counts["evaluations"] += games.count
-                    counts["rows"] += len(players)
-                    busy_since = busy_since if busy else time.perf_counter()
-                    self._evaluator.submit(slot, games.count)
-                    busy.append(entry)
-                if busy:
-                    free.append(entry := busy.popleft())
-                    self._evaluator.wait(entry[0])
+                began = time.perf_counter()
+                if evaluated := lane.step(gather):
+                    (games, _), submitted = evaluated
                     now = time.perf_counter()
-                    counts["busy_seconds"] += now - busy_since
-                    busy_since = now
-                    entry[1].apply()
+                    # Two batches may overlap on the device, and that time counts once.
+                    counts["busy_seconds"] += now - max(submitted, last_answer)
+                    last_answer = now
+                    games.apply()
                 else:
                     time.sleep(_IDLE_SECONDS)
-                counts["lane_seconds"] += time.perf_counter() - turn_began
+                counts["lane_seconds"] += time.perf_counter() - began
         finally:
-            for slot, _, _ in busy:
-                self._evaluator.wait(slot)
+            lane.drain()
 
     def _fill(self, games: GameBatch, players: list[_Player], counts: Totals) -> None:
+        """Get a leaf from every game. One whose search is over moves, and starts its next."""
         may_be_idle = self.has_games_waiting
         while (over := games.gather()) or (may_be_idle and games.count < len(players)):
             for index in over:
