@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dlshogi_py.engine.option_table import ABSENT, OPTIONS, REPLACED, Option, Value
 from dlshogi_py.errors import UserError, check_type, quoted
-from dlshogi_py.files import decode_text, read_bytes
+from dlshogi_py.files import decode_text, read_bytes, text_lines
 
 _BY_NAME = {option.name.lower(): option for option in OPTIONS}
 _HINTS = {old.lower(): f"; use {new}" for old, new in REPLACED.items()}
@@ -54,7 +54,7 @@ def parse_value(option: Option, value: object) -> Value:
 
 def read_option_file(path: Path, notify: Callable[[str], None]) -> Iterator[tuple[str, Value]]:
     """`name=value` lines. Files that it names are relative to it; a bad line is only reported."""
-    for number, raw in enumerate(decode_text(read_bytes(path, MAX_INI_BYTES)).splitlines(), 1):
+    for number, raw in enumerate(text_lines(decode_text(read_bytes(path, MAX_INI_BYTES))), 1):
         line = raw.strip()
         if not line or line.startswith(("#", ";")) or (line[0], line[-1]) == ("[", "]"):
             continue
@@ -63,7 +63,7 @@ def read_option_file(path: Path, notify: Callable[[str], None]) -> Iterator[tupl
             if not equals:
                 raise UserError(f"expected name=value, not {quoted(line)}")
             option = find_option(name.strip())
-            if option.kind != "filename":  # whose value may hold these
+            if option.kind != "filename":  # a file name may contain # or ;
                 text = re.split("[#;]", text)[0]
             value = parse_value(option, text)
         except UserError as error:

@@ -64,7 +64,7 @@ def _stamp(*paths: Path) -> tuple[object, ...]:
     stamps: list[object] = []
     for path in paths:
         stamps.append(path)
-        with suppress(OSError):
+        with suppress(OSError, UnicodeError):
             status = path.stat()
             stamps += [status.st_size, status.st_mtime_ns, status.st_ino]
     return tuple(stamps)

@@ -57,7 +57,7 @@ def test_bad_options_are_refused_by_name(name, value, message):
 
 @pytest.mark.parametrize("encode", ["utf-8", "utf-8-sig", "cp932", "utf-16"])
 def test_option_files_as_editors_save_them(tmp_path, encode):
-    text = '; 設定\r\n[engine]\r\n c_init = "130"  # tuned\r\nBook_File=定跡 1.db\r\n'
+    text = '; 設定\f1\r\n[engine]\r\n c_init = "130"  # tuned\r\nBook_File=定跡 1.db\r\n'
     text += "Volume=true\r\n"
     (tmp_path / "a.ini").write_bytes(codecs.encode(text, encode))
     notes = []

@@ -22,7 +22,7 @@ def open_book(path: Path) -> Book:
             if not stream.read(1):
                 raise UserError(f"Book_File {path} is empty")
         return _KINDS[path.suffix.lower()](path)
-    except OSError as error:
+    except (OSError, UnicodeError) as error:
         raise UserError(f"cannot read Book_File {path}: {first_line(error)}") from error
 
 
