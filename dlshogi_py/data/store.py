@@ -1,14 +1,15 @@
 """The cache of unpacked samples: one file for each input, mapped and not read into memory.
 
-A file holds the samples, their candidates, a JSON trailer, and the trailer's length.
+A file holds the samples, their candidates, a JSON trailer, the trailer's length, and the CRC-32 of
+all that. A file that fails its CRC is made again.
 """
 
 import hashlib
 import json
 import mmap
-import shutil
 import struct
 import tempfile
+import zlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -29,11 +30,12 @@ from dlshogi_py.files import whole_file
 from dlshogi_py.folders import cache_folder
 from dlshogi_py.progress import Progress
 
-VERSION = 1  # a file of another version is made again
+VERSION = 2  # a file of another version is made again
 _MAX_FILES = 20_000  # each stays open and mapped
 _GROUP_BELOW = 1 << 18  # smaller files, such as single games, share a cache file
 _GROUP_FILES = 4096
-_LENGTH = struct.Struct("<Q")
+_LENGTH, _CRC = struct.Struct("<Q"), struct.Struct("<I")
+_CHUNK_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -145,41 +147,60 @@ def _unpack(
     skips, digests = Skips(), (hashlib.sha256(), hashlib.sha256())
     positions = candidates = width = 0
     tally = tally_scores(np.empty(0, SAMPLE))
+    crc = 0
+
+    def write(content: bytes | memoryview) -> None:
+        nonlocal crc
+        stream.write(content)
+        crc = zlib.crc32(content, crc)
+
     with whole_file(path) as stream, tempfile.TemporaryFile(dir=path.parent) as later:
         for part in (part for file in files for part in iter_samples(file, skips)):
             moved = part.positions.copy()
             moved["first"] += candidates
-            for array, file, digest in zip(
-                (moved, part.candidates), (stream, later), digests, strict=True
+            for array, save, digest in zip(
+                (moved, part.candidates), (write, later.write), digests, strict=True
             ):
-                file.write(array.view("u1").data)
+                save(array.view("u1").data)
                 digest.update(array.view("u1").data)
             positions, candidates = positions + len(part), candidates + len(part.candidates)
             width = max(width, int(moved["count"].max(initial=0)))
             tally += tally_scores(moved)
             tick(positions)
         later.seek(0)
-        shutil.copyfileobj(later, stream)
+        while chunk := later.read(_CHUNK_BYTES):
+            write(chunk)
         trailer |= {"version": VERSION, "positions": positions, "candidates": candidates}
         trailer |= {"digest": "".join(digest.hexdigest() for digest in digests), "width": width}
         trailer |= {"tally": tally.tolist(), "skipped": skips.counts, "examples": skips.examples}
         text = json.dumps(trailer).encode()
-        stream.write(text + _LENGTH.pack(len(text)))
+        write(text + _LENGTH.pack(len(text)))
+        stream.write(_CRC.pack(crc))
 
 
 def _map(path: Path) -> tuple[mmap.mmap, dict[str, Any]]:
     with path.open("rb") as stream:
         content = mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-    (length,) = _LENGTH.unpack(content[-_LENGTH.size :])
+    end = len(content) - _CRC.size - _LENGTH.size
+    (length,) = _LENGTH.unpack(content[end : -_CRC.size])
     if length > 1 << 28:
         raise ValueError("there is no trailer")
-    return content, dict(json.loads(content[-_LENGTH.size - length : -_LENGTH.size]))
+    return content, dict(json.loads(content[end - length : end]))
+
+
+def _is_sound(path: Path) -> bool:
+    """It is read as a stream: through the map, all of it would count as this process's memory."""
+    crc, left = 0, path.stat().st_size - _CRC.size
+    with path.open("rb") as stream:
+        while chunk := stream.read(min(left, _CHUNK_BYTES)):
+            crc, left = zlib.crc32(chunk, crc), left - len(chunk)
+        return stream.read() == _CRC.pack(crc)
 
 
 def _open(path: Path, stamps: list[list[int]]) -> tuple[Stored, dict[str, Any]] | None:
     try:
         content, trailer = _map(path)
-        if trailer["version"] != VERSION or trailer["stamps"] != stamps:
+        if trailer["version"] != VERSION or trailer["stamps"] != stamps or not _is_sound(path):
             return None
         positions = np.frombuffer(content, SAMPLE, trailer["positions"])
         candidates = np.frombuffer(content, CANDIDATE, trailer["candidates"], positions.nbytes)
@@ -190,10 +211,14 @@ def _open(path: Path, stamps: list[list[int]]) -> tuple[Stored, dict[str, Any]] 
 
 
 def _sweep(folder: Path, groups: list[set[str]]) -> None:
-    """Delete what a killed run left half done, and what is out of date."""
-    for path in (*folder.glob("*.samples"), *folder.glob(".*.partial")):
-        with suppress(OSError, ValueError, LookupError, TypeError, struct.error):
-            if path.suffix == ".partial" or _outdated(set(_map(path)[1]["sources"]), groups):
+    """Delete the files that are out of date, or whose trailer is damaged or of an older form."""
+    for path in folder.glob("*.samples"):
+        with suppress(OSError):
+            try:
+                outdated = _outdated(set(_map(path)[1]["sources"]), groups)
+            except (ValueError, LookupError, TypeError, struct.error):
+                outdated = True
+            if outdated:
                 path.unlink()
 
 

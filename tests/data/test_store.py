@@ -50,6 +50,19 @@ def test_a_damaged_or_older_entry_is_made_again(tmp_path, cache, monkeypatch, ke
     assert entry.read_bytes() != spoilt
 
 
+def test_an_entry_with_one_wrong_byte_anywhere_is_made_again(tmp_path, cache):
+    opened(tmp_path / "a.hcpe3")
+    (entry,) = cache()
+    sound = entry.read_bytes()
+    places = [*range(0, len(sound), len(sound) // 20), sound.index(b'"width": ') + 9, -1]
+    for place in places:
+        damaged = bytearray(sound)
+        damaged[place] ^= 1
+        entry.write_bytes(damaged)
+        opened(tmp_path / "a.hcpe3")
+        assert entry.read_bytes() == sound, place
+
+
 def test_entries_of_deleted_files_go(tmp_path, cache):
     opened(tmp_path / "a.hcpe3")
     old = cache()
