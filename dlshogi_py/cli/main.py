@@ -1,6 +1,5 @@
 """`dlshogi-py`: gathers the commands, and turns a user's mistake into one line."""
 
-import io
 import sys
 from typing import NoReturn
 
@@ -27,6 +26,7 @@ from dlshogi_py.cli import (
     usi,
 )
 from dlshogi_py.errors import UserError
+from dlshogi_py.standard_streams import guard_standard_streams
 
 _MODULES = (
     analyze,
@@ -80,6 +80,5 @@ def run(arguments: list[str] | None = None) -> int:
 
 
 def main() -> NoReturn:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a file name may be in any script
+    guard_standard_streams()
     sys.exit(run())

@@ -2,17 +2,20 @@
 
 import json
 import sys
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 import click
 
 from dlshogi_py.errors import counts_text
-from dlshogi_py.progress import Progress, silent
+from dlshogi_py.progress import Progress
+
+_SECONDS_A_LINE = 30
 
 
 def note(text: str) -> None:
-    print(text, file=sys.stderr)  # looked up now, since a progress bar stands in for it
+    print(text, file=sys.stderr)  # looked up at each call, since a progress bar replaces it
 
 
 def show(result: Mapping[str, object], as_json: bool) -> None:
@@ -29,10 +32,23 @@ def show(result: Mapping[str, object], as_json: bool) -> None:
             click.echo(f"{key.replace('_', ' '):<{width}}  {value}")
 
 
+def progress_lines(clock: Callable[[], float] = time.monotonic) -> Progress:
+    """For a file or a pipe, where a bar cannot be redrawn. Short work prints nothing."""
+    due = clock() + _SECONDS_A_LINE
+
+    def update(task: str, done: int, total: int) -> None:
+        nonlocal due
+        if (now := clock()) >= due:
+            due = now + _SECONDS_A_LINE
+            note(f"{task} ({100 * done // total}%)" if total > 0 else task)
+
+    return update
+
+
 @contextmanager
 def progress_bar() -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield silent
+        yield progress_lines()
         return
     import rich.console
     import rich.progress

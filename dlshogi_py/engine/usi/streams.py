@@ -10,6 +10,7 @@ from typing import BinaryIO
 
 from dlshogi_py.files import decode_text
 from dlshogi_py.folders import cache_folder
+from dlshogi_py.standard_streams import guard_standard_streams
 
 _MAX_LINE_BYTES = 1 << 20
 _MAX_LOG_BYTES = 1 << 20
@@ -35,12 +36,13 @@ def take_streams() -> tuple[BinaryIO, BinaryIO]:
     GUIs do not drain stderr, so a library that logs there would block in the end. On Windows,
     loading a library hangs while another thread waits on descriptor 0.
     """
-    sys.stdout.flush()
+    guard_standard_streams()
     commands, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     for source, targets in ((os.open(os.devnull, os.O_RDONLY), [0]), (_open_log(), [1, 2])):
         for target in targets:
             os.dup2(source, target)
         os.close(source)
+    sys.stdout = sys.stderr  # which drops its lines if the log's disk is full
     return commands, replies
 
 

@@ -1,0 +1,47 @@
+"""Keeps a closed or full standard stream from ending in a traceback."""
+
+import io
+import os
+import sys
+from typing import Any, TextIO
+
+from dlshogi_py.errors import UserError, first_line
+
+
+class _Output(io.FileIO):
+    """Only the first failure is raised, so that the flush at exit succeeds."""
+
+    def __init__(self, descriptor: int, *, essential: bool) -> None:
+        super().__init__(descriptor, "w", closefd=False)
+        self._report_failure = essential
+
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except OSError as error:
+            report, self._report_failure = self._report_failure, False
+            if not report:
+                return len(data)
+            if isinstance(error, BrokenPipeError):  # as after `| head`, which needs no message
+                raise
+            raise UserError(f"cannot write to standard output: {first_line(error)}") from error
+
+
+def guard_standard_streams() -> None:
+    """For a program's start. Losing a result is an error; losing a note or a log line is not."""
+    # A closed stream's number would go to the next file opened, and libraries would print into it.
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(descriptor, True)
+    os.close(descriptor)
+    sys.stdout = _guarded(sys.stdout, 1, essential=True)
+    sys.stderr = _guarded(sys.stderr, 2, essential=False)
+
+
+def _guarded(stream: TextIO | None, descriptor: int, *, essential: bool) -> TextIO:
+    # File names may be in any script, whatever the stream's encoding can hold.
+    if isinstance(stream, io.TextIOWrapper) and stream.isatty():
+        stream.reconfigure(errors="backslashreplace")
+        return stream  # a Windows console needs Python's own class
+    output = io.BufferedWriter(_Output(descriptor, essential=essential))
+    encoding = stream.encoding if stream else "utf-8"
+    return io.TextIOWrapper(output, encoding, "backslashreplace", line_buffering=True)
