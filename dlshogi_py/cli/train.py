@@ -30,6 +30,7 @@ from dlshogi_py.training.settings import OPTIMIZERS, PRECISIONS
     "--shard", type=int, metavar="RANKS", help="Under torchrun, ranks that share a replica."
 )
 @click.option("--compile/--no-compile", default=None, help="Use torch.compile.")
+@click.option("--cuda-graph/--no-cuda-graph", default=None, help="On one GPU. Default: on.")
 @click.option("-o", "--output", "folder", type=flags.PATH, required=True, help="The run's folder.")
 @flags.as_json
 def command(recipe: Path | None, folder: Path, as_json: bool, **given: Any) -> None:

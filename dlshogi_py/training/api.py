@@ -1,6 +1,7 @@
 """`train`: games to a checkpoint. Importable without torch."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ def run_training(
     from dlshogi_py.training.trainer import Trainer
 
     device = pick_device(settings.device, "fp32" if settings.qat else settings.precision)
-    with join_ranks(device.torch, settings.shard) as ranks:
+    with device.in_use(), join_ranks(device.torch, settings.shard) as ranks, ExitStack() as stack:
         if ranks.rank > 0:
             progress, notify = silent, lambda line: None
-        return Trainer(settings, folder, device, ranks, progress, notify).run()
+        return Trainer(settings, folder, device, ranks, progress, notify, stack).run()

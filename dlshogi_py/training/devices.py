@@ -1,8 +1,10 @@
 """The device that trains, and what differs between a CPU, a GPU and XLA."""
 
+import gc
 import importlib
 import os
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import torch
@@ -14,14 +16,31 @@ _TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 class Device:
-    ways = 1  # that a batch is split here
+    ways = 1  # the chips that this one process splits each batch over
 
     def __init__(self, device: torch.device, precision: str) -> None:
         self.torch = device
         self.precision = self._best_precision() if precision == "auto" else precision
-        if device.type == "cuda":
+        self.is_cuda = device.type == "cuda"
+        if self.is_cuda:
             torch.cuda.set_device(device)
-            torch.backends.cudnn.benchmark = True
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Sets torch's process-wide switches for one run, and puts them back."""
+        if not self.is_cuda:
+            yield
+            return
+        cudnn = torch.backends.cudnn
+        before = cudnn.benchmark, cudnn.allow_tf32
+        # Left to itself, cuDNN rounds the operands of FP32 convolutions to 10 bits (TF32).
+        cudnn.benchmark, cudnn.allow_tf32 = True, before[1] and self.precision != "fp32"
+        try:
+            yield
+        finally:
+            cudnn.benchmark, cudnn.allow_tf32 = before
+            gc.collect()  # or tensors in reference cycles would keep their memory
+            torch.cuda.empty_cache()  # in the loop, other processes need the GPU next
 
     def _best_precision(self) -> str:
         if self.torch.type != "cuda":

@@ -1,4 +1,4 @@
-"""The processes that train together under torchrun; without it, a team of one."""
+"""The processes that train together under torchrun; without it, a single one."""
 
 import os
 import warnings
@@ -21,7 +21,7 @@ class Ranks:
     rank, size = 0, 1
 
     def wrap(self, network: PolicyValueNetwork) -> nn.Module:
-        """The module to call, so that gradients are averaged over the team."""
+        """The module to call, so that gradients are averaged over the ranks."""
         return network
 
     @contextmanager
@@ -38,11 +38,14 @@ class Ranks:
 
     def whole(self, tensor: Tensor) -> Tensor:
         """A copy on the CPU, gathered from its shards. Every rank must ask."""
-        return tensor.detach().to("cpu", copy=True)
+        return tensor.detach().to("cpu", copy=True, memory_format=torch.contiguous_format)
 
     def like(self, whole: Tensor, parameter: Tensor) -> Tensor:
-        """The reverse: this rank's part of `whole`, placed as `parameter` is."""
-        return whole.to(parameter.device, copy=True)
+        """The reverse: this rank's part of `whole`, placed as `parameter` is.
+
+        That includes its order in memory, which a fused optimiser needs to be the same.
+        """
+        return torch.empty_like(parameter, dtype=whole.dtype).copy_(whole)
 
 
 class MeshRanks(Ranks):
@@ -104,9 +107,9 @@ class MeshRanks(Ranks):
     def like(self, whole: Tensor, parameter: Tensor) -> Tensor:
         from torch.distributed.tensor import DTensor, distribute_tensor
 
-        placed = super().like(whole.contiguous(), parameter)
         if not isinstance(parameter, DTensor):
-            return placed
+            return super().like(whole, parameter)
+        placed = whole.contiguous().to(parameter.device, copy=True)
         return distribute_tensor(placed, self._mesh, parameter.placements, src_data_rank=None)
 
 

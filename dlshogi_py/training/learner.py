@@ -1,6 +1,6 @@
 """A network on its device with its optimiser: takes steps, and gives and takes its state."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -11,8 +11,10 @@ from dlshogi_py.data.batches import SampleBatch
 from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.network.checkpoint import Checkpoint
 from dlshogi_py.network.names import Shape
+from dlshogi_py.progress import log_note
 from dlshogi_py.training.cpu.layers import KernelArithmetic, precisions
 from dlshogi_py.training.cpu.process import keep_freed_memory
+from dlshogi_py.training.cuda_graph import GraphedPasses, Passes
 from dlshogi_py.training.devices import Device
 from dlshogi_py.training.distributed import Ranks
 from dlshogi_py.training.muon import Muon
@@ -22,21 +24,34 @@ from dlshogi_py.training.step import Forward, losses, unpack
 
 
 def _optimizer(
-    named: Sequence[tuple[str, Tensor]], settings: TrainingSettings
+    named: Sequence[tuple[str, Tensor]], settings: TrainingSettings, device: Device
 ) -> torch.optim.Optimizer:
     groups: list[dict[str, Any]] = [
         {"params": [p for _, p in named if p.ndim > 1]},
         {"params": [p for _, p in named if p.ndim == 1], "weight_decay": 0.0},
     ]
     decay = settings.weight_decay
+    # A fused step is one kernel, and skips an overflow of FP16 without asking the CPU.
+    fused = (device.is_cuda and settings.shard == 1) or None
     if settings.optimizer == "sgd":
-        return torch.optim.SGD(groups, momentum=0.9, nesterov=True, weight_decay=decay)
+        sgd = torch.optim.SGD(groups, momentum=0.9, nesterov=True, weight_decay=decay, fused=fused)
+        # If its first step is skipped, fused SGD leaves the buffers that it made uninitialised.
+        for _, parameter in named if fused else ():
+            sgd.state[parameter]["momentum_buffer"] = torch.zeros_like(parameter)
+        return sgd
     if settings.optimizer == "muon":
         outputs = ("policy.", "value_fc2.")
-        return Muon(
-            groups, [p for n, p in named if p.ndim > 1 and not n.startswith(outputs)], decay
-        )
-    return torch.optim.AdamW(groups, weight_decay=decay)
+        hidden = [p for n, p in named if p.ndim > 1 and not n.startswith(outputs)]
+        dtype = torch.bfloat16 if device.is_cuda and device.precision == "bf16" else torch.float32
+        return Muon(groups, hidden, decay, fused=fused, dtype=dtype)
+    return torch.optim.AdamW(groups, weight_decay=decay, fused=fused)
+
+
+def _to_channels_last(network: torch.nn.Module) -> None:
+    """As the inputs are. cuDNN would otherwise copy each weight into that order at every step."""
+    for parameter in network.parameters():
+        if parameter.ndim == 4:
+            parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
 
 
 def _native_precision(shape: Shape, settings: TrainingSettings, device: Device) -> str | None:
@@ -48,11 +63,18 @@ def _native_precision(shape: Shape, settings: TrainingSettings, device: Device) 
 
 class Learner:
     def __init__(
-        self, start: Checkpoint, settings: TrainingSettings, device: Device, ranks: Ranks
+        self,
+        start: Checkpoint,
+        settings: TrainingSettings,
+        device: Device,
+        ranks: Ranks,
+        notify: Callable[[str], None] = log_note,
     ) -> None:
         """It takes over the network of `start`."""
         self._settings, self._device, self._ranks = settings, device, ranks
         self._network = network = start.network.to(device.torch).train(not settings.qat)
+        if device.is_cuda and settings.shard == 1:  # FSDP shards only the usual order
+            _to_channels_last(network)
         self.kernels, self.precision = "torch", device.precision
         if settings.qat:
             network.arithmetic = QuantizedArithmetic(network, start.ranges)
@@ -68,18 +90,33 @@ class Learner:
         # The optimiser numbers them in this order, and checkpoints depend on that.
         named = sorted(network.named_parameters(), key=lambda item: item[1].ndim == 1)
         self._names, self._parameters = [n for n, _ in named], [p for _, p in named]
-        self._optimizer = _optimizer(named, settings)
+        self._optimizer = _optimizer(named, settings, device)
         scaled = device.precision == "fp16"
         self._scaler = torch.amp.GradScaler(device.torch.type if scaled else "cpu", enabled=scaled)
         self._average = [p.detach().clone() for p in self._parameters if settings.average]
+        self._passes: Passes = self._gradients
+        # Several ranks exchange gradients during the backward pass, and torch.compile has its own
+        # way with a GPU.
+        if device.is_cuda and settings.cuda_graph and ranks.size == 1 and not settings.compile:
+            self._passes = GraphedPasses(self._gradients, device.torch, notify)
+
+    @property
+    def uses_cuda_graph(self) -> bool:
+        return isinstance(self._passes, GraphedPasses) and self._passes.captured
 
     def step(self, batch: SampleBatch, number: int, rate: float) -> Tensor:
         """The policy and value loss, left on the device so that nothing waits for it."""
         settings = self._settings
-        self._optimizer.zero_grad()
-        size = len(batch.packed) // settings.micro_batches
+        value = settings.score_weight * batch.value + (1 - settings.score_weight) * batch.result
+        arrays, size = (
+            (batch.packed, batch.labels, batch.shares, value),
+            len(value) // settings.micro_batches,
+        )
         try:
-            parts = [self._backward(batch, at, size) for at in range(0, len(batch.packed), size)]
+            starts = range(0, len(value), size)
+            both = self._passes(
+                [self._device.put(x[at : at + size]) for at in starts for x in arrays]
+            )
         except torch.OutOfMemoryError as error:
             raise UserError(
                 f"{self._device.torch} has too little memory for a batch of {size}; "
@@ -89,33 +126,36 @@ class Learner:
             if not type(error).__module__.startswith(("torch._dynamo", "torch._inductor")):
                 raise
             raise UserError(f"torch.compile failed: {first_line(error)}") from error
+        self._scaler.unscale_(self._optimizer)
         if settings.clip:
-            self._scaler.unscale_(self._optimizer)
             torch.nn.utils.clip_grad_norm_(self._parameters, settings.clip)
         for group in self._optimizer.param_groups:
             group["lr"] = rate
         self._scaler.step(self._optimizer)
         self._scaler.update()
-        for average, parameter in zip(self._average, self._parameters, strict=False):
-            average.add_((parameter.detach() - average) * (1 / min(number + 1, settings.average)))
-        both = torch.stack(parts).sum(0)
+        if self._average:
+            with torch.no_grad():
+                share = 1 / min(number + 1, settings.average)
+                torch._foreach_lerp_(self._average, [*self._parameters], share)
         self._device.end_step()
         return both
 
-    def _backward(self, batch: SampleBatch, first: int, size: int) -> Tensor:
-        weight, rows = self._settings.score_weight, slice(first, first + size)
-        value = weight * batch.value + (1 - weight) * batch.result
-        arrays = (batch.packed, batch.labels, batch.shares, value)
-        packed, *targets = (self._device.put(array[rows]) for array in arrays)
-        with self._ranks.holding_gradients(self._module, rows.stop < len(batch.packed)):
-            with nullcontext() if self.kernels == "native" else self._device.autocast():
-                outputs = self._forward(*unpack(packed, self._network.hand_planes))
-            both = losses(outputs, *targets) / self._settings.micro_batches
-            self._scaler.scale(both.sum()).backward()  # type: ignore[no-untyped-call]
-        return both.detach()
+    def _gradients(self, tensors: Sequence[Tensor]) -> Tensor:
+        """`tensors` are, for each micro-batch in turn, its positions and its three targets."""
+        self._optimizer.zero_grad()
+        parts = []
+        for first in range(0, len(tensors), 4):
+            packed, *targets = tensors[first : first + 4]
+            with self._ranks.holding_gradients(self._module, first + 4 < len(tensors)):
+                with nullcontext() if self.kernels == "native" else self._device.autocast():
+                    outputs = self._forward(*unpack(packed, self._network.hand_planes))
+                both = losses(outputs, *targets) / self._settings.micro_batches
+                self._scaler.scale(both.sum()).backward()  # type: ignore[no-untyped-call]
+            parts.append(both.detach())
+        return torch.stack(parts).sum(0)
 
     def weights(self) -> dict[str, Tensor]:
-        """This and `state` are whole and on the CPU, whatever the team's size."""
+        """This and `state` are whole and on the CPU, whatever the number of ranks."""
         return {key: self._ranks.whole(x) for key, x in self._network.state_dict().items()}
 
     def state(self) -> dict[str, Any]:
@@ -140,7 +180,8 @@ class Learner:
             index: {name: x if name == "step" else placed(x, index) for name, x in entry.items()}
             for index, entry in state["optimizer"]["state"].items()
         }
-        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
+        fresh = self._optimizer.state_dict()
+        self._optimizer.load_state_dict(fresh | {"state": fresh["state"] | moments})
         if self._average:
             self._average = [placed(state["average"][n], i) for i, n in enumerate(self._names)]
         if state.get("scaler"):

@@ -3,6 +3,7 @@
 torch's own takes only 2-D weights and computes in bfloat16, which most CPUs do slowly.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,37 +17,76 @@ _POLYNOMIAL, _ROUNDS = (3.4445, -4.7750, 2.0315), 5
 _STEP_SIZE = 0.2
 
 
-def orthogonalized(matrix: Tensor) -> Tensor:
-    """About U V', where `matrix` is U S V'."""
-    if len(matrix) > matrix.shape[1]:
-        return orthogonalized(matrix.T).T
+def orthogonalized(matrices: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
+    """About U V' for each U S V' of `matrices`, which is [count, rows, columns]."""
+    if matrices.shape[1] > matrices.shape[2]:
+        return orthogonalized(matrices.mT, dtype).mT
     a, b, c = _POLYNOMIAL
-    x = matrix / matrix.square().sum().sqrt().clamp(min=1e-12)
+    norms = torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True)
+    x: Tensor = (matrices / norms.clamp(min=1e-12)).to(dtype)
     for _ in range(_ROUNDS):
-        square = x @ x.T
-        x = a * x + (b * square + c * square @ square) @ x
-    return x
+        square = torch.bmm(x, x.mT)
+        x = torch.baddbmm(x, torch.baddbmm(square, square, square, beta=b, alpha=c), x, beta=a)
+    return x.to(matrices.dtype)
 
 
 class Muon(torch.optim.AdamW):
     def __init__(
-        self, groups: list[dict[str, Any]], hidden: Sequence[Tensor], weight_decay: float
+        self,
+        groups: list[dict[str, Any]],
+        hidden: Sequence[Tensor],
+        weight_decay: float,
+        *,
+        fused: bool | None = None,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
-        """`hidden` are some of the first group."""
-        super().__init__(groups, weight_decay=weight_decay)
-        self._hidden = hidden
+        """`hidden` are some of the first group. `dtype` is for orthogonalising their steps."""
+        super().__init__(groups, weight_decay=weight_decay, fused=fused)
+        self._hidden, self._dtype = hidden, dtype
+        # Weights of one shape take each operation together, so a deeper trunk adds no operation.
+        self._by_shape: dict[torch.Size, list[Tensor]] = defaultdict(list)
+        for weight in hidden:
+            self._by_shape[weight.shape].append(weight)
 
     def step(self, closure: Any = None) -> Any:
-        rate, decay = (self.param_groups[0][key] for key in ("lr", "weight_decay"))
+        """Under a GradScaler, the gradients must have been unscaled."""
         with torch.no_grad():
-            for weight in self._hidden:
-                gradient, weight.grad = weight.grad, None  # so AdamW passes it over
-                assert gradient is not None
-                state = self.state[weight]
-                if not state:  # AdamW looks for a step in every entry that it loads
-                    state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
-                state["momentum"].lerp_(gradient, 1 - _MOMENTUM)
-                ahead = gradient.lerp(state["momentum"], _MOMENTUM).flatten(1)
-                change = orthogonalized(ahead) * (_STEP_SIZE * max(ahead.shape) ** 0.5)
-                weight.mul_(1 - rate * decay).sub_(change.reshape(weight.shape) * rate)
-        return super().step(closure)
+            for weights in self._by_shape.values():
+                self._step_together(weights)
+        gradients = [weight.grad for weight in self._hidden]
+        for weight in self._hidden:
+            weight.grad = None  # so that AdamW passes it over
+        try:
+            return super().step(closure)
+        finally:
+            for weight, gradient in zip(self._hidden, gradients, strict=True):
+                weight.grad = gradient  # a CUDA graph writes the next one into the same tensor
+
+    def _step_together(self, weights: list[Tensor]) -> None:
+        rate, decay = (self.param_groups[0][key] for key in ("lr", "weight_decay"))
+        for weight in weights:
+            if not (state := self.state[weight]):  # AdamW wants a step in each entry that it loads
+                state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
+        momenta = [self.state[weight]["momentum"] for weight in weights]
+        momentum = torch.stack(momenta)
+        gradient = torch.stack([x.grad for x in weights if x.grad is not None])
+        # A GradScaler leaves it to a fused optimiser to skip a step whose gradients overflowed.
+        # Reading its flag would wait for the GPU, so the step is taken, and changes nothing.
+        if (overflowed := getattr(self, "found_inf", None)) is not None:
+            gradient = torch.where(overflowed > 0, momentum, gradient)
+            rate = torch.where(overflowed > 0, 0.0, rate)
+        momentum.lerp_(gradient, 1 - _MOMENTUM)
+        ahead = gradient.lerp(momentum, _MOMENTUM).flatten(2)
+        size = _STEP_SIZE * max(ahead.shape[1:]) ** 0.5
+        change = orthogonalized(ahead, self._dtype).reshape(gradient.shape)
+        updated = torch.stack(weights) * (1 - rate * decay) - change * (rate * size)
+        torch._foreach_copy_(
+            [*weights, *momenta], [*_like(updated, weights), *_like(momentum, momenta)]
+        )
+
+
+def _like(stacked: Tensor, targets: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Its rows in the memory order of `targets`. Only then does one kernel copy them all."""
+    if targets[0].is_contiguous():
+        return stacked.contiguous().unbind()
+    return stacked.flatten(0, 1).contiguous(memory_format=torch.channels_last).chunk(len(targets))

@@ -19,7 +19,16 @@ from dlshogi_py.training.qat import measure_ranges
 from dlshogi_py.training.settings import DEFAULT_NETWORK, TrainingSettings
 from dlshogi_py.training.step import unpack
 
-_FREE = ("test_data", "device", "precision", "micro_batches", "shard", "compile", "cpu_kernels")
+_FREE = (
+    "test_data",
+    "device",
+    "precision",
+    "micro_batches",
+    "shard",
+    "compile",
+    "cpu_kernels",
+    "cuda_graph",
+)
 _RANGE_POSITIONS = 1024
 
 

@@ -41,6 +41,7 @@ class TrainingSettings:
     shard: int = 1
     compile: bool = False
     cpu_kernels: bool = True
+    cuda_graph: bool = True
 
     def check(self) -> None:
         if not self.data:

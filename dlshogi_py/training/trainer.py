@@ -5,7 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from dlshogi_py.network.checkpoint import Checkpoint, build_network, save_checkp
 from dlshogi_py.progress import Progress
 from dlshogi_py.recipes import check_range
 from dlshogi_py.rules.planes import NYUGYOKU_HAND_PLANES
+from dlshogi_py.run_folder import sole_use
 from dlshogi_py.training import resume, validation
 from dlshogi_py.training.devices import Device
 from dlshogi_py.training.distributed import Ranks
@@ -29,7 +30,7 @@ from dlshogi_py.training.tensorboard_log import TensorBoardLog
 
 SAVE_SECONDS = 120.0
 _LOSS_WINDOW = 100  # steps that the reported losses are averaged over
-_STEPS_A_LOOK = 20  # reading a loss makes an accelerator wait
+_STEPS_A_READING = 20  # reading a loss makes an accelerator wait
 _NORM_POSITIONS = 25_000
 _FEW_POSITIONS = 100_000
 
@@ -43,7 +44,9 @@ class Trainer:
         ranks: Ranks,
         progress: Progress,
         notify: Callable[[str], None],
+        resources: ExitStack,
     ) -> None:
+        """The folder's lock goes into `resources`, once the settings and data have proved sound."""
         ways = ranks.size * device.ways * settings.micro_batches
         if settings.batch_size % ways:
             raise UserError(f"batch_size must be a multiple of {ways}: devices times micro_batches")
@@ -71,13 +74,14 @@ class Trainer:
             raise UserError("the ranks have different settings or data")
         self._step, self._losses, self._metrics = 0, [0.0, 0.0], dict[str, float]()
 
-        # Through the leader, so that only its machine needs the folder.
+        # Through rank 0, so that only its machine needs the folder.
+        ranks.lead(lambda: resources.enter_context(sole_use(folder)))
         earlier = ranks.lead(lambda: resume.earlier_run(self._path, self._identity, dataset))
         start = earlier or Checkpoint(
             first, {}, ranks.lead(lambda: resume.first_ranges(first, settings, dataset))
         )
         self._ranges = start.ranges
-        self._learner = Learner(start, settings, device, ranks)
+        self._learner = Learner(start, settings, device, ranks, notify)
         if earlier is None:
             self._save()  # finds an unwritable folder before any time is spent
             if not settings.init and len(dataset) < _FEW_POSITIONS:
@@ -98,6 +102,7 @@ class Trainer:
             "device": str(self._device.torch),
             "precision": self._learner.precision,
             "kernels": self._learner.kernels,
+            "cuda_graph": self._learner.uses_cuda_graph if self._device.is_cuda else None,
             "ranks": self._ranks.size,
             "positions": len(self._dataset),
             "skipped": self._dataset.skipped,
@@ -126,10 +131,12 @@ class Trainer:
                 share = rate_share(self._step, self._steps, settings.warm_up, settings.decay)
                 unread.append(self._learner.step(batch, self._step, settings.learning_rate * share))
                 self._step += 1
-                last, round_step = self._step == self._steps, self._step % _STEPS_A_LOOK == 0
+                last, round_step = self._step == self._steps, self._step % _STEPS_A_READING == 0
                 if not (on_cpu or last or round_step):
                     continue
-                due, stopping = self._look(unread, time.monotonic() - saved > SAVE_SECONDS, stop)
+                due, stopping = self._read_losses(
+                    unread, time.monotonic() - saved > SAVE_SECONDS, stop
+                )
                 seconds = time.monotonic() - started
                 rate = (self._step - first_step) * size / max(seconds, 1e-9)
                 self._progress(self._task(rate), self._step * size, self._steps * size)
@@ -152,7 +159,7 @@ class Trainer:
                     raise KeyboardInterrupt
         return seconds
 
-    def _look(
+    def _read_losses(
         self, unread: list[torch.Tensor], due: bool, stop: threading.Event
     ) -> tuple[bool, bool]:
         """Read the losses, and agree with the other ranks on whether to save and to stop."""

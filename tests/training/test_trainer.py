@@ -145,6 +145,18 @@ def test_changed_settings_or_data_are_refused(run, tmp_path):
     assert (tmp_path / "run/last.pt").read_bytes() == content
 
 
+def test_a_second_command_on_one_folder_is_refused(run):
+    def second_command(task, done, total):
+        if task.startswith("training") and done == 8:  # the first has saved no step yet
+            with pytest.raises(UserError, match="another run is using"):
+                run(network="resnet1x4_fcl4")
+            refusals.append(done)
+
+    refusals = []
+    assert run(progress=second_command)["network"] == "resnet1x8_fcl4_relu"
+    assert refusals == [8] and run()["resumed_from"] == 48
+
+
 def test_a_run_that_saved_no_step_does_not_block_its_folder(run, monkeypatch):
     monkeypatch.setattr(trainer, "SAVE_SECONDS", math.inf)
     with pytest.raises(KeyboardInterrupt):
