@@ -1,17 +1,19 @@
 """The folder of a run that can be resumed: its lock, and the settings that it began with."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import filelock
+import msgspec
 
 from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.files import read_bytes, write_whole
 from dlshogi_py.recipes import differences
 
+_Record = TypeVar("_Record")
 _FORMAT_VERSION = 1
 _MAX_BYTES = 1 << 30
 
@@ -47,6 +49,14 @@ def _stored(path: Path) -> dict[str, Any]:
     return stored
 
 
+def stored_as(kind: type[_Record], content: object, path: Path) -> _Record:
+    """A record that was read from `path`, with its fields' types checked."""
+    try:
+        return msgspec.convert(content, kind)
+    except msgspec.ValidationError as error:
+        raise UserError(f"{path} is damaged: {first_line(error)}") from error
+
+
 def discard(path: Path) -> None:
     """Forget how a run began. Another program's file of that name is refused, and stays."""
     if path.exists():
@@ -60,11 +70,32 @@ def changed_settings(path: Path, settings: Mapping[str, Any]) -> list[str]:
     return differences(_stored(path)["settings"], now) if path.exists() else []
 
 
+def earlier_setting(path: Path, name: str) -> Any:
+    """The value that the run at `path` began with; None if there is no such run."""
+    return _stored(path)["settings"].get(name) if path.exists() else None
+
+
+def in_the_way(path: Path) -> UserError:
+    return UserError(
+        f"{path} is there already, and this run would write over it; "
+        "move it away, or choose another folder"
+    )
+
+
 def begin_or_resume(
-    path: Path, settings: Mapping[str, Any], begin: Callable[[], dict[str, Any]]
+    path: Path,
+    settings: Mapping[str, Any],
+    begin: Callable[[], dict[str, Any]],
+    outputs: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """What `begin` gave when the run was new. Other settings than those are refused."""
+    """What `begin` gave when the run was new. Other settings than those are refused.
+
+    `outputs` are patterns for the files that the run writes beside `path`. Any that is there
+    before the run has begun is somebody else's, so the folder is refused.
+    """
     if not path.exists():
+        for found in (file for pattern in outputs for file in path.parent.glob(pattern)):
+            raise in_the_way(found)
         write_json(path, {"format_version": _FORMAT_VERSION, "settings": settings, **begin()})
     if changed := changed_settings(path, settings):
         raise UserError(

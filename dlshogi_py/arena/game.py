@@ -1,4 +1,4 @@
-"""Plays one game between two seated engines."""
+"""Plays one game between two running engines."""
 
 import time
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ _STOP_SECONDS = 2.0  # an engine that is late but answers `stop` within this has
 
 
 def play_game(engines: Sequence[ManagedEngine], referee: Referee, patience: float) -> None:
-    """`seats` are Black's and White's, both ready. `patience` limits a move that has no clock."""
+    """`engines` are Black's and White's, both ready. `patience` limits a move that has no clock."""
     guesses: list[str | None] = [None, None]  # the move that each is pondering on
     while referee.result is None:
         side = referee.side
@@ -25,12 +25,12 @@ def play_game(engines: Sequence[ManagedEngine], referee: Referee, patience: floa
     result = referee.result
     for side, engine in enumerate(engines):
         if result.reason in FAULTS and side != result.winner:
-            engine.dismiss()
+            engine.stop()
             continue
         verdict = "draw" if result.winner is None else "win" if side == result.winner else "lose"
         engine.client.send(*(["stop"] if guesses[side] else []), f"gameover {verdict}")
         if guesses[side]:
-            with suppress(EngineFault):  # which the next `isready` finds again
+            with suppress(EngineFault):  # the next `isready` meets it again, and restarts it
                 engine.client.wait_for("bestmove", time.monotonic() + _STOP_SECONDS)
 
 
@@ -47,7 +47,7 @@ def _take_turn(
             client.send("stop")
             if client.wait_for("bestmove", deadline + _STOP_SECONDS) is None:
                 raise EngineFault("hang")
-        while client.receive(0) is not None:  # nothing said out of turn is an answer
+        while client.receive(0) is not None:  # drop any reply that came before this `go`
             pass
         client.send(referee.board.usi(), f"go {referee.go_arguments(side)}")
 

@@ -1,4 +1,4 @@
-"""A match's saved games. Each is one file, written whole, so nothing else can be out of step."""
+"""A match's saved games: one CSA file each, with its result in a comment, and no index."""
 
 import dataclasses
 import json

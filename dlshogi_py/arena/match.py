@@ -2,9 +2,7 @@
 
 import dataclasses
 import hashlib
-import json
 import os
-import re
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
@@ -17,17 +15,23 @@ from typing import Any
 from dlshogi_py import run_folder as files
 from dlshogi_py.arena.csa import csa_record
 from dlshogi_py.arena.game_files import game_path, saved_games, summary_comment
-from dlshogi_py.arena.match_play import Fixture, MatchWorker, model_of
+from dlshogi_py.arena.match_engines import (
+    changed_engine,
+    check_ini_files_of_0_2,
+    engine_entries,
+    identities_of,
+)
+from dlshogi_py.arena.match_play import MatchPlan, MatchWorker, model_of
 from dlshogi_py.arena.openings import MAX_BYTES, make_openings, read_openings
 from dlshogi_py.arena.referee import GameRules, Referee
 from dlshogi_py.arena.standings import GameSummary, Standings
 from dlshogi_py.arena.stats import Sprt
-from dlshogi_py.engine.options import MAX_INI_BYTES
+from dlshogi_py.engine.identity import Identity
 from dlshogi_py.errors import UserError
 from dlshogi_py.files import read_bytes, write_whole
-from dlshogi_py.inference.choices import GPU_BACKENDS
+from dlshogi_py.jobs.gpu_sharing import backend_of, games_a_gpu, may_use_gpu, needs_gpu
 from dlshogi_py.jobs.ray_pool import Needs, RayPool, model_files
-from dlshogi_py.jobs.workers import LocalPool, WorkerPool
+from dlshogi_py.jobs.workers import Engines, EngineWatch, LocalPool, WorkerPool
 from dlshogi_py.progress import Progress, silent
 from dlshogi_py.recipes import check_range
 from dlshogi_py.usi_client.managed_engine import own_cores
@@ -65,20 +69,21 @@ class MatchSettings:
         return dataclasses.asdict(self) | {"openings": openings}
 
 
-def share_cores(cores: Sequence[int], tables: int, pondering: bool) -> list[list[Sequence[int]]]:
+def share_cores(cores: Sequence[int], games: int, pondering: bool) -> list[list[Sequence[int]]]:
     """For each game, each engine's cores. They take turns on the same ones unless pondering."""
-    parts = tables * (2 if pondering else 1)
+    parts = games * (2 if pondering else 1)
     if parts > len(cores):
-        raise UserError(f"{tables} games at a time need {parts} cores, and there are {len(cores)}")
+        raise UserError(f"{games} games at a time need {parts} cores, and there are {len(cores)}")
     size = len(cores) // parts
     runs = [cores[start * size :][:size] for start in range(parts)]
-    return [runs[2 * i : 2 * i + 2] if pondering else [runs[i]] * 2 for i in range(tables)]
+    return [runs[2 * i : 2 * i + 2] if pondering else [runs[i]] * 2 for i in range(games)]
 
 
 @dataclass(frozen=True)
 class Cluster:
     address: str
     games: int = 0  # at a time; 0 is as many as fit
+    games_a_gpu: int = 0  # 0 is several under node limits, and one on a clock
 
 
 def run_match(
@@ -87,54 +92,35 @@ def run_match(
     progress: Progress = silent,
     notify: Callable[[str], None] = lambda _: None,
     cluster: Cluster | None = None,
+    check: Callable[[Sequence[Identity]], None] = lambda _: None,
 ) -> tuple[dict[str, Any], Standings]:
+    """`check` sees the two engines before any of their games counts, and may refuse them."""
     settings.check()
-    pondering = any(engine.ponder for engine in settings.engines)
     if cluster is None:
-        shares = share_cores(own_cores(), settings.concurrency, pondering)
-
-        def hire(fixture: Fixture) -> WorkerPool[Referee]:
-            return LocalPool(MatchWorker(fixture, shares, {}, pinned=True), reserve=0)
-
-    else:
-
-        def hire(fixture: Fixture) -> WorkerPool[Referee]:
-            return _ray_pool(fixture, cluster, pondering, notify)
-
-    with files.sole_use(folder), closing(_Match(settings, folder, hire, progress, notify)) as match:
+        _local_shares(settings)  # too few cores are refused before the folder is made
+    match = _Match(settings, folder, cluster, check, progress, notify)
+    with files.sole_use(folder), closing(match):
         result = match.run()
         files.write_json(folder / "result.json", result)
     return result, match.standings
 
 
-def _ray_pool(
-    fixture: Fixture, cluster: Cluster, pondering: bool, notify: Callable[[str], None]
-) -> WorkerPool[Referee]:
-    """A game gets a core, or as many as an engine's Threads; and a GPU if ours may want one."""
-    options = [{n.lower(): x for n, x in engine.options.items()} for engine in fixture.engines]
-    threads = (
-        max(int(x) if (x := own.get("threads", "")).isdecimal() else 1 for own in options) or 1
-    )
-    gpu = any(
-        not engine.program and own.get("backend", "auto") in GPU_BACKENDS
-        for engine, own in zip(fixture.engines, options, strict=True)
-    )
-    make = partial(MatchWorker, fixture, [[range(threads)] * 2], pinned=False)
-    models = model_files(filter(None, map(model_of, fixture.engines)))
-    needs = Needs(threads * (1 + pondering), gpu, cluster.games)
-    return RayPool(cluster.address, make, models, needs, notify, reserve=0)
+def _local_shares(settings: MatchSettings) -> list[list[Sequence[int]]]:
+    pondering = any(engine.ponder for engine in settings.engines)
+    return share_cores(own_cores(), settings.concurrency, pondering)
 
 
-def _essence(runs: str) -> str:
-    """A model's path depends on the machine, and the instruction set on the release too."""
-    return re.sub(r"model .* \(sha256| with AVX[-\d]+", "", runs)
+def _threads(engine: EngineSpec) -> int:
+    text = engine.option("Threads") or ""
+    return max(int(text), 1) if text.isdecimal() else 1
 
 
-def _ini_digest(engine: EngineSpec) -> str | None:
-    model = model_of(engine)
-    if model is None or not (ini := Path(f"{model}.ini")).is_file():
-        return None
-    return hashlib.sha256(read_bytes(ini, MAX_INI_BYTES)).hexdigest()
+def cluster_needs(engines: Sequence[EngineSpec], cluster: Cluster) -> Needs:
+    """One worker plays one game, on a core or on as many as an engine's Threads."""
+    cores = max(map(_threads, engines)) * (2 if any(x.ponder for x in engines) else 1)
+    backends = [backend_of(engine) for engine in engines if may_use_gpu(engine)]
+    share = 1 / (cluster.games_a_gpu or games_a_gpu(engines)) if backends else 0.0
+    return Needs(cores, share, cluster.games, any(map(needs_gpu, backends)))
 
 
 class _Match:
@@ -142,16 +128,17 @@ class _Match:
         self,
         settings: MatchSettings,
         folder: Path,
-        hire: Callable[[Fixture], WorkerPool[Referee]],
+        cluster: Cluster | None,
+        check: Callable[[Sequence[Identity]], None],
         progress: Progress,
         notify: Callable[[str], None],
     ) -> None:
-        self._settings, self._folder, self._hire = settings, folder, hire
-        self._progress, self._notify = progress, notify
+        self._settings, self._folder, self._cluster, self._check = settings, folder, cluster, check
+        self._path, self._progress, self._notify = folder / "match.json", progress, notify
         self.standings = Standings(settings.sprt)
         self._fingerprints: dict[str, int] = {}
         self._pool: WorkerPool[Referee] | None = None
-        self._names: list[str] = []
+        self._entries: list[dict[str, Any]] = []  # the engines, as stored
 
     def close(self) -> None:
         if self._pool is not None:
@@ -159,9 +146,10 @@ class _Match:
 
     def run(self) -> dict[str, Any]:
         settings, folder = self._settings, self._folder
-        stored = files.begin_or_resume(folder / "match.json", settings.identity(), self._begin)
-        engines, openings = stored["engines"], stored["openings"]
-        self._names = [engine["name"] for engine in engines]
+        stored = files.begin_or_resume(
+            self._path, settings.identity(), self._begin, ["result.json"]
+        )
+        self._entries, openings = stored["engines"], stored["openings"]
         if 2 * len(openings) < settings.games:
             self._notify(f"there are only {len(openings)} openings, so they will repeat")
         for game in saved_games(folder, settings.games):
@@ -169,21 +157,22 @@ class _Match:
         missing = [n for n in range(1, settings.games + 1) if n not in self.standings.games]
         share = None
         if missing and not self.standings.decision:
-            pool, now = self._meet(openings)
-            if [_essence(e["runs"]) for e in now] != [_essence(e["runs"]) for e in engines]:
-                raise UserError(f"an engine no longer runs the model that it did in {folder}")
-            self._hold_constants(stored)
+            pool = self._started_pool(openings)
+            self._record_engines(stored, pool.engines[0])
+            watch = EngineWatch(self._check_worker, self._notify)
+            watch.look(pool.engines)
             if self.standings.games:
                 self._notify(f"going on from the {len(self.standings.games)} games in {folder}")
             if settings.games % 2:
                 self._notify("the last game has no partner, so the Elo leaves it out")
-            share = self._play_all(pool, missing)
+            share = self._play_all(pool, missing, watch)
         else:
+            self._check(identities_of(self._entries, self._path))
             self._notify(
                 f"no game was played: the match in {folder} is over, and its result is for the "
                 "engines and models as they were then"
             )
-        return {**self.standings.summary(), "engines": engines, "runner_cpu_share": share}
+        return {**self.standings.summary(), "engines": self._entries, "runner_cpu_share": share}
 
     def _begin(self) -> dict[str, Any]:
         settings, rules = self._settings, self._settings.rules
@@ -194,42 +183,56 @@ class _Match:
             openings = make_openings(pairs, seed, rules.max_moves, self._progress)
         else:
             openings = read_openings(settings.openings, pairs, seed, rules, self._notify)
-        return {"engines": self._meet(openings)[1], "openings": openings}
+        engines = self._started_pool(openings).engines[0]
+        return {"engines": engine_entries(engines), "openings": openings}
 
-    def _hold_constants(self, stored: dict[str, Any]) -> None:
-        """A model's .ini changes its play, so it is fixed from the first game on."""
-        now = [_ini_digest(engine) for engine in self._settings.engines]
-        if self.standings.games and stored.get("ini_sha256", now) != now:
-            raise UserError(
-                f"a model's .ini has changed since the games in {self._folder} were played; "
-                "put it back to go on with them, or choose another folder"
-            )
-        files.write_json(self._folder / "match.json", stored | {"ini_sha256": now})
-
-    def _meet(self, openings: list[str]) -> tuple[WorkerPool[Referee], list[dict[str, str]]]:
-        settings = self._settings
+    def _started_pool(self, openings: list[str]) -> WorkerPool[Referee]:
         self._progress("starting the engines", 0, 1)
         if self._pool is None:
-            self._pool = self._hire(
-                Fixture(settings.engines, settings.rules, settings.patience, openings)
-            )
+            self._pool = self._new_pool(openings)
         self._pool.wait_for_a_worker()
-        engines = json.loads(self._pool.runs[0])
-        return self._pool, [
-            {"name": f"{name} ({n})" if engines[0][0] == engines[1][0] else name, "runs": runs}
-            for n, (name, runs) in enumerate(engines, 1)
-        ]
+        return self._pool
+
+    def _new_pool(self, openings: list[str]) -> WorkerPool[Referee]:
+        settings, cluster, engines = self._settings, self._cluster, self._settings.engines
+        plan = MatchPlan(engines, settings.rules, settings.patience, openings)
+        if cluster is None:
+            return LocalPool(MatchWorker(plan, _local_shares(settings), {}, pinned=True), reserve=0)
+        cores = range(max(map(_threads, engines)))  # only their number is used, for Threads
+        make = partial(MatchWorker, plan, [[cores] * 2], pinned=False)
+        models = model_files(filter(None, map(model_of, engines)))
+        needs, games = cluster_needs(engines, cluster), settings.games - len(self.standings.games)
+        return RayPool(cluster.address, make, models, needs, games, self._notify, reserve=0)
+
+    def _record_engines(self, stored: dict[str, Any], engines: Engines) -> None:
+        """Until a game has been saved the engines may change, and from then on they may not."""
+        if self.standings.games:
+            self._check_worker(engines)
+            check_ini_files_of_0_2(stored, self._settings.engines, self._folder)
+        if not self.standings.games or "identity" not in self._entries[0]:
+            self._entries = engine_entries(engines)
+            stored.pop("ini_sha256", None)
+            files.write_json(self._path, stored | {"engines": self._entries})
+
+    def _check_worker(self, engines: Engines) -> None:
+        earlier = identities_of(self._entries, self._path)
+        for entry, now, before in zip(self._entries, engines, earlier, strict=True):
+            # The nodes of a cluster may differ in their hardware, but not in the model.
+            if change := now.model_change(before) if self._cluster else now.change(before):
+                raise changed_engine(f"{entry['name']} {change}", self._folder)
+        self._check(engines)
 
     def _count(self, game: GameSummary) -> None:
         self._fingerprints.setdefault(game.fingerprint, game.number)
         self.standings.add(game)
 
-    def _play_all(self, pool: WorkerPool[Referee], missing: list[int]) -> float:
-        """Returns this process's share of the CPU time, taking engines to use all of theirs."""
+    def _play_all(self, pool: WorkerPool[Referee], missing: list[int], watch: EngineWatch) -> float:
+        """Returns this process's CPU time as a share of that plus the engines' thinking time."""
         started, thinking = time.process_time(), 0.0
         try:
             # Only this thread saves, so a game cut short by Ctrl-C can never be taken for a crash.
             for finished in pool.work(takewhile(lambda _: not self.standings.decision, missing)):
+                watch.look(pool.engines)
                 thinking += sum(sum(self._save(*game).seconds) for game in finished)
                 self._progress(str(self.standings), len(self.standings.games), self._settings.games)
         except KeyboardInterrupt:
@@ -255,7 +258,7 @@ class _Match:
         comments = [summary_comment(summary)]
         if summary.fingerprint in self._fingerprints:
             comments.append(f"a duplicate of game {self._fingerprints[summary.fingerprint]}")
-        names = self._names[::-1] if first_side else self._names
+        names = [entry["name"] for entry in self._entries][:: -1 if first_side else 1]
         record = csa_record(referee, names, f"game {number}", comments)
         write_whole(game_path(self._folder, number), record)
         self._count(summary)

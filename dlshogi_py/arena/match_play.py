@@ -1,7 +1,6 @@
 """A worker for a match: pairs of engines, each pair playing one game at a time."""
 
 import dataclasses
-import json
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -10,6 +9,7 @@ from pathlib import Path
 
 from dlshogi_py.arena.game import play_game
 from dlshogi_py.arena.referee import GameRules, Referee
+from dlshogi_py.jobs.gpu_sharing import device_options, may_use_gpu
 from dlshogi_py.jobs.workers import ThreadWorker, Totals
 from dlshogi_py.rules.board import Board
 from dlshogi_py.usi_client.managed_engine import ManagedEngine, rule_options
@@ -20,7 +20,9 @@ _QUIT_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
-class Fixture:
+class MatchPlan:
+    """All that a worker needs in order to play a game from its number."""
+
     engines: tuple[EngineSpec, EngineSpec]
     rules: GameRules
     patience: float
@@ -29,8 +31,8 @@ class Fixture:
 
 def model_of(spec: EngineSpec) -> Path | None:
     """The model that our own engine is told to load."""
-    named = (value for name, value in spec.options.items() if name.lower() == "dnn_model" and value)
-    return None if spec.program else next(map(Path, named), None)
+    named = spec.option("DNN_Model")
+    return Path(named) if named and not spec.program else None
 
 
 def _with_copy(spec: EngineSpec, copies: Mapping[Path, Path]) -> EngineSpec:
@@ -41,53 +43,57 @@ def _with_copy(spec: EngineSpec, copies: Mapping[Path, Path]) -> EngineSpec:
 
 
 class MatchWorker(ThreadWorker[Referee]):
-    """Its `runs` is JSON: each engine's name, and what it says that it runs."""
-
     def __init__(
         self,
-        fixture: Fixture,
+        plan: MatchPlan,
         shares: Sequence[Sequence[Sequence[int]]],
         copies: Mapping[Path, Path],
         *,
         pinned: bool,
     ) -> None:
-        """`shares` has the cores of each engine at each table."""
-        self._fixture = fixture
-        specs = [_with_copy(spec, copies) for spec in fixture.engines]
-        suggested = rule_options(fixture.rules.max_moves, fixture.rules.entering_king_rule)
+        """`shares` has, for each game at a time, the cores of its two engines."""
+        self._plan = plan
+        specs = [_with_copy(spec, copies) for spec in plan.engines]
+        rules = rule_options(plan.rules.max_moves, plan.rules.entering_king_rule)
         with ExitStack() as stack:
             reaper = stack.enter_context(Reaper())
-            self._tables = [
+            self._pairs = [
                 [
-                    ManagedEngine(x, suggested, own, reaper, pinned=pinned)
-                    for x, own in zip(specs, share, strict=True)
+                    ManagedEngine(
+                        spec,
+                        rules | gpu if may_use_gpu(spec) else rules,
+                        own,
+                        reaper,
+                        pinned=pinned,
+                    )
+                    for spec, own in zip(specs, share, strict=True)
                 ]
-                for share in shares
+                for share, gpu in zip(shares, device_options(specs, len(shares)), strict=True)
             ]
-            for engine in self._tables[0]:  # so that a mistake shows before anything is kept
-                engine.prepare(fixture.patience)
+            # The first pair starts now, so that a mistake shows before anything is stored.
+            # Every later game must be played by the same engines as this pair.
+            engines = tuple(engine.prepare(plan.patience) for engine in self._pairs[0])
             self._resources = stack.pop_all()
-        runs = json.dumps([(engine.name or "unnamed", engine.runs) for engine in self._tables[0]])
-        super().__init__(
-            [partial(self._drive, engines) for engines in self._tables], len(shares), runs
-        )
+        super().__init__([partial(self._drive, pair) for pair in self._pairs], len(shares), engines)
 
     def close(self) -> None:
         self.closed = True
         with self._resources:
-            for engine in (engine for table in self._tables for engine in table):
-                engine.dismiss(0 if self.unfinished else _QUIT_SECONDS)
+            for engine in (engine for pair in self._pairs for engine in pair):
+                engine.stop(0 if self.unfinished else _QUIT_SECONDS)
         super().close()
 
-    def _drive(self, engines: list[ManagedEngine], counts: Totals) -> None:
-        fixture = self._fixture
+    def _drive(self, pair: list[ManagedEngine], counts: Totals) -> None:
+        plan = self._plan
         while not self.closed:
             if (number := self.take(0.05)) is None:
                 continue
-            for engine in engines:
-                engine.prepare(fixture.patience)
-            black, white = engines if number % 2 else engines[::-1]
-            board = Board.from_usi(fixture.openings[(number - 1) // 2 % len(fixture.openings)])
-            referee = Referee(board, (black.spec.limit, white.spec.limit), fixture.rules)
-            play_game((black, white), referee, fixture.patience)
+            for engine, expected in zip(pair, self.engines, strict=True):
+                engine.prepare(plan.patience, expected)
+            black, white = pair if number % 2 else pair[::-1]
+            board = Board.from_usi(plan.openings[(number - 1) // 2 % len(plan.openings)])
+            referee = Referee(board, (black.spec.limit, white.spec.limit), plan.rules)
+            play_game((black, white), referee, plan.patience)
+            for engine in pair:
+                engine.check_game()
             self.finish(number, referee)

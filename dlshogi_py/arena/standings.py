@@ -26,7 +26,8 @@ class Standings:
         self.games: dict[int, GameSummary] = {}
         self.pentanomial = [0] * 5
         self._sprt = sprt
-        # The test takes pairs in order and stays where it ends, so short games get no head start.
+        # The SPRT takes pairs in the order of their numbers, or short games would count first.
+        # Once it has decided, later pairs do not change it.
         self._tested = [0] * 5
         self.decision: str | None = None
 

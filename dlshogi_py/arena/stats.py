@@ -57,6 +57,17 @@ def estimate(counts: Pentanomial) -> Estimate | None:
     )
 
 
+def _pair_variance(counts: Pentanomial) -> float:
+    """As if eight pairs of coin tosses came first, so that a few alike pairs do not make it 0."""
+    pairs, _, squares = _moments(counts)
+    return (squares + 1) / (pairs + 8)
+
+
+def games_to_resolve(counts: Pentanomial, elo: float) -> int:
+    """After how many games like these the 95% interval of a difference of `elo` leaves out 0."""
+    return 2 * math.ceil(_Z**2 * _pair_variance(counts) / (expected_score(elo) - 0.5) ** 2)
+
+
 @dataclass(frozen=True)
 class Sprt:
     """A sequential test of H0, that the difference is `elo0`, against H1, that it is `elo1`."""
@@ -80,8 +91,7 @@ class Sprt:
     def log_likelihood_ratio(self, counts: Pentanomial) -> float:
         if not any(counts):
             return 0.0
-        pairs, mean, squares = _moments(counts)
-        variance = (squares + 1) / (pairs + 8)  # as if eight pairs of coin tosses came first
+        (pairs, mean, _), variance = _moments(counts), _pair_variance(counts)
         low, high = expected_score(self.elo0), expected_score(self.elo1)
         return pairs * (high - low) * (2 * mean - low - high) / (2 * variance)
 

@@ -35,6 +35,12 @@ _EXAMPLE = "--engine option.C_init=120 --engine cmd=./other --games 100 --byoyom
     help="Games at a time. Default: 1; with --ray, all that fit.",
 )
 @flags.ray
+@click.option(
+    "--games-per-gpu",
+    type=click.IntRange(1, 64),
+    metavar="N",
+    help="With --ray. Default: 4 under node limits, 1 on a clock.",
+)
 @click.option("--max-moves", type=int, default=320, show_default=True, help="Then it is a draw.")
 @click.option(
     "--rule",
@@ -43,7 +49,7 @@ _EXAMPLE = "--engine option.C_init=120 --engine cmd=./other --games 100 --byoyom
     metavar="NAME",
     help="As EnteringKingRule.",
 )
-@click.option("--adjudicate", type=int, default=0, metavar="SCORE", help="End games this decided.")
+@click.option("--adjudicate", type=int, default=0, metavar="SCORE", help="End a game at this lead.")
 @click.option(
     "--grace", type=int, default=100, show_default=True, help="Ms allowed past the clock."
 )
@@ -70,7 +76,12 @@ def command(specs: tuple[str, ...], folder: Path, as_json: bool, **given: Any) -
         raise UserError(f"a match needs --engine twice, not {len(specs)} times")
     limit = parse_limit(given["nodes"], given["byoyomi"], given["tc"])
     first, second = (parse_spec(spec, limit, given["ponder"]) for spec in specs)
-    cluster = Cluster(given["ray"], max(given["concurrency"] or 0, 0)) if given["ray"] else None
+    cluster = None
+    if given["ray"]:
+        at_once = max(given["concurrency"] or 0, 0)
+        cluster = Cluster(given["ray"], at_once, given["games_per_gpu"] or 0)
+    elif given["games_per_gpu"]:
+        raise UserError("--games-per-gpu is for --ray; on one machine, give --concurrency")
     settings = MatchSettings(
         (first, second),
         given["games"],

@@ -1,4 +1,4 @@
-"""A crew on a Ray cluster. Games are handed out by number, so a lost worker's are played again."""
+"""Workers on a Ray cluster. Games are handed out by number, so lost ones can be played again."""
 
 import hashlib
 import logging
@@ -20,21 +20,25 @@ from dlshogi_py.extras import require
 from dlshogi_py.files import read_bytes, write_whole
 from dlshogi_py.folders import cache_folder
 from dlshogi_py.inference.loading.load import is_checkpoint
-from dlshogi_py.jobs.workers import TURN_SECONDS, Result, Totals, Turn, Worker, summed
+from dlshogi_py.jobs.workers import TURN_SECONDS, Engines, Result, Totals, Turn, Worker, summed
 from dlshogi_py.onnx_model.model import MAX_MODEL_BYTES, load_model, parse_model
 
-# From where each file that was sent lies on the worker's machine, by its path on ours.
+# Makes a worker on a node. Its argument maps each model's path here to its copy on that node.
 Maker = Callable[[Mapping[Path, Path]], Worker[Result]]
-Files = Mapping[Path, Mapping[str, bytes]]  # each with its neighbours, by what their names add
-_LOOK_SECONDS = 2.0
+# For each model, the contents to send by suffix: "" is the model itself, and ".ini" its options.
+Files = Mapping[Path, Mapping[str, bytes]]
+_SCALE_SECONDS = 2.0
 _MAX_LOSSES = 5  # of one game, or of workers in a row that never got ready
 
 
 @dataclass(frozen=True)
 class Needs:
+    """What each worker reserves."""
+
     cores: int
-    gpu: bool  # one, if the cluster has any
+    gpu: float = 0.0  # its share of one GPU, taken if the cluster has any
     most: int = 0  # workers; 0 is as many as fit
+    gpu_required: bool = False  # then it waits for a GPU, and an autoscaler starts one
 
 
 def model_files(paths: Iterable[Path]) -> Files:
@@ -52,17 +56,26 @@ def model_files(paths: Iterable[Path]) -> Files:
     return files
 
 
-class _Host(Generic[Result]):
-    """Runs on a node. A user's errors come back as values, which Ray does not dress up."""
+@dataclass(frozen=True)
+class _Ready:
+    capacity: int
+    engines: Engines
+    node: str
 
-    def start(self, version: str, make: Maker[Result], files: Files) -> tuple[int, str] | UserError:
+
+class _Host(Generic[Result]):
+    """The Ray actor. It returns a UserError, since Ray would wrap a raised one in a traceback."""
+
+    def start(self, version: str, make: Maker[Result], files: Files) -> _Ready | UserError:
         if version != __version__:
             return UserError(f"it has dlshogi-py {__version__}, and not {version}")
         try:
             self._worker = make({path: _stored(path.name, parts) for path, parts in files.items()})
         except UserError as error:
             return UserError(str(error))
-        return self._worker.capacity, self._worker.runs
+        ray: Any = require("ray", "ray")
+        node = ray.get_runtime_context().get_node_id()
+        return _Ready(self._worker.capacity, self._worker.engines, node)
 
     def exchange(self, numbers: Sequence[int]) -> Turn[Result] | UserError:
         try:
@@ -81,9 +94,12 @@ def _stored(name: str, parts: Mapping[str, bytes]) -> Path:
     return path
 
 
-@dataclass
+@dataclass(eq=False)
 class _Member:
+    """The pool's view of one worker."""
+
     actor: Any
+    gpu: float  # the share that it reserves
     capacity: int = 0  # 0 until it is ready
     games: set[int] = field(default_factory=set)
     counts: dict[str, float] = field(default_factory=dict)
@@ -104,8 +120,17 @@ def _connect(ray: Any, address: str) -> None:
         raise UserError(f"cannot join Ray at {quoted(address)}: {first_line(error)}") from error
 
 
+def _workers_that_fit(node: Mapping[str, float], cores: int, gpu: float) -> int:
+    by_cores = int(node.get("CPU", 0)) // cores
+    return min(by_cores, int(node.get("GPU", 0)) * round(1 / gpu)) if gpu else by_cores
+
+
 class RayPool(Generic[Result]):
-    """Keeps as many workers as the cluster has room for, as nodes come and go."""
+    """Keeps as many workers as the cluster has room for, as nodes come and go.
+
+    While games wait, it asks for more workers than that. Ray keeps those pending, and pending
+    demand is what makes an autoscaling cluster add nodes.
+    """
 
     def __init__(
         self,
@@ -113,9 +138,11 @@ class RayPool(Generic[Result]):
         make: Maker[Result],
         files: Files,
         needs: Needs,
+        games: int,
         notify: Callable[[str], None],
         reserve: int = 1,
     ) -> None:
+        """`games` is the most that it may be asked to play."""
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         self._ray: Any = require("ray", "ray")
         self._ours = not self._ray.is_initialized()
@@ -129,15 +156,17 @@ class RayPool(Generic[Result]):
         self._gone = Totals(float)
         self._returned: deque[int] = deque()
         self._losses: Counter[int] = Counter()
-        self._failed_starts, self._room, self._next_look = 0, -1, 0.0
-        self.runs: list[str] = []
+        self._failed_starts, self._room, self._next_scaling = 0, -1, 0.0
+        self._games_left, self._gpu_wanted = games, needs.gpu > 0
+        self._nodes_without_gpu_back_end: set[str] = set()
+        self.engines: list[Engines] = []
 
     @property
     def counts(self) -> Totals:
         return summed([self._gone, *(member.counts for member in self._members)])
 
     def wait_for_a_worker(self) -> None:
-        while not self.runs:
+        while not self.engines:
             self._turn(iter(()))
 
     def work(self, numbers: Iterable[int]) -> Iterator[list[tuple[int, Result]]]:
@@ -147,16 +176,17 @@ class RayPool(Generic[Result]):
 
     def _turn(self, supply: Iterator[int]) -> list[tuple[int, Result]]:
         try:
-            if time.monotonic() > self._next_look:
-                self._hire()
-                self._next_look = time.monotonic() + _LOOK_SECONDS
+            if time.monotonic() > self._next_scaling:
+                self._scale()
+                self._next_scaling = time.monotonic() + _SCALE_SECONDS
             self._hand_out(supply)
             if not (calls := list(self._calls)):
                 time.sleep(TURN_SECONDS)
                 return []
             self._ray.wait(calls, timeout=TURN_SECONDS)
             answered = self._ray.wait(calls, num_returns=len(calls), timeout=0)[0]
-            return [game for call in answered for game in self._answer(call)]
+            # One answer can end other workers, whose calls are then dropped.
+            return [game for call in answered if call in self._calls for game in self._answer(call)]
         except (self._ray.exceptions.RayError, ConnectionError) as error:
             raise UserError(f"the Ray cluster failed: {first_line(error)}") from error
 
@@ -168,23 +198,33 @@ class RayPool(Generic[Result]):
                 self._ray.kill(member.actor)
 
     def _waiting(self, supply: Iterator[int], wanted: int) -> int:
+        """How many games, up to `wanted`, are ready to be handed out."""
         self._returned.extend(islice(supply, max(0, wanted - len(self._returned))))
         return min(wanted, len(self._returned))
 
-    def _hire(self) -> None:
-        nodes = [node["Resources"] for node in self._ray.nodes() if node["Alive"]]
-        gpu = self._needs.gpu and any(node.get("GPU") for node in nodes)
-        fits = (int(node.get("CPU", 0)) // self._needs.cores for node in nodes)
-        room = sum(
-            min(n, int(x.get("GPU", 0))) if gpu else n for n, x in zip(fits, nodes, strict=True)
-        )
-        room = min(room, self._needs.most or room)
+    def _nodes(self) -> list[Any]:
+        return [node for node in self._ray.nodes() if node["Alive"]]
+
+    def _scale(self) -> None:
+        needs, nodes = self._needs, [node["Resources"] for node in self._nodes()]
+        has_gpus = needs.gpu_required or any(node.get("GPU") for node in nodes)
+        gpu = needs.gpu if self._gpu_wanted and has_gpus else 0.0
+        # Workers without a GPU would fill the cores of a GPU node that has just joined.
+        for member in [member for member in self._members if member.gpu != gpu]:
+            self._remove(member)
+        room = sum(_workers_that_fit(node, needs.cores, gpu) for node in nodes)
         if room == 0 and self._room != 0:
-            self._notify(f"waiting for a node with {self._needs.cores} CPUs to join the cluster")
+            wanted = f"{needs.cores} CPUs" + " and a GPU" * bool(gpu)
+            self._notify(f"waiting for a node with {wanted} to join the cluster")
         self._room = room
-        while len(self._members) < room:
-            actor = self._host.options(num_cpus=self._needs.cores, num_gpus=int(gpu)).remote()
-            self._members.append(member := _Member(actor))
+        count = max(room, 1)
+        if capacity := max((member.capacity for member in self._members), default=0):
+            # Double the cluster at a time, but ask for no worker that would have no game.
+            count = max(count, min(needs.most or 2 * count, self._games_left // capacity))
+        count = min(count, needs.most or count)
+        while len(self._members) < count:
+            actor = self._host.options(num_cpus=needs.cores, num_gpus=gpu).remote()
+            self._members.append(member := _Member(actor, gpu))
             self._calls[actor.start.remote(*self._start)] = member
 
     def _hand_out(self, supply: Iterator[int]) -> None:
@@ -208,19 +248,43 @@ class RayPool(Generic[Result]):
             return []
         if isinstance(answer, UserError):
             raise UserError(f"on a worker: {answer}")
-        if not isinstance(answer, Turn):
-            (member.capacity, runs), self._failed_starts = answer, 0
-            self.runs += [runs] * (runs not in self.runs)
+        if isinstance(answer, _Ready):
+            member.capacity, self._failed_starts = answer.capacity, 0
+            if member.gpu and not any(engine.on_gpu for engine in answer.engines):
+                self._left_its_gpu_idle(answer)
+            if member in self._members and answer.engines not in self.engines:
+                self.engines.append(answer.engines)
             return []
+        assert isinstance(answer, Turn)
         member.counts = answer.counts
         member.games.difference_update(number for number, _ in answer.finished)
+        self._games_left -= len(answer.finished)
         return answer.finished
 
-    def _lose(self, member: _Member, error: Exception) -> None:
+    def _left_its_gpu_idle(self, worker: _Ready) -> None:
+        """Once no node can use its GPUs, give them back, and play on every core instead."""
+        if worker.node not in self._nodes_without_gpu_back_end:
+            self._nodes_without_gpu_back_end.add(worker.node)
+            notes = dict.fromkeys(note for engine in worker.engines for note in engine.notes)
+            cause = "; ".join(notes) or "is the tensorrt or triton extra installed there?"
+            self._notify(f"node {worker.node[:8]} has a GPU but plays on its CPU: {cause}")
+        with_gpus = {node["NodeID"] for node in self._nodes() if node["Resources"].get("GPU")}
+        if with_gpus <= self._nodes_without_gpu_back_end and not self._needs.gpu_required:
+            self._notify("no GPU of the cluster can be used, so the workers take CPUs only")
+            self._gpu_wanted, self._next_scaling = False, 0.0
+            for member in list(self._members):
+                self._remove(member)
+
+    def _remove(self, member: _Member) -> None:
         self._ray.kill(member.actor)
-        self._members = [other for other in self._members if other is not member]
-        self._gone = summed([self._gone, member.counts, {"workers_lost": 1}])
+        self._members.remove(member)
+        self._calls = {call: other for call, other in self._calls.items() if other is not member}
+        self._gone = summed([self._gone, member.counts])
         self._returned.extendleft(sorted(member.games, reverse=True))
+
+    def _lose(self, member: _Member, error: Exception) -> None:
+        self._remove(member)
+        self._gone["workers_lost"] += 1
         self._losses.update(member.games)
         self._failed_starts += member.capacity == 0
         lost_often = any(self._losses[number] >= _MAX_LOSSES for number in member.games)

@@ -1,4 +1,4 @@
-"""Workers that play numbered games, and the crew that hands the numbers out."""
+"""Workers that play numbered games, and the pool that hands the numbers out."""
 
 import queue
 import threading
@@ -9,23 +9,28 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Generic, Protocol, TypeVar
 
+from dlshogi_py.engine.identity import Identity
+
 Result = TypeVar("Result")
 Totals = defaultdict[str, float]
+Engines = tuple[Identity, ...]  # those that play in one worker: a match has two
 TURN_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
 class Turn(Generic[Result]):
+    """A worker's answer to one `exchange`."""
+
     finished: list[tuple[int, Result]]
     counts: dict[str, float]  # since the worker began
 
 
 class Worker(Protocol[Result]):
     capacity: int  # games that it plays at once
-    runs: str  # what really plays
+    engines: Engines
 
     def exchange(self, numbers: Sequence[int], seconds: float) -> Turn[Result]:
-        """Take more games, and give those that end within `seconds`, or by the first to end."""
+        """Take more games, and give back the finished ones, waiting up to `seconds` for one."""
 
     def close(self) -> None: ...
 
@@ -33,8 +38,10 @@ class Worker(Protocol[Result]):
 class ThreadWorker(Generic[Result]):
     """Each of `loops` runs in a thread, taking and finishing games until `closed`."""
 
-    def __init__(self, loops: Sequence[Callable[[Totals], None]], capacity: int, runs: str) -> None:
-        self.capacity, self.runs, self.closed = capacity, runs, False
+    def __init__(
+        self, loops: Sequence[Callable[[Totals], None]], capacity: int, engines: Engines
+    ) -> None:
+        self.capacity, self.engines, self.closed = capacity, engines, False
         self._numbers: queue.SimpleQueue[int] = queue.SimpleQueue()
         self._done: queue.SimpleQueue[tuple[int, Result] | Exception] = queue.SimpleQueue()
         self._counts = [Totals(float) for _ in loops]
@@ -100,7 +107,9 @@ class WorkerPool(Protocol[Result]):
     @property
     def counts(self) -> Totals: ...
     @property
-    def runs(self) -> Sequence[str]: ...
+    def engines(self) -> Sequence[Engines]:
+        """Each different set that a worker has started with, in order of arrival."""
+
     def wait_for_a_worker(self) -> None: ...
     def work(self, numbers: Iterable[int]) -> Iterator[list[tuple[int, Result]]]:
         """Each game once, in any order. It yields about twice a second, or sooner."""
@@ -108,11 +117,34 @@ class WorkerPool(Protocol[Result]):
     def close(self) -> None: ...
 
 
+class EngineWatch:
+    """Goes through the engines of a pool as its workers start, and passes on their notes."""
+
+    def __init__(self, check: Callable[[Engines], None], notify: Callable[[str], None]) -> None:
+        """`check` raises if the engines must not play."""
+        self._check, self._notify = check, notify
+        self._checked = 0
+        self._said: set[str] = set()
+
+    def look(self, started: Sequence[Engines]) -> None:
+        """Call it before keeping any game."""
+        for engines in started[self._checked :]:
+            self._check(engines)
+            self._checked += 1
+            for engine, first in zip(engines, started[0], strict=True):
+                change = engine.change(first)
+                for note in (*engine.notes, *([f"one worker {change}"] if change else [])):
+                    line = f"{engine.name}: {note}" if engine.name else note
+                    if line not in self._said:
+                        self._said.add(line)
+                        self._notify(line)
+
+
 class LocalPool(Generic[Result]):
     def __init__(self, worker: Worker[Result], reserve: int = 1) -> None:
         """For each game in play, `reserve` more wait, so that no thread is left without one."""
         self._worker, self._most = worker, worker.capacity * (1 + reserve)
-        self.counts, self.runs = Totals(float), [worker.runs]
+        self.counts, self.engines = Totals(float), [worker.engines]
 
     def wait_for_a_worker(self) -> None:
         """It was ready when it was made."""

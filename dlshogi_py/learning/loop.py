@@ -7,7 +7,7 @@ than starting the unfinished generation again.
 import dataclasses
 import hashlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,12 @@ from dlshogi_py import run_folder as files
 from dlshogi_py.arena.match import Cluster, MatchSettings, run_match
 from dlshogi_py.arena.referee import GameRules
 from dlshogi_py.calibration.pipeline import quantize
+from dlshogi_py.engine.identity import Identity
 from dlshogi_py.errors import UserError
 from dlshogi_py.extras import require
 from dlshogi_py.files import StrPath, read_bytes, write_whole
 from dlshogi_py.inference.choices import GPU_BACKENDS
+from dlshogi_py.jobs.gpu_sharing import games_that_fit
 from dlshogi_py.learning.elo_history import FIRST, Row, best_of, next_row, write_elo_history
 from dlshogi_py.learning.recipe import Recipe, load_recipe
 from dlshogi_py.onnx_model.model import load_model
@@ -31,6 +33,8 @@ from dlshogi_py.training.cpu.process import let_idle_threads_sleep
 from dlshogi_py.training.export import export
 from dlshogi_py.usi_client.managed_engine import own_cores
 from dlshogi_py.usi_client.spec import EngineSpec, Limit
+
+_OUTPUTS = ("best.onnx", "best.int8.onnx", "elo.csv", "elo.png", "gen-[0-9][0-9][0-9][0-9]")
 
 
 def loop(
@@ -50,19 +54,29 @@ def loop(
         return _Loop(chosen, folder, progress, notify).run()
 
 
+def _not_the_gated_model(path: Path) -> UserError:
+    return UserError(
+        f"{path} has been replaced or deleted since the loop made it; "
+        "put it back, or choose another folder"
+    )
+
+
 class _Loop:
     def __init__(
         self, recipe: Recipe, folder: Path, progress: Progress, notify: Callable[[str], None]
     ) -> None:
         self._recipe, self._folder = recipe, folder
         self._progress, self._notify = progress, notify
+        # The SHA-256 of each model file that has finished a gate, by its path in the folder.
+        self._gated: dict[str, str] = {}
 
     def run(self) -> dict[str, Any]:
         from dlshogi_py.training.resume import first_network
 
         path, first = self._folder / "loop.json", first_network(self._recipe.train)
         identity = {"network": first.shape.name, "hand_planes": first.hand_planes}
-        stored = files.begin_or_resume(path, identity, lambda: {"rows": [FIRST]})
+        stored = files.begin_or_resume(path, identity, lambda: {"rows": [FIRST]}, _OUTPUTS)
+        self._gated = stored.setdefault("gated", {})
         rows: list[Row] = stored["rows"]
         self._start()
         for number in range(len(rows), self._recipe.loop.generations + 1):
@@ -98,6 +112,18 @@ class _Loop:
         floats = "fp16" if chosen.backend in GPU_BACKENDS and chosen.precision != "fp32" else "fp32"
         return self._home(number) / "model.onnx", floats
 
+    def _name(self, model: Path) -> str:
+        return model.relative_to(self._folder).as_posix()
+
+    def _check_gated(self, number: int) -> None:
+        """A generation's Elo belongs to the file that played its gate, so no other may follow."""
+        for name, sha256 in self._gated.items():
+            path = self._folder / name
+            if path.parent == self._home(number) and not (
+                path.exists() and load_model(path).sha256 == sha256
+            ):
+                raise _not_the_gated_model(path)
+
     def _seed(self, number: int) -> int:
         return int.from_bytes(
             hashlib.sha256(f"{self._recipe.loop.seed} {number}".encode()).digest()[:4]
@@ -114,7 +140,8 @@ class _Loop:
             export(home / "train", home / "model.onnx")
 
     def _publish(self, rows: list[Row]) -> None:
-        best = self._home(best_of(rows)["generation"])
+        self._check_gated(number := best_of(rows)["generation"])
+        best = self._home(number)
         for name in ("model.onnx", "model.int8.onnx"):
             target = self._folder / name.replace("model", "best")
             if (best / name).exists():
@@ -139,6 +166,7 @@ class _Loop:
             said.add(line)
 
         stage(f"self-play by generation {best['generation']}")
+        self._check_gated(best["generation"])
         model, precision = self._model(best["generation"])
         games = dataclasses.replace(
             recipe.selfplay, model=(model,), precision=precision, seed=seed, ray=recipe.loop.ray
@@ -150,8 +178,8 @@ class _Loop:
         window = tuple(self._home(n) / "games" for n in range(oldest, number + 1))
         # From the latest weights, accepted or not: one bad match should not undo their learning.
         init = (self._home(number - 1) / "train",)
-        lesson = dataclasses.replace(recipe.train, data=window, init=init, network="", seed=seed)
-        trained = run_training(lesson, home / "train", progress, notify)
+        training = dataclasses.replace(recipe.train, data=window, init=init, network="", seed=seed)
+        trained = run_training(training, home / "train", progress, notify)
 
         if not (home / "model.onnx").exists():
             stage("exporting")
@@ -189,24 +217,42 @@ class _Loop:
 
         openings = gate.openings[0] if gate.openings else self._home(number) / "openings.usi"
         if not gate.openings:  # random ones, since a loop from nothing may use no other network
-            chance = SelfplaySettings(seed=self._seed(-number))
-            lines = (GameState(pair, chance, ()).board.usi() + "\n" for pair in range(gate.games))
+            random_start = SelfplaySettings(seed=self._seed(-number))
+            lines = (
+                GameState(pair, random_start, ()).board.usi() + "\n" for pair in range(gate.games)
+            )
             write_whole(openings, "".join(lines).encode())
         cluster = Cluster(recipe.loop.ray, gate.concurrency) if recipe.loop.ray else None
+        self._check_gated(best)
+        players = (player(number), player(best))
+        models = [self._model(generation)[0] for generation in (number, best)]
+        digests = {
+            self._name(path): self._gated.get(self._name(path)) or load_model(path).sha256
+            for path in models
+        }
+
+        def check(engines: Sequence[Identity]) -> None:
+            for path, engine in zip(models, engines, strict=True):
+                if engine.model_change(Identity(model_sha256=digests[self._name(path)])):
+                    raise _not_the_gated_model(path)
+
         settings = MatchSettings(
-            (player(number), player(best)),
+            players,
             gate.games,
             GameRules(recipe.selfplay.max_moves),
             openings,
             self._seed(number),
-            1 if cluster else gate.concurrency or len(own_cores()),
+            1 if cluster else gate.concurrency or games_that_fit(players, len(own_cores())),
         )
         if files.changed_settings(folder / "match.json", settings.identity()):
-            # The folder has moved, or the machine has changed. A gate is cheap beside a dead end.
+            # The folder has moved, or the machine has changed. The match would refuse to go on,
+            # and that would end the loop, so the gate is played again instead.
             aside = f"{folder}-{int(time.time())}"
             notify(f"the gate's settings have changed; its games so far go to {aside}")
             try:
                 folder.rename(aside)
             except OSError as error:
                 raise UserError(f"cannot rename {folder}: {error.strerror}") from error
-        return run_match(settings, folder, progress, notify, cluster)[0]
+        result = run_match(settings, folder, progress, notify, cluster, check)[0]
+        self._gated |= digests
+        return result

@@ -6,6 +6,7 @@ from functools import partial
 
 from dlshogi_py.data.record import MAX_SCORE
 from dlshogi_py.data.samples import SCORE_SCALE
+from dlshogi_py.engine.identity import Identity
 from dlshogi_py.engine.lane import Lane
 from dlshogi_py.engine.resources import request_for
 from dlshogi_py.engine.running_search import search_settings
@@ -114,7 +115,9 @@ class NetworkWorker(ThreadWorker[Played]):
                 "there is too little memory; lower USI_Hash or DNN_Batch_Size"
             ) from None
         rows = evaluator.batch_size * sum(map(len, lanes))
-        super().__init__([partial(self._drive, lane) for lane in lanes], rows, str(evaluator.info))
+        super().__init__(
+            [partial(self._drive, lane) for lane in lanes], rows, (Identity.of(evaluator),)
+        )
 
     def close(self) -> None:
         super().close()

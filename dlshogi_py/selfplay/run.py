@@ -2,7 +2,6 @@
 
 import dataclasses
 import hashlib
-import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
@@ -14,12 +13,14 @@ from dlshogi_py import __version__, bundled
 from dlshogi_py import run_folder as files
 from dlshogi_py.arena.openings import read_openings
 from dlshogi_py.arena.referee import GameRules
+from dlshogi_py.engine.identity import Identity
 from dlshogi_py.errors import UserError
 from dlshogi_py.files import StrPath, read_bytes
 from dlshogi_py.inference.choices import GPU_BACKENDS
 from dlshogi_py.inference.loading.load import is_checkpoint
+from dlshogi_py.jobs.gpu_sharing import backend_of, games_a_gpu, may_use_gpu, needs_gpu
 from dlshogi_py.jobs.ray_pool import Needs, RayPool, model_files
-from dlshogi_py.jobs.workers import LocalPool, Worker, WorkerPool
+from dlshogi_py.jobs.workers import Engines, EngineWatch, LocalPool, Worker, WorkerPool
 from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.progress import Progress, log_note, silent
 from dlshogi_py.recipes import load_settings
@@ -32,7 +33,7 @@ from dlshogi_py.selfplay.shards import Shards
 from dlshogi_py.selfplay.teacher_play import TeacherWorker
 
 _MAX_OPENINGS = 200_000  # drawn from a larger file
-_FREE = ("games", "backend", "threads", "workers", "ray")  # to change when a run goes on
+_FREE = ("games", "backend", "threads", "workers", "ray")  # may change when a run goes on
 
 
 def selfplay(
@@ -68,17 +69,13 @@ def run_selfplay(
         if resumed < settings.games:
             if resumed:
                 notify(f"going on from the {resumed:,} games in {folder}")
-            with closing(_pool(settings, openings, progress, notify)) as pool:
-
-                def note_runs() -> None:
-                    if new := sorted(set(pool.runs) - set(stored["runs"])):
-                        if settings.engine:
-                            _refuse_another_teacher(stored["runs"], new, folder)
-                        stored["runs"] += new
-                        files.write_json(manifest, stored)
-
+            watch = EngineWatch(partial(_check_and_record, manifest, stored), notify)
+            left = settings.games - resumed
+            with closing(_pool(settings, openings, left, progress, notify)) as pool:
+                if _model_hash(settings) != identity["model_sha256"]:
+                    raise UserError("the model was replaced while it was being loaded; run again")
                 try:
-                    speeds = _play(pool, shards, settings.games, note_runs, progress)
+                    speeds = _play(pool, shards, settings.games, watch, progress)
                 except KeyboardInterrupt:
                     notify(f"{shards.saved:,} games are saved; the same command goes on")
                     raise
@@ -86,25 +83,36 @@ def run_selfplay(
     return summary | speeds | {"runs": stored["runs"]}
 
 
-def _refuse_another_teacher(earlier: Sequence[str], new: Sequence[str], folder: Path) -> None:
-    """A SPEC stays the same when its model is replaced, but this engine says what it runs."""
-    before, now = (set(re.findall(r"\(sha256 (\w+)\)", " ".join(runs))) for runs in (earlier, new))
-    if before and not now <= before:
-        raise UserError(f"the teacher no longer runs the model that it did in {folder}")
+def _check_and_record(manifest: Path, stored: dict[str, Any], engines: Engines) -> None:
+    """Refuse a worker that plays another model than the run's, and add what it runs to `runs`."""
+    (engine,) = engines
+    if "identity" in stored:
+        earlier = files.stored_as(Identity, stored["identity"], manifest)
+    else:  # only a run of release 0.2 can have `runs` and no identity
+        earlier = Identity.from_release_0_2(next(iter(stored["runs"]), ""))
+    if change := engine.model_change(earlier):
+        raise UserError(
+            f"{'the teacher' if stored['settings']['engine'] else 'a worker'} {change}; put it "
+            f"back to go on with the games in {manifest.parent}, or choose another folder"
+        )
+    stored.setdefault("identity", dataclasses.asdict(engine))
+    stored["runs"] = list(dict.fromkeys([*stored["runs"], engine.runs or engine.name]))
+    files.write_json(manifest, stored)
 
 
 def _play(
     pool: WorkerPool[Played],
     shards: Shards,
     games: int,
-    note_runs: Callable[[], None],
+    watch: EngineWatch,
     progress: Progress,
 ) -> dict[str, Any]:
     progress("starting the workers", shards.tally.games, games)
     pool.wait_for_a_worker()
+    watch.look(pool.engines)
     started, earlier, speeds = time.monotonic(), shards.tally.positions, dict[str, Any]()
     for finished in pool.work(shards.missing()):
-        note_runs()
+        watch.look(pool.engines)
         for number, played in finished:
             shards.add(number, played)
         counts, seconds = pool.counts, max(time.monotonic() - started, 1e-3)
@@ -160,32 +168,45 @@ def _identity(settings: SelfplaySettings, openings: Sequence[str]) -> dict[str, 
     }
 
 
-def _worker(
-    settings: SelfplaySettings,
-    openings: Sequence[str],
-    copies: Mapping[Path, Path],
-    progress: Progress = silent,
-    notify: Callable[[str], None] = log_note,
+def _remote_worker(
+    settings: SelfplaySettings, openings: Sequence[str], copies: Mapping[Path, Path]
 ) -> Worker[Played]:
+    """Made on a node, whose output nobody sees. So its notes go back with its identity."""
     if settings.engine:
         return TeacherWorker(settings, openings)
-    local = dataclasses.replace(settings, model=tuple(copies.get(x, x) for x in settings.model))
-    return NetworkWorker(local, openings, progress, notify)
+    notes: list[str] = []
+    local = dataclasses.replace(settings, model=tuple(copies[x] for x in settings.model))
+    worker = NetworkWorker(local, openings, silent, notes.append)
+    worker.engines = (dataclasses.replace(worker.engines[0], notes=tuple(notes)),)
+    return worker
+
+
+def _cluster_needs(settings: SelfplaySettings) -> Needs:
+    """The network fills a GPU with one worker's games. A teacher's engine plays only one."""
+    if settings.engine:
+        teacher = settings.teacher()
+        backend, share = backend_of(teacher), 0.0
+        if may_use_gpu(teacher):
+            share = 1 / max(games_a_gpu([teacher]) // settings.threads, 1)
+    else:
+        backend, share = settings.backend, float(settings.backend in GPU_BACKENDS)
+    return Needs(settings.threads, share, settings.workers, share > 0 and needs_gpu(backend))
 
 
 def _pool(
     settings: SelfplaySettings,
     openings: Sequence[str],
+    games: int,
     progress: Progress,
     notify: Callable[[str], None],
 ) -> WorkerPool[Played]:
     if not settings.ray:
-        return LocalPool(_worker(settings, openings, {}, progress, notify))
+        if settings.engine:
+            return LocalPool(TeacherWorker(settings, openings))
+        return LocalPool(NetworkWorker(settings, openings, progress, notify))
     settings = dataclasses.replace(settings, threads=settings.threads or 1)
-    gpu = not settings.engine and settings.backend in GPU_BACKENDS
-    # The bundled network travels too: a node's own copy may differ from ours.
+    # The bundled network is sent too: a node's own copy may differ from ours.
     if not settings.engine:
         settings = dataclasses.replace(settings, model=settings.model or (bundled.NETWORK,))
-    needs = Needs(settings.threads, gpu, settings.workers)
-    make = partial(_worker, settings, openings)
-    return RayPool(settings.ray, make, model_files(settings.model), needs, notify)
+    make, models = partial(_remote_worker, settings, openings), model_files(settings.model)
+    return RayPool(settings.ray, make, models, _cluster_needs(settings), games, notify)

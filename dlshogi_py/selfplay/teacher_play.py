@@ -8,6 +8,7 @@ from functools import partial
 
 from dlshogi_py.data.samples import SCORE_SCALE
 from dlshogi_py.errors import UserError, quoted
+from dlshogi_py.jobs.gpu_sharing import device_options, games_that_fit
 from dlshogi_py.jobs.workers import ThreadWorker, Totals
 from dlshogi_py.rules.entering import DEFAULT_RULE
 from dlshogi_py.rules.notation import parse_move
@@ -30,13 +31,13 @@ class TeacherWorker(ThreadWorker[Played]):
     def __init__(self, settings: SelfplaySettings, openings: Sequence[str]) -> None:
         self._settings, self._openings = settings, openings
         spec, cores = settings.teacher(), own_cores()
-        size = 1 if settings.ray else settings.threads or 1
-        count = (
-            (settings.threads or 1)
-            if settings.ray
-            else settings.workers or max(1, len(cores) // size)
-        )
-        # Engines clear their hash before each game, and hold back lines that come quickly.
+        if settings.ray:  # one engine on each core that the worker has reserved
+            size, count = 1, settings.threads or 1
+        else:
+            size = settings.threads or 1
+            count = settings.workers or games_that_fit([spec], max(1, len(cores) // size))
+        # A small hash, since engines clear it before each game. PvInterval 0, since YaneuraOu
+        # otherwise leaves out lines that come quickly, and their scores are the targets.
         suggested = rule_options(settings.max_moves, DEFAULT_RULE) | {
             "USI_Hash": "64",
             "PvInterval": "0",
@@ -45,19 +46,21 @@ class TeacherWorker(ThreadWorker[Played]):
             spec.options["MultiPV"] = str(settings.multipv)
         with ExitStack() as stack:
             reaper = stack.enter_context(Reaper())
-            shares = [
-                [cores[(size * n + i) % len(cores)] for i in range(size)] for n in range(count)
+            self._teachers = [
+                ManagedEngine(
+                    spec,
+                    suggested | gpu,
+                    [cores[(size * n + i) % len(cores)] for i in range(size)],
+                    reaper,
+                    pinned=not settings.ray,
+                )
+                for n, gpu in enumerate(device_options([spec], count))
             ]
-            self._engines = [
-                ManagedEngine(spec, suggested, share, reaper, pinned=not settings.ray)
-                for share in shares
-            ]
-            for engine in self._engines:
-                stack.callback(engine.dismiss)
-            self._engines[0].prepare(_PATIENCE)
+            for engine in self._teachers:
+                stack.callback(engine.stop)
+            first = self._teachers[0].prepare(_PATIENCE)
             self._resources = stack.pop_all()
-        runs = self._engines[0].runs or self._engines[0].name
-        super().__init__([partial(self._drive, engine) for engine in self._engines], count, runs)
+        super().__init__([partial(self._drive, x) for x in self._teachers], count, (first,))
 
     def close(self) -> None:
         self.closed = True
@@ -72,17 +75,18 @@ class TeacherWorker(ThreadWorker[Played]):
     def _play(self, engine: ManagedEngine, number: int, counts: Totals) -> Played:
         for _ in range(_TRIES):
             state = GameState(number, self._settings, self._openings)
-            engine.prepare(_PATIENCE)
+            engine.prepare(_PATIENCE, self.engines[0])
             try:
                 while state.end is None:
                     self._move(state, reply := self._ask(engine, state))
                     counts["playouts"] += reply.nodes
+                engine.check_game()
                 engine.client.send("gameover draw")
                 return state.played()
             except (EngineFault, _BadAnswer) as fault:
                 cause = f"a {fault.cause}" if isinstance(fault, EngineFault) else str(fault)
                 counts["teacher_faults"] += 1
-                engine.dismiss()
+                engine.stop()
                 if self.closed:
                     break
         raise UserError(

@@ -1,15 +1,18 @@
-"""One USI engine as a child process, which is trusted with nothing."""
+"""One USI engine as a child process, which may crash, hang or flood its output at any time."""
 
+import os
 import queue
 import re
 import subprocess
 import threading
 import time
+from collections import deque
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from dlshogi_py.engine.identity import DRIVEN_VARIABLE
 from dlshogi_py.engine.scores import MAX_SCORE
 from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.files import decode_text
@@ -35,13 +38,13 @@ class EngineFault(Exception):
 @dataclass(frozen=True)
 class Reply:
     words: list[str]
-    when: float  # that it was read, which a busy referee cannot make later
+    when: float  # taken by the reading thread, so a busy referee costs the engine no time
     score: int | None = None  # the last of its best line, for the side to move
     nodes: int = 0
     lines: tuple[tuple[str, int], ...] = ()  # the first move and the score of each MultiPV line
 
 
-def _thinking(info: bytes) -> tuple[int | None, int]:
+def _score_and_nodes(info: bytes) -> tuple[int | None, int]:
     score, nodes = _SCORE.search(info), _NODES.search(info)
     value = None
     if score is not None and (score[1] == b"mate" or score[3]):
@@ -51,7 +54,7 @@ def _thinking(info: bytes) -> tuple[int | None, int]:
 
 
 def _lines(infos: Iterable[bytes]) -> tuple[tuple[str, int], ...]:
-    found = ((_MOVE.search(info), _thinking(info)[0]) for info in infos)
+    found = ((_MOVE.search(info), _score_and_nodes(info)[0]) for info in infos)
     return tuple((move[1].decode(), score) for move, score in found if move and score is not None)
 
 
@@ -62,6 +65,7 @@ class Client:
             self._process = subprocess.Popen(
                 spec.command,
                 cwd=spec.folder,
+                env=os.environ | {DRIVEN_VARIABLE: "1"},
                 stdin=pipe,
                 stdout=pipe,
                 stderr=subprocess.STDOUT,
@@ -71,7 +75,7 @@ class Client:
             raise UserError(f"cannot start {spec.command[0]}: {first_line(error)}") from error
         reaper.tell(self._process.pid, alive=True)
         self._reaper = reaper
-        self.remarks: list[str] = []  # its `info string` lines, until there are many
+        self._remarks: deque[str] = deque(maxlen=_MAX_KEPT_LINES)
         self.last_line = b""
         self._infos: dict[int, bytes] = {}  # the last of each line, by its number
         self._bytes, self._since = 0, time.monotonic()
@@ -99,6 +103,10 @@ class Client:
         while (reply := self.receive(deadline)) is not None and reply.words[0] != word:
             pass
         return reply
+
+    def take_remarks(self) -> list[str]:
+        """Its `info string` lines since the last call, or the latest of them if there are many."""
+        return [self._remarks.popleft() for _ in range(len(self._remarks))]
 
     def close(self, patience: float = 0.0) -> None:
         self.send("quit")
@@ -133,8 +141,7 @@ class Client:
     def _note(self, line: bytes) -> None:
         self.last_line = line or self.last_line
         if line.startswith(b"info string"):
-            if len(self.remarks) < _MAX_KEPT_LINES:
-                self.remarks.append(decode_text(line[12:]))
+            self._remarks.append(decode_text(line[12:]))
         elif line.startswith(b"info"):
             if b" score " in line:
                 number = _LINE.search(line)
@@ -142,6 +149,6 @@ class Client:
         elif line.startswith(_KEPT):
             words, now, infos = decode_text(line).split(), time.monotonic(), self._infos
             self._replies.put(
-                Reply(words, now, *_thinking(infos.get(1, b"")), _lines(infos.values()))
+                Reply(words, now, *_score_and_nodes(infos.get(1, b"")), _lines(infos.values()))
             )
             self._infos = {}

@@ -1,14 +1,19 @@
-"""An engine at the board: started with its options, and started again after a fault."""
+"""An engine for a series of games: started with its options, checked, and restarted on faults."""
 
+import dataclasses
 import os
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import msgspec
+
+from dlshogi_py.engine.identity import REMARK, Identity
 from dlshogi_py.errors import UserError, quoted
 from dlshogi_py.files import decode_text
 from dlshogi_py.inference.request import available_cores
 from dlshogi_py.usi_client.client import Client, EngineFault
+from dlshogi_py.usi_client.engine_files import model_digest, program_digest
 from dlshogi_py.usi_client.reaper import Reaper
 from dlshogi_py.usi_client.spec import EngineSpec
 
@@ -16,6 +21,7 @@ _USI_SECONDS = 30.0
 _LOAD_SECONDS = 3600.0  # a first start may calibrate a model and build its engine
 _ALWAYS_KNOWN = {"usi_hash", "usi_ponder"}
 _CAUSES = {"crash": "ended", "hang": "did not answer", "flood": "flooded its output"}
+_OUR_NAME = "dlshogi-py"
 
 
 def own_cores() -> list[int]:
@@ -41,37 +47,77 @@ class ManagedEngine:
     ) -> None:
         """`suggested` options are set if the engine has them and `spec` does not name them."""
         self.spec, self.name = spec, spec.name
-        self.runs = ""  # what this project's engine says that it really runs
         self._suggested, self._cores, self._reaper = suggested, cores, reaper
         self._pinned = pinned and hasattr(os, "sched_setaffinity")
         self._client: Client | None = None
+        self._is_ours = not spec.program  # a program may also turn out to be, by its `id name`
+        self._program_sha256: str | None = None
+        self._unread: list[str] = []  # the last remarks of a process that has ended
 
     @property
     def client(self) -> Client:
         assert self._client is not None
         return self._client
 
-    def prepare(self, patience: float) -> None:
-        """Get ready for a game. A fault between games costs none, only a restart."""
+    def prepare(self, patience: float, expected: Identity | None = None) -> Identity:
+        """Get ready for a game, and refuse to play it with anything but what is `expected`.
+
+        An engine that has crashed or hung since its last game is restarted, and loses no game.
+        """
         try:
             if self._client is None or not self._is_ready(patience):
                 self._start()
         except EngineFault:
             self._start()
+        identity = self._identity(self._remarks())
+        if expected is not None and (change := identity.change(expected)):
+            raise UserError(f"{self._label} {change}; no game was played with the change")
         self.client.send("usinewgame")
+        return identity
 
-    def dismiss(self, patience: float = 0.0) -> None:
+    def check_game(self) -> None:
+        """This engine resigns when it cannot search. Such a game must not count."""
+        self._remarks()
+
+    def stop(self, patience: float = 0.0) -> None:
         client, self._client = self._client, None
         if client is not None:
             client.close(patience)
+            self._unread += client.take_remarks()
+
+    @property
+    def _label(self) -> str:
+        return self.spec.name or self.spec.program or _OUR_NAME
+
+    def _remarks(self) -> list[str]:
+        """Those since the last call. An error of this project's engine is raised."""
+        client, remarks, self._unread = self._client, self._unread, []
+        remarks += client.take_remarks() if client else []
+        for remark in remarks if self._is_ours else []:
+            if remark.startswith("error: "):
+                raise UserError(f"{self._label}: {remark.removeprefix('error: ')}")
+        return remarks
+
+    def _identity(self, remarks: list[str]) -> Identity:
+        found = Identity()
+        if not self._is_ours:
+            model = model_digest(self.spec)
+            found = Identity(model_sha256=model, program_sha256=self._program_sha256)
+        for remark in remarks if self._is_ours else []:
+            if remark.startswith("backend "):  # all that release 0.2 says; later ones say both
+                found = Identity.from_release_0_2(remark)
+            elif remark.startswith(REMARK):
+                found = msgspec.json.decode(remark.removeprefix(REMARK), type=Identity)
+        return dataclasses.replace(found, name=self.name or "unnamed")
 
     def _is_ready(self, seconds: float) -> bool:
         self.client.send("isready")
         return self.client.wait_for("readyok", time.monotonic() + seconds) is not None
 
     def _start(self) -> None:
-        self.dismiss()
-        if self._pinned:  # it is this thread's, and a child inherits it
+        self.stop()
+        self._program_sha256 = program_digest(self.spec) if self.spec.program else None
+        if self._pinned:  # a child inherits the cores of the thread that starts it
             before = os.sched_getaffinity(0)
             os.sched_setaffinity(0, self._cores)
         try:
@@ -79,18 +125,13 @@ class ManagedEngine:
         finally:
             if self._pinned:
                 os.sched_setaffinity(0, before)
-        label = self.spec.name or self.spec.program or "dlshogi-py"
         try:
-            self._set_options(self._introduction(), label)
+            self._set_options(self._handshake())
             if not self._is_ready(_LOAD_SECONDS):
                 raise EngineFault("hang")
         except EngineFault as fault:
             clues = self._clues(decode_text(client.last_line))
-            raise UserError(f"{label} {_CAUSES[fault.cause]} while starting{clues}") from None
-        for remark in client.remarks if not self.spec.program else []:
-            if remark.startswith("error: "):
-                raise UserError(f"{label}: {remark.removeprefix('error: ')}")
-        self.runs = next((x for x in client.remarks if x.startswith("backend ")), "")
+            raise UserError(f"{self._label} {_CAUSES[fault.cause]} while starting{clues}") from None
 
     def _clues(self, last_line: str) -> str:
         clues = f"; it last said {quoted(last_line)}" if last_line else ""
@@ -100,7 +141,8 @@ class ManagedEngine:
                 return f"{clues}; it runs in its own folder, so give {name} as a full path"
         return clues
 
-    def _introduction(self) -> set[str]:
+    def _handshake(self) -> set[str]:
+        """Returns the names of the engine's options, in lower case."""
         self.client.send("usi")
         declared, deadline = set[str](), time.monotonic() + _USI_SECONDS
         while (reply := self.client.receive(deadline)) is not None:
@@ -108,14 +150,15 @@ class ManagedEngine:
                 return declared
             if reply.words[0] == "id":
                 self.name = self.spec.name or " ".join(reply.words[2:])[:80]
+                self._is_ours = reply.words[2:3] == [_OUR_NAME]
             elif reply.words[0] == "option":
                 declared.add("".join(reply.words[2:3]).lower())
         raise EngineFault("hang")
 
-    def _set_options(self, declared: set[str], label: str) -> None:
+    def _set_options(self, declared: set[str]) -> None:
         for name in self.spec.options:
             if name.lower() not in declared | _ALWAYS_KNOWN:
-                raise UserError(f"{label} has no option {quoted(name)}")
+                raise UserError(f"{self._label} has no option {quoted(name)}")
         wanted = {
             **self._suggested,
             "Threads": len(self._cores),

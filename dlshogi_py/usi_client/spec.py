@@ -62,6 +62,10 @@ class EngineSpec:
     options: dict[str, str] = field(default_factory=dict)
     ponder: bool = False
 
+    def option(self, name: str) -> str | None:
+        """As in USI, the case of a name does not matter, and the last value holds."""
+        return {key.lower(): value for key, value in self.options.items()}.get(name.lower())
+
     @property
     def command(self) -> list[str]:
         ours = [sys.executable, "-P", "-m", "dlshogi_py.engine.usi.main"]

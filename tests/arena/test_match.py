@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import signal
 import subprocess
 import sys
@@ -15,11 +14,12 @@ from support.models import make_network, save
 from support.refusals import refused
 
 from dlshogi_py import Board
-from dlshogi_py.arena import game
+from dlshogi_py.arena import game, match_play
 from dlshogi_py.arena.match import share_cores
 from dlshogi_py.arena.openings import make_openings, read_openings
 from dlshogi_py.arena.referee import GameRules
 from dlshogi_py.cli.main import run
+from dlshogi_py.engine.identity import Identity
 from dlshogi_py.inference.request import available_cores
 from dlshogi_py.progress import silent
 from dlshogi_py.run_folder import sole_use
@@ -251,43 +251,96 @@ def test_a_mistake_is_one_line_and_does_not_claim_the_folder(match, spec, flags,
     assert match(fake(), fake(), "--max-moves 2")["games"] == 2
 
 
-def test_a_match_goes_on_with_other_kernels_but_not_with_another_model(match, tmp_path):
-    ours = "option.Backend=native option.Precision=fp32 option.USI_Hash=16"
+@pytest.fixture
+def ours(tmp_path):
+    """The SPEC of this engine with a tiny model, m.onnx."""
+    model = save(make_network(channels=8), tmp_path / "m.onnx")
+    return (
+        f"option.DNN_Model={model} option.Backend=native option.Precision=fp32 option.USI_Hash=16"
+    )
+
+
+def test_a_match_of_release_0_2_goes_on_only_with_its_model(match, ours, tmp_path):
     match(ours, fake(), "--max-moves 2")
     stored = json.loads((path := tmp_path / "m/match.json").read_text())
-    runs = stored["engines"][0]["runs"]
+    identity, _ = (engine.pop("identity") for engine in stored["engines"])
+    (tmp_path / "m/games/00002.csa").unlink()
 
-    def resume(pattern, earlier):
-        stored["engines"][0]["runs"], count = re.subn(pattern, earlier, runs)
-        assert count == 1
-        path.write_text(json.dumps(stored))
-        (tmp_path / "m/games/00002.csa").unlink()
+    def resume(sha256, ini_sha256):
+        runs = "backend native, precision fp32, device CPU, model /a (sha256 {}), 1 x batch 8"
+        stored["engines"][0]["runs"] = runs.format(sha256[:12])
+        path.write_text(json.dumps(stored | {"ini_sha256": [ini_sha256, None]}))
         return match(ours, fake(), "--max-moves 2")
 
-    other = "device CPU" if "AVX2" in runs else "device CPU with AVX2"
-    assert resume("device [^,]*", other)["games"] == 2
-    assert "no longer runs the model" in resume("sha256 ", "sha256 0")
+    assert "no longer runs the model" in resume("0" * 12, None)
+    assert ".ini has changed" in resume(identity["model_sha256"], "0" * 64)
+    assert resume(identity["model_sha256"], None)["engines"][0]["identity"] == identity
 
 
-def test_a_match_does_not_go_on_with_other_constants(match, tmp_path):
-    model, ini = save(make_network(channels=8), tmp_path / "m.onnx"), tmp_path / "m.onnx.ini"
-    ours = f"option.DNN_Model={model} option.Precision=fp32 option.USI_Hash=16"
-
-    def replay(*numbers):
-        for number in numbers:
-            (tmp_path / f"m/games/{number:05}.csa").unlink()
-        return match(ours, fake(), "--max-moves 2")
-
-    replay()
-    ini.write_text("C_init=120")
-    assert replay(1, 2)["games"] == 2
+def test_a_spec_wins_over_the_ini_which_may_not_change_once_games_exist(match, ours, tmp_path):
+    ini, spec = tmp_path / "m.onnx.ini", f"{ours} option.C_init_root=116"
+    ini.write_text("C_init=120\nC_init_root=50\nDraw_Ply=1")
+    assert match(spec, fake(), "--max-moves 2")["engines"][0]["identity"]["ini"] == {"C_init": 120}
     ini.write_text("C_init=130")
-    assert ".ini has changed" in replay(2)
+    (tmp_path / "m/games/00002.csa").unlink()
+    assert ".ini has changed" in match(spec, fake(), "--max-moves 2")
+    (tmp_path / "m/games/00001.csa").unlink()
+    assert match(spec, fake(), "--max-moves 2")["engines"][0]["identity"]["ini"] == {"C_init": 130}
 
-    stored = json.loads((path := tmp_path / "m/match.json").read_text())
-    del stored["ini_sha256"]  # as release 0.1 wrote it
-    path.write_text(json.dumps(stored))
-    assert replay()["games"] == 2
+
+def after_each_game(monkeypatch, change):
+    def play_game(*arguments):
+        game.play_game(*arguments)
+        change()
+
+    monkeypatch.setattr(match_play, "play_game", play_game)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda model: save(make_network(channels=4), model), "no longer runs the model"),
+        (Path.unlink, "cannot read"),
+        (lambda model: Path(f"{model}.ini").write_text("C_init=1"), ".ini has changed"),
+    ],
+    ids=["replaced", "deleted", "ini"],
+)
+def test_a_model_that_changes_stops_the_match(
+    arguments, ours, tmp_path, monkeypatch, capsys, change, message
+):
+    after_each_game(monkeypatch, lambda: change(tmp_path / "m.onnx"))
+    assert run(arguments(ours, fake(), "--max-moves 2")) == 2
+    assert message in capsys.readouterr().err.splitlines()[-1]
+    assert [path.name for path in tmp_path.glob("m/games/*")] == ["00001.csa"]
+    assert not (tmp_path / "m/result.json").exists()
+
+
+def test_an_outside_engines_weights_may_not_change_either(match, tmp_path, monkeypatch):
+    (weights := tmp_path / "nn.bin").write_bytes(b"first")
+    after_each_game(monkeypatch, lambda: weights.write_bytes(b"the second"))
+    for _ in ("during the match", "when it goes on"):
+        assert "no longer runs the model" in match(fake(EvalDir=tmp_path), fake(), "--max-moves 2")
+    weights.write_bytes(b"first")
+    assert match(fake(EvalDir=tmp_path), fake(), "--max-moves 2")["games"] == 2
+
+
+def test_a_resignation_for_an_error_is_not_scored(match, tmp_path):
+    assert "the GPU has gone" in match(fake(), fake(Vice="error") + " arg=dlshogi-py")
+    assert not list(tmp_path.glob("m/games/*"))
+
+
+def test_an_engine_that_falls_back_is_another_engine():
+    gpu = Identity(model_sha256="a" * 64, backend="triton", precision="int8", on_gpu=True)
+    cpu = Identity(model_sha256="a" * 64, backend="native", precision="int8", on_gpu=False)
+    assert cpu.change(gpu) == "runs int8 on native, and not int8 on triton with a GPU"
+    assert cpu.model_change(gpu) is None
+
+
+def test_another_programs_result_is_left_alone(match, tmp_path):
+    (tmp_path / "m").mkdir()
+    (tmp_path / "m/result.json").write_text("mine")
+    assert "result.json is there already" in match(fake(), fake())
+    assert (tmp_path / "m/result.json").read_text() == "mine"
 
 
 def test_a_finished_match_says_that_it_played_nothing(arguments, capsys):

@@ -1,9 +1,14 @@
 import csv
 import json
+import shutil
+from pathlib import Path
 
 import pytest
+from support.models import make_network, save
 from support.refusals import refused
 
+from dlshogi_py import UserError
+from dlshogi_py.arena import game, match_play
 from dlshogi_py.learning.elo_history import FIRST, best_of, next_row
 from dlshogi_py.learning.loop import loop
 
@@ -60,6 +65,81 @@ def test_it_goes_on_from_each_stage_and_does_none_twice(tmp_path):
     recipe.write_text(RECIPE.replace("1x16", "2x16"))
     with refused(r"other settings \(network\)"):
         loop(recipe, folder)
+
+
+@pytest.fixture(scope="module")
+def gated(tmp_path_factory):
+    """A loop of one generation in floats, which is always accepted."""
+    folder = tmp_path_factory.mktemp("gated")
+    recipe = RECIPE.replace("generations = 2", "generations = 1\nint8 = false")
+    (folder / "loop.toml").write_text(f"{recipe}least_score = 0\n")
+    with pytest.MonkeyPatch.context() as patch:  # a real export takes seconds
+        patch.setattr(
+            "dlshogi_py.learning.loop.export", lambda _, x: save(make_network(channels=8), x)
+        )
+        loop(folder / "loop.toml", folder / "run")
+    return folder
+
+
+@pytest.fixture
+def before_the_gate(gated, tmp_path):
+    shutil.copytree(gated, tmp_path, dirs_exist_ok=True)
+    shutil.rmtree(tmp_path / "run/gen-0001/gate")
+    stored = json.loads((tmp_path / "run/loop.json").read_text())
+    del stored["gated"]
+    (tmp_path / "run/loop.json").write_text(json.dumps(stored | {"rows": [FIRST]}))
+    return lambda: loop(tmp_path / "loop.toml", tmp_path / "run")
+
+
+CHANGES = {"replaced": lambda model: save(make_network(channels=4), model), "deleted": Path.unlink}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_model_that_changes_stops_the_gate(before_the_gate, tmp_path, monkeypatch, change):
+    def play_game(*arguments):
+        game.play_game(*arguments)
+        CHANGES[change](tmp_path / "run/gen-0000/model.onnx")
+
+    monkeypatch.setattr(match_play, "play_game", play_game)
+    with refused(
+        "generation 0" + {"replaced": " no longer runs", "deleted": ": cannot read"}[change]
+    ):
+        before_the_gate()
+    assert len(list(tmp_path.glob("run/gen-0001/gate/games/*"))) == 1
+    assert json.loads((tmp_path / "run/loop.json").read_text())["rows"] == [FIRST]
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_the_best_model_may_not_change_after_its_gate(gated, tmp_path, change):
+    shutil.copytree(gated, tmp_path, dirs_exist_ok=True)
+    CHANGES[change](tmp_path / "run/gen-0001/model.onnx")
+    for generations in (1, 2):
+        with refused("model.onnx has been replaced or deleted"):
+            loop(tmp_path / "loop.toml", tmp_path / "run", generations=generations)
+    assert (tmp_path / "run/best.onnx").read_bytes() == (gated / "run/best.onnx").read_bytes()
+
+
+def test_a_gate_on_a_gpu_starts_few_engines(before_the_gate, tmp_path, monkeypatch):
+    recipe = tmp_path / "loop.toml"
+    recipe.write_text(recipe.read_text().replace("concurrency = 1", ""))
+    monkeypatch.setattr("dlshogi_py.jobs.gpu_sharing.GPU_BACKENDS", ("native",))
+    monkeypatch.setattr("dlshogi_py.learning.loop.own_cores", lambda: range(64))
+    monkeypatch.setattr("dlshogi_py.jobs.gpu_sharing.usable_gpus", lambda: 1)
+
+    def run_match(settings, *_):
+        raise UserError(f"{settings.concurrency} games at a time")
+
+    monkeypatch.setattr("dlshogi_py.learning.loop.run_match", run_match)
+    with refused("^4 games at a time"):
+        before_the_gate()
+
+
+def test_a_users_own_best_model_is_left_alone(tmp_path):
+    (tmp_path / "loop.toml").write_text(RECIPE)
+    (tmp_path / "best.int8.onnx").write_text("mine")
+    with refused("best.int8.onnx is there already"):
+        loop(tmp_path / "loop.toml", tmp_path)
+    assert (tmp_path / "best.int8.onnx").read_text() == "mine"
 
 
 def test_elo_is_summed_along_the_accepted_generations():

@@ -13,7 +13,7 @@ from support.models import make_network, save
 from support.refusals import refused
 from support.searches import CAN_DECLARE
 
-from dlshogi_py import Board
+from dlshogi_py import Board, run_folder
 from dlshogi_py.data.readers import iter_records, read_samples
 from dlshogi_py.data.record import DRAW, WHITE_WON
 from dlshogi_py.data.skips import refuse
@@ -29,7 +29,7 @@ SCRIPT = Path(__file__).parents[1] / "support/scripted_engine.py"
 
 @pytest.fixture
 def play(tmp_path, monkeypatch):
-    """With the stand-in for a network, in `layout`: batch size, lanes, slots."""
+    """With a fake network, in `layout`: batch size, lanes, slots."""
 
     def play(folder="run", layout=(4, 1, 1), **changes):
         monkeypatch.setattr(
@@ -179,7 +179,7 @@ def test_resignation_and_its_check():
 def test_the_false_resignation_rate_is_reported(play):
     summary = play(resign=0.49, play_out_share=0.5)
     assert summary["resignations_checked"] == 10 - summary["endings"]["resignation"] > 0
-    assert summary["false_resignation_rate"] > 0  # the stand-in's win rates mean nothing
+    assert summary["false_resignation_rate"] > 0  # the fake's win rates mean nothing
 
 
 def teacher(**options):
@@ -218,6 +218,40 @@ def test_a_teacher_whose_model_was_replaced_adds_no_games(play, tmp_path):
     with refused("no longer runs the model"):
         play(games=3, **settings)
     assert shards(tmp_path / "run") == before
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda model: save(make_network(channels=8), model), "no longer runs the model"),
+        (Path.unlink, "cannot read"),
+    ],
+    ids=["replaced", "deleted"],
+)
+def test_a_teachers_model_that_changes_stops_the_run(play, tmp_path, monkeypatch, change, cause):
+    model, played = save(make_network(channels=4), tmp_path / "m.onnx"), GameState.played
+    monkeypatch.setattr(GameState, "played", lambda state: (change(model), played(state))[1])
+    spec = f"option.DNN_Model={model} option.Backend=native option.Precision=fp32"
+    with refused(cause):
+        play(engine=spec, games=3, max_moves=12, workers=1, shard_games=1)
+    assert list(shards(tmp_path / "run")) == ["games-000000.hcpe3"]
+
+
+def test_a_resignation_for_an_error_is_not_stored(play, tmp_path):
+    with refused("the GPU has gone"):
+        play(engine=teacher(Vice="error") + " arg=dlshogi-py", workers=1, shard_games=1)
+    assert not shards(tmp_path / "run")
+
+
+def test_a_model_replaced_while_it_loads_is_refused(tmp_path):
+    model = save(make_network(channels=4), tmp_path / "m.onnx")
+    settings = {"games": 1, "nodes": 1, "backend": "native", "precision": "fp32", "model": model}
+    with pytest.MonkeyPatch.context() as patch, refused("was replaced while it was being loaded"):
+        discard = run_folder.discard
+        patch.setattr(
+            run_folder, "discard", lambda x: (save(make_network(channels=8), model), discard(x))
+        )
+        selfplay(tmp_path / "run", **settings)
 
 
 @pytest.mark.parametrize(

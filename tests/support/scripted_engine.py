@@ -18,6 +18,7 @@ options = {
     "Seed": "",
 }
 options |= {"Threads": "", "USI_Ponder": "", "MaxMovesToDraw": "", "Child": "", "MultiPV": ""}
+options |= {"EvalDir": ""}
 
 
 def log(text):
@@ -45,6 +46,8 @@ def answer(board):
         sys.stdin.readline()
     time.sleep(float(options["Delay"]))
     print(f"info nodes 7 score cp {options['Score']}\ninfo multipv 2 score cp -9999")
+    if vice == "error":
+        return print("info string error: the GPU has gone\nbestmove resign")
     if vice.startswith("say"):
         return print("bestmove", vice[4:])
     move, after = choose(board), board.copy()
@@ -63,7 +66,8 @@ for line in sys.stdin:
     command, _, rest = line.strip().partition(" ")
     log(line.strip())
     if command == "usi":
-        print("id name scripted", *(f"option name {n} type string" for n in options), sep="\n")
+        name = sys.argv[1] if sys.argv[1:] else "scripted"
+        print(f"id name {name}", *(f"option name {n} type string" for n in options), sep="\n")
         print("usiok")
     elif command == "setoption":
         name, _, value = rest.removeprefix("name ").partition(" value")

@@ -23,11 +23,18 @@ QUIT_SECONDS = 3.0
 
 class Session:
     def __init__(
-        self, write: Callable[[str], None], defaults: Options, notes: Sequence[str] = ()
+        self,
+        write: Callable[[str], None],
+        defaults: Options,
+        notes: Sequence[str] = (),
+        *,
+        driven: bool = False,
     ) -> None:
         self._write, self._defaults = write, defaults
         self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._worker = Worker(write, defaults, notes, busy=lambda: not self._jobs.empty())
+        self._worker = Worker(
+            write, defaults, notes, busy=lambda: not self._jobs.empty(), driven=driven
+        )
         self._open: list[Job] = []
 
     def run(self, lines: Iterable[str]) -> None:

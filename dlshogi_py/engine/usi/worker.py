@@ -1,11 +1,14 @@
 """Carries out commands in order, on one thread. The heavy modules load on first use."""
 
+import dataclasses
 import gc
+import json
 import time
 import traceback
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from dlshogi_py.engine.identity import REMARK, Identity
 from dlshogi_py.engine.limits import Control
 from dlshogi_py.engine.options import Options, find_option
 from dlshogi_py.engine.usi.commands import parse_setoption
@@ -21,6 +24,8 @@ if TYPE_CHECKING:
     from dlshogi_py.engine.resources import LoadedEngine, Resources
     from dlshogi_py.engine.running_search import RunningSearch
 
+_MAX_NOTES = 50
+
 
 class Worker:
     def __init__(
@@ -29,13 +34,20 @@ class Worker:
         defaults: Options,
         notes: Sequence[str],
         busy: Callable[[], bool],
+        *,
+        driven: bool = False,
     ) -> None:
-        self._write, self._defaults, self._busy = write, defaults, busy
+        """`driven` is under a match or self-play of this project, and not under a GUI."""
+        self._write, self._defaults, self._busy, self._driven = write, defaults, busy, driven
         self._options = defaults.copy()
         self._notes = notes  # about the defaults
         self._heartbeat = Heartbeat(self.say)
         self._resources: Resources | None = None
-        self._announced: object = None
+        self._announced: str | None = None
+        # ShogiHome shows no `info` line before the first `go`, so that `go` says these again.
+        self._unseen: list[str] = []
+        self._announcement_seen: str | None = None
+        self._new_notes: list[str] = []  # of the latest loading
         self._loaded: object = None
         self._board: Board | None = Board()  # None after a bad `position`
 
@@ -57,21 +69,21 @@ class Worker:
         option = find_option(name)
         if option.kind == "filename" and value.strip() in ("", "<empty>"):
             value = self._defaults.text(option.name)
-        self._options.set(name, value, firm=False)
+        self._options.set(name, value, firm=self._driven)
 
     def set_position(self, line: str) -> None:
         self._board = None
         self._board = Board.from_usi(line)
 
     def get_ready(self) -> None:
-        self._announced = None
+        self._announced, self._new_notes = None, []
         for note in self._notes:
-            self.say(note)
+            self._note(note)
         if not self._options["OwnBook"] and self._options["Book_File"] != Options()["Book_File"]:
-            self.say("Book_File is not used, since OwnBook is false")
+            self._note("Book_File is not used, since OwnBook is false")
         if self._resources is not None:
             self._resources.look_at_files_again()
-        self.guarded(self._loaded_engine)
+        self.guarded(self._load_for_a_game)
         self._write("readyok")
 
     def close(self) -> None:
@@ -92,13 +104,38 @@ class Worker:
         if turn.ponder_on is not None and not go.control.stopped:
             self._ponder_unasked(turn.ponder_on)
 
+    def _note(self, text: str) -> None:
+        self.say(text)
+        if len(self._new_notes) < _MAX_NOTES:
+            self._new_notes.append(text)
+
+    def _load_for_a_game(self) -> None:
+        earlier = self._loaded
+        loaded = self._loaded_engine()
+        if self._loaded is not earlier:  # the notes on a network that never played are void
+            self._unseen, self._announcement_seen = [], None
+        self._unseen += [note for note in self._new_notes if note not in self._unseen]
+        if self._driven:
+            identity = Identity.of(loaded.evaluator).with_ini(self._options, loaded.options)
+            told = {"runs": self._announced, "notes": self._new_notes}
+            self.say(REMARK + json.dumps(dataclasses.asdict(identity) | told))
+
+    def _loaded_for_a_search(self) -> "LoadedEngine":
+        """Says what runs and its notes, unless they have been said during a search before."""
+        earlier, self._announced, self._new_notes = self._loaded, self._announcement_seen, []
+        loaded = self._loaded_engine()
+        for note in self._unseen if self._loaded is earlier else ():
+            self.say(note)
+        self._unseen, self._announcement_seen = [], self._announced
+        return loaded
+
     def _loaded_engine(self) -> "LoadedEngine":
         with self._heartbeat.beating():
             if self._resources is None:
                 from dlshogi_py.engine import player  # noqa: F401 (not on the first move's clock)
                 from dlshogi_py.engine.resources import Resources
 
-                self._resources = Resources(self.say, self._heartbeat.progress)
+                self._resources = Resources(self._note, self._heartbeat.progress)
             loaded = self._resources.loaded(self._options)
         evaluator = loaded.evaluator
         if evaluator.info is not self._loaded:
@@ -120,7 +157,7 @@ class Worker:
         if job.go.ignored:
             until = "; with no other limit, the search goes on until stop" if job.endless else ""
             self.say(f"go: ignoring {quoted(' '.join(job.go.ignored))}{until}")
-        loaded = self._loaded_engine()
+        loaded = self._loaded_for_a_search()
         if job.go.mate_seconds is None:
             self._play(loaded, self._board, job, turn)
         else:

@@ -32,6 +32,7 @@ def process():
 def engine(process):
     process.send("stop")
     process.ready(**{option.name: option.default for option in OPTIONS} | {"USI_Hash": 32})
+    process.go("startpos", "mate 0")  # the first search after a load repeats what runs
     return process
 
 
@@ -72,6 +73,19 @@ def test_options_are_declared_as_a_gui_splits_them(engine):
     assert {"USI_Hash", "USI_Ponder", "MultiPV", "Threads", "Draw_Ply"} <= {
         x.split()[2] for x in lines
     }
+
+
+def test_the_first_go_says_again_what_runs_and_every_note(engine, tmp_path):
+    shutil.copy(bundled.NETWORK, model := tmp_path / "m.onnx")
+    (tmp_path / "m.onnx.ini").write_text("C_init=120")
+    engine.ready(Backend="onnxruntime", Precision="fp16")  # never plays, so is not repeated
+    at_isready = engine.ready(DNN_Model=model, Backend="native")[:-1]
+    said = [line for line in at_isready if not line.endswith(" s)")]  # without progress lines
+    assert [line.split()[2] for line in said] == [f"{model}.ini", "native", "backend"]
+    engine.ready()
+    for expected in (said, []):
+        lines = engine.go("startpos", "nodes 5")
+        assert sorted(line for line in lines if line.startswith("info string")) == sorted(expected)
 
 
 def test_isready_says_what_really_runs(engine):
