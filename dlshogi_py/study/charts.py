@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from dlshogi_py.pictures import BLUE
 from dlshogi_py.study.measurements import PERCENTILES
+from dlshogi_py.study.verdict import is_simulated
 
 Study = Mapping[str, Any]
 _COLORS = {"int8": BLUE, "fp16": "#d9730d", "equal_time": BLUE, "equal_nodes": "#6b7280"}
@@ -22,7 +23,8 @@ def _speed(axes: Axes, study: Study) -> None:
         median, least, most = (
             [row[side][key] for row in study["batches"]] for key in ("median", "least", "most")
         )
-        axes.plot(sizes, median, "o-", color=_COLORS[side], label=side.upper())
+        label = side.upper() + ", simulated" * study["sides"][side]["simulated"]
+        axes.plot(sizes, median, "o-", color=_COLORS[side], label=label)
         axes.fill_between(sizes, least, most, color=_COLORS[side], alpha=0.2, linewidth=0)
     axes.set_xscale("log", base=2)
     axes.set_xticks(sizes, [str(size) for size in sizes])
@@ -49,16 +51,16 @@ def _elo(axes: Axes, study: Study) -> None:
     reach = 50.0
     for key in ("equal_time", "equal_nodes"):
         games, elo, low, high = zip(*study[key]["history"], strict=True)
-        axes.plot(
-            games, elo, color=_COLORS[key], label=study[key]["limit"], marker="." * (len(elo) < 20)
-        )
+        label = study[key]["limit"] + ", simulated" * (key == "equal_time" and is_simulated(study))
+        axes.plot(games, elo, color=_COLORS[key], label=label, marker="." * (len(elo) < 20))
         axes.fill_between(games, low, high, color=_COLORS[key], alpha=0.2, linewidth=0)
-        reach = max(reach, 1.5 * abs(low[-1]), 1.5 * abs(high[-1]))
+        # All of the curve and its last interval. The first intervals would flatten the rest.
+        reach = max(reach, 1.1 * max(map(abs, elo)), 1.25 * abs(low[-1]), 1.25 * abs(high[-1]))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.set_xlim(left=0)
     axes.axhline(0, color="black", linewidth=0.8)
     axes.set(xlabel="games", ylabel="Elo of INT8", ylim=(-reach, reach))
-    axes.legend(frameon=False)
+    axes.legend(frameon=False, ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1), borderpad=0)
 
 
 CHARTS: dict[str, Callable[[Axes, Study], None]] = {

@@ -1,7 +1,8 @@
 """`compare`: the whole study of INT8 against FP16, which can be stopped and taken up again."""
 
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,17 +10,20 @@ from dlshogi_py.arena.match import MatchSettings, run_match
 from dlshogi_py.arena.referee import GameRules
 from dlshogi_py.arena.standings import Standings
 from dlshogi_py.arena.stats import estimate
-from dlshogi_py.engine.options import read_option_file
 from dlshogi_py.errors import UserError
 from dlshogi_py.files import write_whole
+from dlshogi_py.inference.choices import GPU_BACKENDS
 from dlshogi_py.inference.request import available_cores
-from dlshogi_py.onnx_model.model import load_model
+from dlshogi_py.jobs.gpu_sharing import games_a_gpu
+from dlshogi_py.onnx_model.model import Model, load_model
 from dlshogi_py.progress import Progress
 from dlshogi_py.recipes import load_settings
-from dlshogi_py.run_folder import begin_or_resume, sole_use, write_json
-from dlshogi_py.study.measurements import INT8_FILE, CompareSettings, measure, sides_of
+from dlshogi_py.run_folder import begin_or_resume, earlier_setting, sole_use, write_json
+from dlshogi_py.study.int8_files import INT8_FILE, read_ini, share_ini
+from dlshogi_py.study.measurements import CompareSettings, measure
 from dlshogi_py.study.report import render_report
-from dlshogi_py.study.verdict import verdict
+from dlshogi_py.study.sides import NAMES, Side, check_engines
+from dlshogi_py.study.verdict import cpu_limited, verdict
 from dlshogi_py.usi_client.spec import EngineSpec, Limit
 
 QUICK = {
@@ -31,6 +35,7 @@ QUICK = {
     "seconds": 0.2,
 }
 _MAX_POINTS = 200
+_OUTPUTS = ("report.json", "report.html", "equal_nodes", "equal_time")
 
 
 def compare(
@@ -51,8 +56,7 @@ def compare(
     for file in settings.openings:
         if not file.exists():
             raise UserError(f"there is no file {file.absolute()}")
-    ini = Path(f"{model.path}.ini")
-    _constants(ini)
+    read_ini(model.path)
     identity = {
         name: [file.name for file in value] if isinstance(value, tuple) else value
         for name, value in dataclasses.asdict(settings).items()
@@ -62,30 +66,31 @@ def compare(
             folder / "study.json",
             identity | {"model": model.sha256},
             lambda: measure(model, folder, settings, progress, notify),
+            _OUTPUTS,
         )
-        _share_constants(ini, folder)
-        backend = study["sides"]["int8"]["backend"]
-        # On a CPU each game gets one core. Games cannot share a GPU and keep their times apart.
-        tables = 1 if backend == "tensorrt" else available_cores()
+        study["ini_copy_sha256"] = share_ini(model.path, folder, study.get("ini_copy_sha256"))
+        write_json(folder / "study.json", study)
+        for side in study["sides"].values():
+            _complete(side)
+        sides = _sides(study, model, folder)
         for key, limit, games in (
             ("equal_nodes", Limit(nodes=settings.nodes), settings.node_games),
             ("equal_time", Limit(byoyomi=settings.byoyomi / 1000), settings.time_games),
         ):
-            int8, fp16 = (
-                EngineSpec(limit, name=name, options={k: str(v) for k, v in side.items()})
-                for name, side in zip(
-                    ("int8", "fp16"), sides_of(model, folder, backend), strict=True
-                )
-            )
+            int8, fp16 = (EngineSpec(limit, name=side.name, options=side.options) for side in sides)
             match = MatchSettings(
                 (int8, fp16),
                 games,
                 GameRules(settings.max_moves),
                 next(iter(settings.openings), None),
                 settings.seed,
-                min(tables, games),
+                earlier_setting(folder / key / "match.json", "concurrency")
+                or min(games_at_a_time(study, (int8, fp16)), games),
             )
-            result, standings = run_match(match, folder / key, _titled(limit, progress), notify)
+            check = partial(check_engines, sides, study["sides"])
+            result, standings = run_match(
+                match, folder / key, _titled(limit, progress), notify, check=check
+            )
             study[key] = result | {"limit": str(limit), "history": _history(standings)}
         study |= {"verdict": verdict(study), "report": str(folder / "report.html")}
         write_json(folder / "report.json", study)
@@ -93,32 +98,24 @@ def compare(
     return study
 
 
-def _constants(ini: Path) -> bytes | None:
-    """The content of a model's .ini. A bad line is refused, as it would be by the matches."""
-
-    def refuse(line: str) -> None:
-        raise UserError(line.removeprefix("error: "))
-
-    if not ini.is_file():
-        return None
-    list(read_option_file(ini, refuse))
-    return ini.read_bytes()
+def games_at_a_time(study: Mapping[str, Any], engines: Sequence[EngineSpec]) -> int:
+    """On a CPU each game gets one core."""
+    cores = available_cores()
+    return min(cores, games_a_gpu(engines)) if study["sides"]["int8"]["on_gpu"] else cores
 
 
-def _share_constants(ini: Path, folder: Path) -> None:
-    """FP16 reads the model's .ini and INT8 a copy, and they must not come to differ."""
-    wanted, copy = _constants(ini), folder / f"{INT8_FILE}.ini"
-    if wanted == (copy.read_bytes() if copy.is_file() else None):
-        return
-    if any(folder.glob("equal_*/games/*.csa")):
-        raise UserError(
-            f"{ini} has changed since the games in {folder} were played; "
-            "put it back to go on with them, or choose another folder"
-        )
-    if wanted is None:
-        copy.unlink()
-    else:
-        write_whole(copy, wanted)
+def _complete(side: dict[str, Any]) -> None:
+    """Add what release 0.2 did not store, and what follows from the measurements."""
+    side.setdefault("on_gpu", side["backend"] in GPU_BACKENDS)
+    side.setdefault("simulated", (side["backend"], side["precision"]) == ("onnxruntime", "int8"))
+    side["cpu_limited"] = cpu_limited(side)
+
+
+def _sides(study: Mapping[str, Any], model: Model, folder: Path) -> list[Side]:
+    return [
+        Side(name, path, study["sides"][name]["model_sha256"], study["sides"]["int8"]["backend"])
+        for name, path in zip(NAMES, (folder.absolute() / INT8_FILE, model.path), strict=True)
+    ]
 
 
 def _titled(limit: Limit, progress: Progress) -> Progress:

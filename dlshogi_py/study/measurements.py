@@ -3,17 +3,18 @@
 import dataclasses
 import importlib.metadata
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dlshogi_py import __version__, bundled
 from dlshogi_py.arena.match import MAX_GAMES, MAX_MOVE_LIMIT
-from dlshogi_py.calibration.pipeline import CalibrationSettings, calibrate
+from dlshogi_py.calibration.pipeline import CalibrationSettings, record_of
 from dlshogi_py.calibration.sensitivity import layer_errors
 from dlshogi_py.calibration.sets import draw_positions
 from dlshogi_py.data.batches import pack_positions
@@ -21,19 +22,21 @@ from dlshogi_py.engine.options import Options
 from dlshogi_py.engine.resources import request_for
 from dlshogi_py.errors import UserError
 from dlshogi_py.inference.loading.load import load_evaluator
+from dlshogi_py.inference.loading.throughput import positions_a_second
 from dlshogi_py.inference.request import available_cores
 from dlshogi_py.onnx_model.measure import legal_labels, measure_errors
 from dlshogi_py.onnx_model.model import Model
 from dlshogi_py.onnx_model.reference import Reference
 from dlshogi_py.progress import Progress
 from dlshogi_py.recipes import check_range
-from dlshogi_py.study.speeds import by_batch_size, search_nps
+from dlshogi_py.study.int8_files import INT8_FILE, int8_model, refuse_another_ini
+from dlshogi_py.study.sides import Side
+from dlshogi_py.study.speeds import by_batch_size, search_speeds
 
-INT8_FILE = "model.int8.onnx"
 PERCENTILES = (*range(0, 100, 2), 99, 99.5, 100)
 _TEST_POSITIONS = 2000
 _CPU_SIZES, _GPU_SIZES = (1, 2, 4, 8, 16, 32), (8, 16, 32, 64, 128, 256)
-_LIBRARIES = ("numpy", "onnx", "onnxruntime", "openvino", "tensorrt", "tensorrt-rtx")
+_LIBRARIES = ("numpy", "onnx", "onnxruntime", "openvino", "tensorrt", "tensorrt-rtx", "triton")
 
 
 @dataclass(frozen=True)
@@ -62,14 +65,6 @@ class CompareSettings(CalibrationSettings):
         Options({"Backend": self.backend})
 
 
-def sides_of(model: Model, folder: Path, backend: str) -> list[dict[str, object]]:
-    """The USI options of INT8 and of FP16."""
-    return [
-        {"DNN_Model": str(path), "Precision": precision, "Backend": backend}
-        for path, precision in ((folder.absolute() / INT8_FILE, "int8"), (model.path, "fp16"))
-    ]
-
-
 def measure(
     model: Model,
     folder: Path,
@@ -77,50 +72,75 @@ def measure(
     progress: Progress,
     notify: Callable[[str], None],
 ) -> dict[str, Any]:
-    if settings.backend != "auto":  # if it cannot run, say so ahead of the slow calibration
-        side = sides_of(model, folder, settings.backend)[1]
-        load_evaluator(model.path, request_for(Options(side), progress, lambda _: None)).close()
+    # Whatever can be refused quickly comes ahead of the slow calibration.
+    refuse_another_ini(model.path, folder)
+    fp16 = Side("fp16", model.path, model.sha256, settings.backend)
+    if settings.backend != "auto":
+        request = request_for(Options(fp16.options), progress, lambda _: None)
+        load_evaluator(model.path, request).close()
     files = settings.data or (bundled.POSITIONS,)
     drawn = draw_positions(files, settings.positions, settings.seed, progress)
     tests = None
     if settings.test_data:
         tests = draw_positions(settings.test_data, _TEST_POSITIONS, settings.seed, progress)
-    own: dict[str, Any] = {
-        each.name: getattr(settings, each.name) for each in dataclasses.fields(CalibrationSettings)
-    }
-    record = calibrate(model.path, folder / INT8_FILE, progress=progress, **own)
-    hcps = drawn[: record["errors"]["positions"]] if tests is None else tests
-    packed, legal = pack_positions(hcps, nyugyoku=model.nyugyoku), legal_labels(hcps)
-    expected = Reference(model.proto).run(packed)
+    own = {x.name: getattr(settings, x.name) for x in dataclasses.fields(CalibrationSettings)}
 
-    backend, found = settings.backend, {}
-    for index, name in enumerate(("int8", "fp16")):
-        side = sides_of(model, folder, backend)[index]
-        request = request_for(Options(side), progress, notify)
-        with load_evaluator(str(side["DNN_Model"]), request) as evaluator:
-            outputs, backend = evaluator.run(packed), evaluator.info.backend  # the same for both
-            found[name] = dataclasses.asdict(evaluator.info) | {
+    path = folder.absolute() / INT8_FILE
+    with int8_model(model, path, CalibrationSettings(**own), progress) as quantized:
+        record = {"output": str(folder / INT8_FILE), **record_of(quantized.proto)}
+        hcps = drawn[: record["errors"]["positions"]] if tests is None else tests
+        sides = [Side("int8", path, quantized.sha256, settings.backend), fp16]
+        found = _measure_sides(sides, model, hcps, settings.seconds, progress, notify)
+        sides = [dataclasses.replace(x, backend=found["int8"]["backend"]) for x in sides]
+        errors = layer_errors(model, settings, drawn, progress)
+        sizes = _GPU_SIZES if found["int8"]["on_gpu"] else _CPU_SIZES
+        batches = by_batch_size(sides, sizes, settings.rounds, settings.seconds, progress)
+        nps, searched = search_speeds(sides, settings.rounds, settings.seconds, progress)
+    for side, rate in zip(sides, searched, strict=True):
+        found[side.name]["evaluations_per_second"]["search"] = rate
+    return {
+        "computer": _computer(),
+        "sides": found,
+        "calibration": record,
+        "layer_errors": errors,
+        "batches": batches,
+        "nps": nps,
+    }
+
+
+def _measure_sides(
+    sides: Sequence[Side],
+    source: Model,
+    hcps: NDArray[np.uint8],
+    seconds: float,
+    progress: Progress,
+    notify: Callable[[str], None],
+) -> dict[str, Any]:
+    """What each side really runs, its errors against FP32, and its device's rate with no search."""
+    packed, legal = pack_positions(hcps, nyugyoku=source.nyugyoku), legal_labels(hcps)
+    expected, backend = Reference(source.proto).run(packed), sides[0].backend
+    found: dict[str, Any] = {}
+    for side in sides:
+        options = Options(side.options | {"Backend": backend})
+        with load_evaluator(side.model, request_for(options, progress, notify)) as evaluator:
+            side.check(evaluator.info.model_sha256)
+            backend = evaluator.info.backend  # FP16 takes the one that INT8 got
+            outputs = evaluator.run(packed)
+            found[side.name] = dataclasses.asdict(evaluator.info) | {
+                "on_gpu": evaluator.on_gpu,
+                "simulated": evaluator.simulated,
                 "errors": dataclasses.asdict(measure_errors(expected, outputs, legal)),
                 "value_errors": np.percentile(
                     np.abs(outputs[1] - expected[1]), PERCENTILES
                 ).tolist(),
+                "evaluations_per_second": {"device": positions_a_second(evaluator, seconds)},
             }
     if found["int8"]["precision"] == found["fp16"]["precision"]:
         raise UserError(
             f"both sides would be the same engine: {backend} runs each in "
             f"{found['int8']['precision']} here; choose another back end"
         )
-
-    sides, rounds, seconds = sides_of(model, folder, backend), settings.rounds, settings.seconds
-    sizes = _GPU_SIZES if backend == "tensorrt" else _CPU_SIZES
-    return {
-        "computer": _computer(),
-        "sides": found,
-        "calibration": record,
-        "layer_errors": layer_errors(model, settings, drawn, progress),
-        "batches": by_batch_size(sides, sizes, rounds, seconds, progress),
-        "nps": search_nps(sides, rounds, seconds, progress),
-    }
+    return found
 
 
 def _computer() -> dict[str, Any]:

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import Any
 
 from dlshogi_py.errors import counts_text
-from dlshogi_py.study.verdict import elo_text, float_side
+from dlshogi_py.study.verdict import busy_share, elo_text, float_side, is_simulated
 
 _STYLE = """
 body { font: 16px/1.45 system-ui, sans-serif; max-width: 66em; margin: 2em auto; padding: 0 1em;
@@ -47,7 +47,8 @@ def _strength(study: Mapping[str, Any]) -> str:
     ]
     labels = ["Limit", "Wins, draws, losses", "Difference", "Likelihood that INT8 is stronger"]
     labels += ["Endings", "INT8's forfeits", "FP16's forfeits", "Duplicate games"]
-    header = ["", "Equal time: what you gain", "Equal nodes: what quantising costs"]
+    timed = "simulated, so it shows nothing" if is_simulated(study) else "what you gain"
+    header = ["", f"Equal time: {timed}", "Equal nodes: what quantising costs"]
     return _table("Strength of INT8", header, list(zip(labels, *columns, strict=True)))
 
 
@@ -63,7 +64,12 @@ def _speed(study: Mapping[str, Any]) -> str:
         ]
         for name, row in named
     ]
-    return _table("Speed", ["Median (range)", "INT8", float_side(study), "Ratio"], rows)
+    shares = [busy_share(study["sides"][name]) for name in ("int8", "fp16")]
+    if None not in shares:
+        label = "Search's evaluations, as a share of the device's own rate"
+        rows.insert(1, [label, *(f"{share:.0%}" for share in shares), ""])
+    title = "Speed of a simulation, and not of real INT8" if is_simulated(study) else "Speed"
+    return _table(title, ["Median (range)", "INT8", float_side(study), "Ratio"], rows)
 
 
 def _errors(study: Mapping[str, Any]) -> str:

@@ -4,7 +4,6 @@ import statistics
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from dlshogi_py.engine.api import Engine
@@ -14,8 +13,7 @@ from dlshogi_py.engine.tools.bench import bench_positions
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.loading.throughput import positions_a_second
 from dlshogi_py.progress import Progress
-
-Sides = Sequence[dict[str, object]]  # each side's USI options
+from dlshogi_py.study.sides import Side
 
 
 def _spread(values: Sequence[float]) -> dict[str, float]:
@@ -30,20 +28,21 @@ def _in_turns(measures: Sequence[Callable[[], float]], rounds: int) -> dict[str,
 
 
 def _quiet(_: str) -> None:
-    """Each side's notes have been heard once already."""
+    """Each side's notes were passed on when it was first loaded."""
 
 
 def by_batch_size(
-    sides: Sides, sizes: Sequence[int], rounds: int, seconds: float, progress: Progress
+    sides: Sequence[Side], sizes: Sequence[int], rounds: int, seconds: float, progress: Progress
 ) -> list[dict[str, Any]]:
     """Evaluations a second. A GPU engine is built once, for the largest size."""
     with ExitStack() as stack:
         evaluators = []
         for side in sides:
-            request = request_for(Options(side | {"DNN_Batch_Size": max(sizes)}), progress, _quiet)
-            evaluators.append(
-                stack.enter_context(load_evaluator(Path(str(side["DNN_Model"])), request))
+            request = request_for(
+                Options({**side.options, "DNN_Batch_Size": max(sizes)}), progress, _quiet
             )
+            evaluators.append(stack.enter_context(load_evaluator(side.model, request)))
+            side.check(evaluators[-1].info.model_sha256)
         rows = []
         for index, size in enumerate(sizes):
             progress("timing batches", index, len(sizes))
@@ -52,20 +51,32 @@ def by_batch_size(
         return rows
 
 
-def search_nps(sides: Sides, rounds: int, seconds: float, progress: Progress) -> dict[str, Any]:
-    """Playouts a second, as a geometric mean over openings, middle games and endings."""
-    boards, done = bench_positions(), 0
+def search_speeds(
+    sides: Sequence[Side], rounds: int, seconds: float, progress: Progress
+) -> tuple[dict[str, Any], list[float]]:
+    """Playouts a second, as a geometric mean over openings, middle games and endings.
 
-    def measure(engine: Engine) -> float:
+    Also each side's median rate of evaluations in those searches.
+    """
+    boards, done = bench_positions(), 0
+    evaluations: list[list[float]] = [[] for _ in sides]
+
+    def measure(engine: Engine, evaluation_rates: list[float]) -> float:
         nonlocal done
         progress("timing the search", done, 2 * rounds)
         done += 1
         rates = []
         for board in boards:
             engine.clear()
-            rates.append(max(engine.analyze(board, seconds=seconds).nps, 1))
+            found = engine.analyze(board, seconds=seconds)
+            rates.append(max(found.nps, 1))
+            evaluation_rates.append(found.evaluations / max(found.seconds, 1e-3))
         return statistics.geometric_mean(rates)
 
     with ExitStack() as stack:
-        engines = [stack.enter_context(Engine(options=side, notify=_quiet)) for side in sides]
-        return _in_turns([partial(measure, engine) for engine in engines], rounds)
+        measures = []
+        for side, rates in zip(sides, evaluations, strict=True):
+            engine = stack.enter_context(Engine(options=side.options, notify=_quiet))
+            side.check(engine.info.model_sha256)
+            measures.append(partial(measure, engine, rates))
+        return _in_turns(measures, rounds), [statistics.median(rates) for rates in evaluations]
