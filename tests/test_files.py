@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -37,6 +39,38 @@ def test_a_place_that_cannot_be_written(tmp_path, name):
     with pytest.raises(UserError, match=f"cannot write .*{Path(name).name}: "):
         write_whole(tmp_path / name, b"content")
     assert sorted(path.name for path in tmp_path.rglob("*")) == ["file", "folder"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there a partial file must be a day old")
+def test_the_partial_file_of_a_killed_writer_is_deleted_and_a_living_ones_is_not(tmp_path):
+    script = (
+        "import sys, pathlib; from dlshogi_py.files import whole_file\n"
+        "with whole_file(pathlib.Path(sys.argv[1])): print(flush=True); input()"
+    )
+    (tmp_path / ".mine.partial").touch()
+    (folder := tmp_path / f".{'0' * 32}.partial").mkdir()
+    (folder / "000001.kif").touch()
+    command = [sys.executable, "-c", script, tmp_path / "a"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as writer:
+        writer.stdout.readline()
+        write_whole(tmp_path / "b", b"")
+        assert len(list(tmp_path.glob(".*.partial"))) == 2 and not folder.exists()
+        writer.kill()
+    write_whole(tmp_path / "b", b"")
+    assert sorted(path.name for path in tmp_path.iterdir()) == [".mine.partial", "b"]
+
+
+def test_without_locks_only_an_old_partial_file_is_deleted(tmp_path, monkeypatch):
+    def no_locks(path, exclusive):
+        raise OSError("no locks")
+
+    monkeypatch.setattr("dlshogi_py.files._locked", no_locks)
+    old, new = (tmp_path / f".{digit * 32}.partial" for digit in "01")
+    old.touch()
+    new.touch()
+    os.utime(old, (0, 0))
+    write_whole(tmp_path / "a", b"")
+    assert sorted(tmp_path.iterdir()) == [new, tmp_path / "a"]
 
 
 def test_the_input_is_recognised_under_another_name(tmp_path):
@@ -80,6 +114,16 @@ def test_what_cannot_be_read(tmp_path, name):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp932"])
 def test_encodings_of_guis_and_editors(encoding):
     assert decode_text("棋譜① a\r\n".encode(encoding)) == "棋譜① a\r\n"
+
+
+@pytest.mark.parametrize("encoding", ["cp932", "euc_jp", "utf-16-le", "utf-16-be"])
+def test_moves_are_not_taken_for_noise(encoding):
+    text = "▲７六歩△３四歩▲２六歩△８四歩\n"
+    assert decode_text(text.encode(encoding)) == text
+
+
+def test_damaged_text_keeps_its_ascii():
+    assert decode_text(b"Threads=2 # \x81\n\n") == "Threads=2 # \ufffd\n\n"
 
 
 def test_big_endian_utf_16():

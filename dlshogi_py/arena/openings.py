@@ -19,11 +19,14 @@ from dlshogi_py.rules.board import Board
 MAX_BYTES = 256 << 20
 _MAX_OPENINGS = 5_000_000
 _RECORD_PLIES = 24
+_TRAINING_GAMES = 100_000  # such a file may hold billions of positions
 _CHECKED = 20_000  # even if they are not drawn, so that a short trial vouches for the file
 _OWN_PLIES, _LEVEL_NODES, _LEVEL_MARGIN = 14, 32, 0.06
 
 
-def _openings_in(path: Path, reject: Reject, rules: GameRules) -> Iterator[tuple[str, str]]:
+def _openings_in(
+    path: Path, reject: Reject, rules: GameRules, notify: Callable[[str], None]
+) -> Iterator[tuple[str, str]]:
     """A USI line is an opening as it stands. Of a game, the opening is its first moves."""
     for source in identified_sources(path, reject):
         if source.kind == "usi":
@@ -33,7 +36,10 @@ def _openings_in(path: Path, reject: Reject, rules: GameRules) -> Iterator[tuple
                 else:
                     yield f"{source.name}, line {number}", text
             continue
-        for place, record in records_in(source, reject, _RECORD_PLIES):
+        for count, (place, record) in enumerate(records_in(source, reject, _RECORD_PLIES)):
+            if source.kind in TRAINING_KINDS and count == _TRAINING_GAMES:
+                notify(f"the openings come from the first {count:,} games of {source.name}")
+                break
             moves = record.moves[:_RECORD_PLIES]
             text = position_text(record.sfen, moves)
             # A training file holds positions from any stage of its games, the last moves too.
@@ -46,14 +52,14 @@ def _candidates(
 ) -> Iterator[tuple[str, str]]:
     """Each opening's place, for messages, and its text."""
     if not path.is_dir():
-        yield from _openings_in(path, refuse, rules)
+        yield from _openings_in(path, refuse, rules, notify)
         return
     skips = Skips()
     files = sorted(find_files([path], skips))
     # Beside records, a file such as a .txt is more likely a note on them than more of them.
     records = list(filter(has_known_extension, files)) or files
     for file in records:
-        yield from _openings_in(file, skips, rules)
+        yield from _openings_in(file, skips, rules, notify)
     if count := skips.counts.total():
         notify(f"unreadable records skipped: {count}; the first is {skips.examples[0]}")
     if others := sorted(set(files) - set(records)):

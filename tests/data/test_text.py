@@ -61,15 +61,6 @@ USI = f"# a remark\nposition startpos moves {' '.join(MOVES)} resign\n"
 TEXTS = {"a.kif": KIF, "a.ki2": KI2, "a.csa": CSA, "a.usi": USI}
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(name, text, reject=refuse):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return [record for *_, record in iter_records(tmp_path / name, reject)]
-
-    return read
-
-
 def usi(record):
     return [format_move(move) for move in record.moves]
 

@@ -30,6 +30,8 @@ _AOBA_MOVE_LIMIT = 512  # AobaZero ends a longer game with %CHUDAN
 
 _SETUP = re.compile(r"P(?:I(?:\s*[0-9].*)?|[1-9+-].*)|[+-]")
 _HEADER = re.compile(r"V[0-9][0-9.]*$|N[+-]|PI(?:$|\s*[0-9])|P1[ *+-]")
+# What is left of a move, a rank or an ending must not pass for a title or a footer.
+_DAMAGED = re.compile(f"^(?:%|[+-][0-9]|P[0-9])|\ufffd|{'|'.join(map(re.escape, CSA_ENDINGS))}")
 _TIME = re.compile(r"T([0-9]{1,7}(?:\.[0-9]*)?)|T[0-9.]+")
 _SCORE = re.compile(r"'(?:\*\* *|\* +|\*#評価値=)(-?[0-9]{1,12})(?:\s|$)")
 _RATING = re.compile(r"'(black|white)_rate:.*:(-?[0-9]{1,5}(?:\.[0-9]*)?)")
@@ -38,7 +40,7 @@ _MOVE_LIMIT = re.compile(r"(?:'Max_Moves|\$MAX_MOVES): *([0-9]{1,6})")
 _MATCH_AT_LIMIT = re.compile(r"'dlshogi-py .*\"move_limit\"")  # as release 0.2 marked it
 # The mover's win rate, the network's own, all visits, then moves with their visits. A letter
 # after the visits is the move's prior.
-_SEARCH_START = re.compile(r"'?v=[0-9]|'[0-9]+,[0-9]{4}[A-Z]{2},")
+_SEARCH_START = re.compile(r"'?v=[01](?:[.,]|$)|'[0-9]+,[0-9]{4}[A-Z]{2},")
 _SEARCH = re.compile(
     r"'?(?:v=([01](?:\.[0-9]*)?),?)?(?:r=[0-9.]+,?)?"
     r"(?:'?[0-9]{1,9}((?:,[0-9]{4}[A-Z]{2},[0-9]{1,9}[A-Za-z]?)*))?,?"
@@ -112,7 +114,13 @@ class _Reader:
             self._search(number, text)
         elif first in "'$":
             self._comment(text)
-        elif first == "%" and text[1:] in CSA_ENDINGS:
+        else:
+            self._other_statement(number, text)
+
+    def _other_statement(self, number: int, text: str) -> None:
+        draft, first = self._draft, text[0]
+        draft.count_other_line()
+        if first == "%" and text[1:] in CSA_ENDINGS:
             self._go_on()
             if not self._setup:
                 draft.spoil(number, "an ending comes before any position")
@@ -125,7 +133,7 @@ class _Reader:
             self.has_position |= first != "P"
             self._setup.append((number, text))
         elif not self._ended and not re.fullmatch("V[0-9.]+", text):
-            if re.match(r"%|[+-][0-9]|P[0-9]", text) or "\ufffd" in text or looks_like_play(text):
+            if _DAMAGED.search(text) or looks_like_play(text):
                 draft.spoil(number, f"{shown(text)} is not CSA")
             elif self._setup:
                 self._unknown = self._unknown or (number, text)

@@ -27,7 +27,7 @@ def _handicap(two_ranks: str) -> "Setup":
     return parse_sfen(f"{two_ranks}/ppppppppp/9/9/9/PPPPPPPPP/1B5R1/LNSGKGSNL w - 1")
 
 
-# The names that every reader of KIF knows, and so the ones to write.
+# The names that we write. cshogi knows these and no others.
 STANDARD_STARTS = {
     "平手": EVEN,
     "香落ち": _handicap("lnsgkgsn1/1r5b1"),
@@ -36,7 +36,10 @@ STANDARD_STARTS = {
     "飛車落ち": _handicap("lnsgkgsnl/7b1"),
     "飛香落ち": _handicap("lnsgkgsn1/7b1"),
     "二枚落ち": _handicap("lnsgkgsnl/9"),
+    "三枚落ち": _handicap("lnsgkgsn1/9"),
     "四枚落ち": _handicap("1nsgkgsn1/9"),
+    "五枚落ち": _handicap("2sgkgsn1/9"),
+    "左五枚落ち": _handicap("1nsgkgs2/9"),
     "六枚落ち": _handicap("2sgkgs2/9"),
     "八枚落ち": _handicap("3gkg3/9"),
     "十枚落ち": _handicap("4k4/9"),
@@ -44,9 +47,6 @@ STANDARD_STARTS = {
 _NAMED_STARTS = STANDARD_STARTS | {
     "左香落ち": STANDARD_STARTS["香落ち"],
     "飛落ち": STANDARD_STARTS["飛車落ち"],
-    "三枚落ち": _handicap("lnsgkgsn1/9"),
-    "五枚落ち": _handicap("2sgkgsn1/9"),
-    "左五枚落ち": _handicap("1nsgkgs2/9"),
     "七枚落ち": _handicap("2sgkg3/9"),
     "左七枚落ち": _handicap("2sgkg3/9"),
     "右七枚落ち": _handicap("3gkgs2/9"),

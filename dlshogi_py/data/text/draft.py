@@ -27,8 +27,9 @@ if TYPE_CHECKING:
     from dlshogi_py.rules.game import Setup
 
 _ENDLESS = 5 * MAX_PLIES  # moves, after which the end of the game is no longer looked for
+_MAX_OTHER_LINES = 10_000
 _MAX_VISITS = 0xFFFF  # in hcpe3
-_SCORE = re.compile(r"(?:[*#]評価値=|\*対局 .*?評価値 )(-?[0-9]{1,9})\b")
+_SCORE = re.compile(r"(?:[*#]評価値=|\*対局\s.*?評価値\s)(-?[0-9]{1,9})\b")
 _RATING = re.compile(f"{SIDE}レート")
 
 
@@ -64,6 +65,7 @@ class Draft:
     variations: Variations = field(default_factory=Variations)
     fault: BadGame | None = None
     moves_before_fault: int = 0
+    other_lines: int = 0
 
     def add(self, move: WrittenMove) -> None:
         self.moves.append(move)
@@ -72,6 +74,12 @@ class Draft:
             self.spoil(self.line, cause, "too_large")
             if len(self.moves) > _ENDLESS:
                 raise TooLarge(cause)
+
+    def count_other_line(self) -> None:
+        """Lines that are neither moves nor comments are slow to sort, and no game has many."""
+        self.other_lines += 1
+        if self.other_lines > _MAX_OTHER_LINES:
+            raise TooLarge(f"a game has more than {_MAX_OTHER_LINES:,} lines that are not moves")
 
     def remark(self, text: str) -> None:
         self.comments.setdefault(len(self.moves), []).append(text)
@@ -88,11 +96,10 @@ class Draft:
         """A line of the header of KIF or JKF."""
         if key in SIDES:
             # Gekisashi has both players on one line.
-            value, *others = re.split(rf"\s/\s?{SIDE}[:\uff1a]", value, maxsplit=1)
-            self.names[SIDES[key]] = value.strip()
+            parts = [key, *re.split(rf"\s/\s?{SIDE}[:\uff1a]", value, maxsplit=1)]
+            for title, name in zip(parts[::2], parts[1::2], strict=True):
+                self.names[SIDES[title]] = name.strip()
             self.handicap_titles |= key in ("上手", "下手")
-            if others:
-                self.kif_field(*others)
         elif (rated := _RATING.fullmatch(key)) and re.fullmatch("[0-9]{1,5}", normalized(value)):
             self.ratings[SIDES[rated[1]]] = int(value)
         else:

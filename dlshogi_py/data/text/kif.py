@@ -50,6 +50,12 @@ def _is_play(text: str) -> bool:
     return text[0] in MARKS or text.startswith("まで") or _KIF_MOVE.match(text) is not None
 
 
+def _holds_more_play(rest: str) -> bool:
+    """After a move may come its time and a remark, but not a line that lost its line end."""
+    numbered = re.finditer("[0-9] ([^0-9]+)", rest)
+    return "まで" in rest or bool(_KIF_MOVE.search(rest)) or any(kif_ending(x[1]) for x in numbered)
+
+
 def _unjoined(lines: Iterable[Line]) -> Iterator[Line]:
     """A file with no final line end, joined to another, shares a line with it."""
     for number, line in lines:
@@ -84,7 +90,8 @@ class _Reader:
         self._draft = Draft(line, "kif", self._diagram.setup)
         self.fields: list[tuple[str, str]] = []
         self.late_fields: list[tuple[str, str]] = []  # the next game's, if one follows
-        self._has_columns = self._started = self._ended = False
+        self._first_keys: set[str] = set()  # that this header has had
+        self._has_columns = self._started = self._ended = self._summed_up = False
         self._number: int | None = None  # of the last numbered line of the main line
         self._offset = 0  # the first move's number, less one
         self._variations: list[list[tuple[int, str]]] = []
@@ -93,13 +100,12 @@ class _Reader:
 
     def is_over_at(self, text: str) -> bool:
         if text[0].isdigit() and (numbered := _KIF_MOVE.match(text)):
-            return int(numbered[1]) == 1 and self._ended
+            return int(numbered[1]) == 1 and (self._ended or self._is_later_in_variation())
         if text[0] in MARKS:
-            return self._ended and self._number is None and _MOVE.match(text) is not None
+            return self._ended and _MOVE.match(text) is not None
         key = field[1] if (field := _FIELD.fullmatch(text)) else None
         if not self._started:
-            known = key in dict(self.fields) or (key == "手合割" and bool(self._diagram.handicap))
-            if self._has_columns and (_COLUMNS.match(text) or (known and key in _FIRST_KEYS)):
+            if self._has_columns and (_COLUMNS.match(text) or key in self._first_keys):
                 return True
             return self._diagram.is_followed_by_another(text)
         if key in _FIRST_KEYS or _COLUMNS.match(text) or Diagram.owns(text):
@@ -107,6 +113,9 @@ class _Reader:
         numbered_here = self._variations and _NUMBERED.fullmatch(text)
         past = self._ended or bool(self._variations)
         return past and not numbered_here and not _is_play(text) and self._is_lost_play(text)
+
+    def _is_later_in_variation(self) -> bool:
+        return bool(self._variations) and self._variations[-1] != [(1 - self._offset, "")]
 
     @staticmethod
     def _is_lost_play(text: str) -> bool:
@@ -129,12 +138,17 @@ class _Reader:
             self._variation_line(text, raw)
         elif move := _KIF_MOVE.match(text):
             self._kif_move(number, move)
-        elif (numbered := _NUMBERED.fullmatch(text)) and self._is_in_moves(numbered[2]):
+        elif text[0] in MARKS and (self._started or _MOVE.match(text) or kif_ending(text[1:])):
+            self._ki2_moves(number, text)
+        else:
+            self._other_line(number, text, raw)
+
+    def _other_line(self, number: int, text: str, raw: str) -> None:
+        self._draft.count_other_line()
+        if (numbered := _NUMBERED.fullmatch(text)) and self._is_in_moves(numbered[2]):
             self._kif_ending(number, int(numbered[1]), numbered[2])
         elif text.startswith("まで"):
             self._summary(number, text)
-        elif text[0] in MARKS and (self._started or _MOVE.match(text) or kif_ending(text[1:])):
-            self._ki2_moves(number, text)
         elif not self._started:
             self._header(number, text, raw)
         else:
@@ -146,6 +160,8 @@ class _Reader:
 
     def _header(self, number: int, text: str, raw: str) -> None:
         field = _FIELD.fullmatch(raw)
+        if field and field[1] in _FIRST_KEYS:
+            self._first_keys.add(field[1])
         if Diagram.owns(text):
             self._diagram.take((number, text))
         elif _COLUMNS.match(text):
@@ -208,7 +224,7 @@ class _Reader:
         # With nothing after it, a move without its origin may be a line that was cut short.
         if not notation or (notation.origin is None and notation.side is None and not spent):
             draft.spoil(number, f"{shown(move[2])} is not a move")
-        elif not rest.isascii() and (_MOVE.search(rest) or kif_ending(rest, anywhere=True)):
+        elif not rest.isascii() and _holds_more_play(rest):
             draft.spoil(number, f"{shown(move.string)} is more than one move")
         else:
             hours, minutes, seconds = map(int, spent.groups("0")) if spent else (0, 0, 0)
@@ -245,6 +261,9 @@ class _Reader:
         draft, had_ending = self._draft, self._ended
         said, rest = re.split(r"^まで[、,]? ?(?:([0-9]{1,6}) ?手)?(?:で|にて)?", text)[1:]
         ending, winner = kif_ending(rest, anywhere=True), self._named_winner(rest)
+        if self._summed_up:
+            return
+        self._summed_up = True
         if draft.ending == UNFINISHED:
             if rest and ending is None and winner is None:
                 draft.spoil(number, f"the result in {shown(text)} is unknown")
@@ -253,14 +272,22 @@ class _Reader:
             self._end(ending or UNFINISHED)
         if winner is not None and (not had_ending or draft.ending.name in _NAMED_OUTRANKS):
             draft.ending = draft.ending._replace(winner=winner)
-        if said and (self._number is not None or not self._diagram.is_drawn):
-            missing = int(said) - self._offset - len(draft.moves)
-            # Some programs count the ending as a move, or leave out a move that was a foul.
-            if missing > 1 or (missing == 1 and not had_ending and self._lacks_last_move()):
-                draft.spoil(number, f"the game should have {said} moves")
+        if said and self._lacks_moves(int(said), had_ending):
+            draft.spoil(number, f"the game should have {said} moves")
 
-    def _lacks_last_move(self) -> bool:
-        """Whether the winner of a resignation is the side that is still to move."""
+    def _lacks_moves(self, said: int, had_ending: bool) -> bool:
+        missing = said - self._offset - len(self._draft.moves)
+        if missing == 1:
+            # Some programs count the ending as a move, or leave out a move that was a foul.
+            return not had_ending and self._winner_is_to_move()
+        if self._number is None and self._diagram.is_drawn:
+            # KI2 has no numbers, and its count may include the moves before the diagram.
+            played = self._diagram.moves_played
+            return played is not None and missing > played + 1
+        return missing > 1
+
+    def _winner_is_to_move(self) -> bool:
+        """After a resignation, a sign that the last move is lost."""
         try:
             side = (self._diagram.setup()[2] + len(self._draft.moves)) % 2
         except UserError:
@@ -276,7 +303,7 @@ class _Reader:
     def _variation_line(self, text: str, raw: str) -> None:
         lines = self._variations[-1]
         if numbered := _KIF_MOVE.match(text) or _NUMBERED.fullmatch(text):
-            self._ended = self._ended or kif_ending(numbered[2]) is not None
+            self._ended |= kif_ending(numbered[2]) is not None
             spaced = _NUMBER.match(raw) if " " in text[: numbered.start(2)] else None
             ply = int(numbered[1]) - self._offset
             lines.append((ply, raw[spaced.end() if spaced else numbered.end(1) :]))
@@ -284,8 +311,10 @@ class _Reader:
             self._ended = True
         elif text[0] in MARKS:
             self._can_keep_variations = False
-        elif field := _FIELD.fullmatch(raw):
-            self.late_fields.append((field[1], field[2]))
+        else:
+            self._draft.count_other_line()
+            if field := _FIELD.fullmatch(raw):
+                self.late_fields.append((field[1], field[2]))
 
     def finish(self) -> Iterator[Draft]:
         draft = self._draft

@@ -3,6 +3,7 @@
 # ruff: noqa: RUF001
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 import rsshogi.core
 
@@ -35,11 +36,7 @@ def keeps_variations(record: Record) -> bool:
 
 def _main_line_forks(record: Record) -> set[int]:
     """A variation branches from the one before it if it starts later than that one."""
-    forks: set[int] = set()
-    for (ply, _), *_ in record.variations.kif:
-        if not forks or ply <= min(forks):
-            forks.add(ply)
-    return forks
+    return set(accumulate((lines[0][0] for lines in record.variations.kif), min))
 
 
 def _ending(record: Record, titles: tuple[str, str]) -> tuple[str, str]:

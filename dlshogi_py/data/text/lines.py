@@ -23,7 +23,8 @@ class TooLarge(UserError):
 def decoded(chunks: Iterator[bytes]) -> Iterator[str]:
     """The text in pieces. Joined files may change their encoding at any line, but for UTF-16."""
     first = next(chunks, b"")
-    encoding = text_encoding(first[: min(len(first), _BLOCK_BYTES) & ~1]) or "cp932"
+    head = first[:_BLOCK_BYTES].rstrip(b"\0")
+    encoding = text_encoding(head[: len(head) // 2 * 2]) or "cp932"
     if encoding.startswith("utf_16"):
         yield from codecs.iterdecode(chain([first], chunks), encoding, "replace")
         return
