@@ -1,6 +1,6 @@
 """Between hcpe3's games and the single positions of hcpe and PackedSfenValue.
 
-The input must be sound: from a Sieve, or from a game that has been replayed.
+The input must be sound: from a Validator, or from a game that has been replayed.
 """
 
 from libc.stdint cimport uint8_t

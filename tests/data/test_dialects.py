@@ -87,7 +87,7 @@ def test_other_forms_of_visits(read, note, score, visits):
 # White is to move after these three moves.
 ENDINGS = {
     ("resignation", BLACK_WON): ["4 投了", "4 △投了", "投了", "4 Resign", "まで3手で先手勝ち"],
-    ("resignation", WHITE_WON): ["4 投了\nまで3手で後手の勝ち", "まで3手で乙の勝ち"],
+    ("resignation", WHITE_WON): ["4 投了\nまで3手で後手の勝ち", "まで3手で乙九段の勝ち"],
     ("time", BLACK_WON): ["4 時間切れ", "4  Time-up ( 0:0/)", "*時間切れにて終局", "4 切れ負け"],
     ("other", BLACK_WON): ["4 接続切れ", "*接続切れにて終局", "4 トライ!", "4 不戦敗"],
     ("other", WHITE_WON): ["4 中断\nまで3手で切断により後手の勝ち", "4 不戦勝", "勝者：乙"],
@@ -98,7 +98,14 @@ ENDINGS = {
     ("perpetual_check", WHITE_WON): ["4 連続王手の千日手", "4 王手連続千日手"],
     ("perpetual_check", BLACK_WON): ["4 連続王手千日手反則負け"],
     ("move_limit", DRAW): ["4 最大手数超過\nまで3手で持将棋", "4 最大手数引き分け"],
-    ("unfinished", DRAW): ["4 封じ手", "4 中断\nまで3手で中断", "まで3手", "*詰みにて終局か", ""],
+    ("unfinished", DRAW): [
+        "4 封じ手",
+        "4 中断\nまで3手で中断",
+        "まで3手",
+        "まで3手で先手勝勢",
+        "*詰みにて終局か",
+        "",
+    ],
 }
 
 
@@ -248,7 +255,7 @@ def test_jkf(read):
         ("a.csa", f"{CSA}%RESIGNED", 0, "line 6: '%RESIGNED' is not CSA"),
         ("a.csa", f"{CSA}'v=0.5,9,2726FU,x", 0, "line 6: "),
         ("a.csa", f"{CSA}'v=0.5,9,2725FU,9", 0, "line 5: a candidate for '+2726FU' is illegal"),
-        ("a.csa", "PI\nP+00OU\n+", 0, "on line 2 cannot place 00OU"),
+        ("a.csa", "PI\nP+00TO\n+", 0, "on line 2 cannot place 00TO"),
         ("a.csa", "PI82HI", 0, "who is to move"),
         ("a.jkf", jkf({"special": "TSUMERO"}), 0, "the ending 'TSUMERO' is unknown"),
         ("a.jkf", jkf({"mvoe": {}}), 0, "unknown field `mvoe`"),

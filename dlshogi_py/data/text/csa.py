@@ -80,9 +80,10 @@ class _Reader:
     def __init__(self, line: int) -> None:
         self._draft = Draft(line, "csa", self._start)
         self._setup: list[Line] = []
-        self._ended = self._summed_up = self._named = False
+        self._ended = self._summed_up = self._named = self._has_version = False
         self._move_limit: int | None = None
         self._exact_ending = ""
+        self._timed = 0  # the moves before the last time line
         self._unknown: Line | None = None  # a footer, unless the game goes on after it
         self.has_position = False  # whole, so that another would begin a new game
 
@@ -93,8 +94,9 @@ class _Reader:
 
     def is_over_at(self, text: str) -> bool:
         if text[0] in "VNP" and _HEADER.match(text):
-            # Names may follow the position.
-            return text[0] != "N" or self._ended or bool(self._draft.moves)
+            # Names and the version may follow the position.
+            again = text[0] == "P" or (text[0] == "V" and self._has_version)
+            return again or self._ended or bool(self._draft.moves)
         if not self._ended or text[0] in "'$%" or (text[0] in "+-" and csa_notation(text)):
             return False
         return looks_like_play(text)
@@ -108,6 +110,9 @@ class _Reader:
             self._go_on()
             draft.add(WrittenMove(number, text, notation))
         elif first == "T" and (time := _TIME.fullmatch(text)):
+            if self._timed == len(draft.moves):
+                draft.count_other_line()
+            self._timed = len(draft.moves)
             if time[1] and draft.moves and not self._ended:
                 draft.moves[-1].seconds = float(time[1])
         elif draft.moves and not self._ended and _SEARCH_START.match(text):
@@ -132,7 +137,9 @@ class _Reader:
         elif _SETUP.fullmatch(text) and not draft.moves and not self._ended:
             self.has_position |= first != "P"
             self._setup.append((number, text))
-        elif not self._ended and not re.fullmatch("V[0-9.]+", text):
+        elif re.fullmatch("V[0-9.]+", text):
+            self._has_version = True
+        elif not self._ended:
             if _DAMAGED.search(text) or looks_like_play(text):
                 draft.spoil(number, f"{shown(text)} is not CSA")
             elif self._setup:

@@ -224,7 +224,7 @@ def csa_setup(lines: Sequence[Line], first_mover: int | None) -> "Setup":
                     hands[7 * "+-".index(kind) + piece - 1] += 1
                 elif place != "00" and board[square(place)] in (0, _csa_piece(kind, name, line)):
                     board[square(place)] = _csa_piece(kind, name, line)
-                else:
+                elif place + name != "00OU":  # a mate problem's unused king
                     raise _unreadable(line, f"cannot place {place}{name}")
         else:
             ranks.append(int(kind) - 1)
@@ -235,6 +235,6 @@ def csa_setup(lines: Sequence[Line], first_mover: int | None) -> "Setup":
         raise UserError("the board does not have nine ranks")
     for owner in rest:
         _give_the_rest(board, hands, owner)
-    if side is None and first_mover is None and board != EVEN[0]:
-        raise UserError("no line + or - says who is to move")
+    if side is None and first_mover is None and any(re.match("PI.", text) for _, text in lines):
+        raise UserError("no line + or - says who is to move in this handicap")
     return make_setup(board, hands, (first_mover or 0) if side is None else side)

@@ -64,7 +64,7 @@ _KIF_ENDINGS = _table(
     ("不戦勝", "other", SIDE_TO_MOVE),
     ("不戦敗 接続切れ Disconnection トライ", "other", LAST_MOVER),
     ("引き分け 引分", "other", NOBODY),
-    ("中断 切断 封じ手 待った エラー 不詰", "unfinished", NOBODY),
+    ("中断 切断 封じ手 指し掛け 待った エラー 不詰", "unfinished", NOBODY),
 )
 _KIF_WORD = re.compile("|".join(sorted(_KIF_ENDINGS, key=len, reverse=True)))
 

@@ -20,10 +20,11 @@ _NUMBER = re.compile(r"\d+[.\s]*")
 _KI2_MOVE = re.compile(f"{MARK}[^{''.join(MARKS)}]*")
 _SPENT = re.compile(r"\( ?(?:([0-9]{1,3}):)?([0-9]{1,5}):([0-9]{1,2}) ?[/)]")
 _COLUMNS = re.compile(r"手数 ?(?:--|[-―─ー]* ?指し?手)")
-_VARIATION = re.compile(r"変化 ?:? ?([0-9]{1,6}) ?手?目?")
+_VARIATION = re.compile(r"変化 ?:? ?([0-9]{0,6}) ?手?目?")
 _FIELD = re.compile(r"([^\uff1a:\s]+)\s*[\uff1a:]\s*(.*)")
 _FIRST_KEYS = (*SIDES, "開始日時", "棋戦", "手合割")  # after the moves, they begin another game
 _JOINED = re.compile(rf"\ufeff|#KI[F2] |# ?--|手数--|(?:{'|'.join(_FIRST_KEYS)})[\uff1a:]")
+_ASSESSMENT = re.compile("良し|よし|有利|優勢|勝勢|互角")  # how a line in a book of openings ends
 _CLOSING_COMMENT = re.compile(r"(.*)にて終局")  # 81Dojo's, in place of an ending
 # Here the winner named in the last line outranks the turn: a player may resign out of turn, and
 # MyShogi writes a try as a declaration.
@@ -132,7 +133,8 @@ class _Reader:
 
     def take(self, number: int, text: str, raw: str) -> None:
         if self._started and (variation := _VARIATION.fullmatch(text)):
-            self._variations.append([(int(variation[1]) - self._offset, "")])
+            self._variations.append([(int(variation[1] or 0) - self._offset, "")])
+            self._can_keep_variations &= bool(variation[1])
             self._ended = False
         elif self._variations:
             self._variation_line(text, raw)
@@ -245,10 +247,12 @@ class _Reader:
         line, closing, summary = line.partition("まで")
         for text in (text.rstrip(" ,、") for text in _KI2_MOVE.findall(line)):
             self._go_on()
+            if not self._ended and (notation := japanese_notation(text)):
+                draft.add(WrittenMove(number, text, notation))
+                continue
+            draft.count_other_line()
             if self._ended:
                 draft.spoil(number, "a move follows the end of the game")
-            elif notation := japanese_notation(text):
-                draft.add(WrittenMove(number, text, notation))
             elif ending := kif_ending(text[1:].lstrip()):
                 self._end(ending)
             else:
@@ -265,7 +269,7 @@ class _Reader:
             return
         self._summed_up = True
         if draft.ending == UNFINISHED:
-            if rest and ending is None and winner is None:
+            if rest and ending is None and winner is None and not _ASSESSMENT.search(rest):
                 draft.spoil(number, f"the result in {shown(text)} is unknown")
             if winner is not None and ending in (None, UNFINISHED):
                 ending = Ending("other" if had_ending or ending else "resignation", winner)
@@ -295,10 +299,17 @@ class _Reader:
         return self._draft.ending == Ending("resignation", side)
 
     def _named_winner(self, text: str) -> int | None:
-        if named := re.search(rf"{SIDE}[^勝負]{{0,40}}([勝負])", text):
+        if named := re.search(rf"{SIDE}[^勝負]{{0,40}}(勝(?!勢)|負)", text):
             return SIDES[named[1]] ^ (named[2] == "負")
-        sides = {normalized(name): SIDES[key] for key, name in self.fields if key in SIDES}
-        return sides.get(text.removesuffix("の勝ち").strip()) if text else None
+        names = {SIDES[key]: normalized(name) for key, name in self.fields if key in SIDES}
+        player, won, _ = text.partition("の勝")
+        if not (won and player):
+            return None
+        # The line may have a family name alone, or add a rank to the name.
+        sides = [side for side, name in names.items() if name == player] or [
+            side for side, name in names.items() if name and (name in player or player in name)
+        ]
+        return sides[0] if len(sides) == 1 else None
 
     def _variation_line(self, text: str, raw: str) -> None:
         lines = self._variations[-1]
