@@ -17,7 +17,7 @@ class GameSummary:
     half_points: int  # the first engine's: 2 for a win
     reason: str
     fingerprint: str  # of its start and its moves
-    seconds: tuple[float, float]  # that each engine thought
+    seconds: tuple[float, float]  # each engine's thinking time
     nodes: tuple[int, int]
 
 

@@ -34,7 +34,7 @@ class Played:
 
 
 class GameState:
-    """All that is left to chance follows from the run's seed and the game's number."""
+    """Every random choice in a game follows from the run's seed and the game's number."""
 
     def __init__(self, number: int, settings: SelfplaySettings, openings: Sequence[str]) -> None:
         self.number, self._settings = number, settings
@@ -58,7 +58,7 @@ class GameState:
 
     @property
     def moves_played(self) -> int:
-        """Since the opening."""
+        """Not counting the opening's."""
         return len(self._plies) - self._opening
 
     def play(self, move: int, score: int, target: Sequence[tuple[int, int]]) -> None:
@@ -68,7 +68,7 @@ class GameState:
         self._judge()
 
     def resigns_at(self, win_rate: float) -> bool:
-        """Ends the game if the side to move gives up, unless it is one that is played out."""
+        """Ends the game if the side to move gives up, unless this game is played to its end."""
         if win_rate < self._settings.resign:
             if not self._plays_out:
                 self.resign()
@@ -82,7 +82,7 @@ class GameState:
     def _judge(self) -> None:
         game = self.game
         self.choices = game.useful_move_count()
-        # Most positions can be passed over at a tenth of the cost of the full judgement.
+        # A quick test rules out an ending in most positions, at a tenth of the full cost.
         in_time = game.move_number <= self._settings.max_moves
         if self.choices and in_time and not game.fourfold() and not game.can_declare(0):
             return

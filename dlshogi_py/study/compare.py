@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +61,7 @@ def compare(
         name: [file.name for file in value] if isinstance(value, tuple) else value
         for name, value in dataclasses.asdict(settings).items()
     }
+    notify = cache(notify)  # each stage loads the models again, and would repeat their notes
     with sole_use(folder):
         study = begin_or_resume(
             folder / "study.json",

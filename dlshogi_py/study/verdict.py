@@ -84,12 +84,9 @@ def verdict(study: Study) -> str:
         del matches["equal time"]
     findings = "; at ".join(f"{limit} {_strength(match)}" for limit, match in matches.items())
     sentences = [_speed(study), f"At {findings}."]
-    needs = [(limit, *_more_games(x)) for limit, x in matches.items() if not _is_resolved(x)]
+    needs = {limit: _more_games(x) for limit, x in matches.items() if not _is_resolved(x)}
     if needs:
-        (limit, games, elo), *rest = needs
-        text = f"About {games:,} more games would resolve {elo:.0f} Elo at {limit}"
-        text += "".join(
-            f", and {games:,} more {elo:.0f} Elo at {limit}" for limit, games, elo in rest
-        )
-        sentences.append(f"{text}.")
+        counts = " and ".join(f"{n:,} more games at {limit}" for limit, (n, _) in needs.items())
+        sizes = " and ".join(f"{elo:.0f}" for _, elo in needs.values())
+        sentences.append(f"About {counts} would resolve {sizes} Elo.")
     return " ".join(sentences)

@@ -71,7 +71,7 @@ class ManagedEngine:
             self._start()
         identity = self._identity(self._remarks())
         if expected is not None and (change := identity.change(expected)):
-            raise UserError(f"{self._label} {change}; no game was played with the change")
+            raise UserError(f"{self._label} {change}; undo that, and the same command goes on")
         self.client.send("usinewgame")
         return identity
 

@@ -233,8 +233,8 @@ def test_the_verdict_says_how_many_more_games():
     # For coin tosses, n games resolve a score of 1.96 / (2 * sqrt(n)) above a half: 20 Elo takes
     # 1,162 games, and 10 Elo 4,640.
     assert verdict(gpu_study(20, -3)).endswith(
-        "About 970 more games would resolve 20 Elo at equal time, "
-        "and 4,500 more 10 Elo at equal nodes."
+        "About 970 more games at equal time and 4,500 more games at equal nodes "
+        "would resolve 20 and 10 Elo."
     )
 
 
