@@ -32,6 +32,7 @@ class FakeRay:
         return value
 
     def nodes(self):
+        assert next(self._turns) < 5000, "the pool waits for ever"
         return [
             {"Alive": True, "NodeID": str(n), "Resources": x} for n, x in enumerate(self.machines)
         ]
@@ -50,7 +51,6 @@ class FakeRay:
         self.actors.remove(actor)
 
     def wait(self, calls, timeout, num_returns=1):
-        assert next(self._turns) < 5000, "the pool waits for ever"
         for actor in (actor for actor in self.actors if actor.node is None):
             actor.node = next((n for n in range(len(self.machines)) if self._fits(actor, n)), None)
             if actor.node is None and self.spare:
@@ -87,6 +87,7 @@ class Actor:
 def play(monkeypatch):
     """A node with "broken" has no GPU back end that loads."""
     monkeypatch.setattr(ray_pool, "_SCALE_SECONDS", -1)
+    monkeypatch.setattr(ray_pool, "TURN_SECONDS", 0)
 
     def play(needs, nodes, spare=(), games=60):
         ray, notes = FakeRay(nodes, spare), []
