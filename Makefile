@@ -10,7 +10,7 @@ ifeq ($(shell uname -sm),Linux x86_64)
 BINDINGS := $(foreach version,10.16.1.11 11.4.0.106,$(VENV)/tensorrt-bindings/$(version)/.installed)
 endif
 
-.PHONY: demo test lint sanitize build clean
+.PHONY: demo test lint sanitize gpu-check wheels build clean
 
 demo: build
 	$(BIN)/dlshogi-py demo
@@ -38,6 +38,14 @@ sanitize: $(VENV)/.dev
 		LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 TBB_ENABLE_SANITIZERS=1 \
 		$(BIN)/pytest --capture=sys --ignore tests/engine/test_outside_client.py $(TESTS)
+
+# Every check and timing that needs an NVIDIA GPU; docs/gpu-check.md has the details. It uses the
+# packages that $(PYTHON) has. WHEELS=DIR installs the rest from there, with no network.
+gpu-check:
+	$(PYTHON) benchmarks/gpu_check/install.py $(if $(WHEELS),--wheels "$(WHEELS)") $(ARGS)
+
+wheels:
+	$(PYTHON) benchmarks/gpu_check/install.py --download $(if $(WHEELS),--wheels "$(WHEELS)")
 
 # A second make, so that it sees what installing has just compiled.
 build: $(VENV)/.installed

@@ -43,6 +43,12 @@ def equalize(model: onnx.ModelProto, widths: Mapping[str, NDArray[np.float64]]) 
     return graph.to_model()
 
 
+def has_scaled_swish(model: onnx.ModelProto) -> bool:
+    """Whether a sigmoid's input is multiplied first, as `equalize` leaves each swish."""
+    graph = Graph(model)
+    return any(graph.produced_by(node.input[0], "Mul") for node in graph.of_type("Sigmoid"))
+
+
 def _factors(widths: Sequence[NDArray[np.float64]]) -> NDArray[np.float32]:
     shares = np.max([width / max(width.max(), 1e-30) for width in widths], axis=0)
     factors = (max(np.median(shares), 1e-30) / np.maximum(shares, 1e-30)) ** _STRENGTH

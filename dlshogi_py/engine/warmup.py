@@ -30,7 +30,8 @@ def warm_up(evaluator: Evaluator, notify: Callable[[str], None]) -> float:
     model = evaluator.info.model
     if not all(np.isfinite(slot.policy[0]).all() and 0 <= slot.value[0] <= 1 for slot in slots):
         raise UserError(f"{model} gives NaN, or a win rate outside 0 to 1, for the start position")
-    weights = np.exp(slots[0].policy[0] - slots[0].policy[0].max())
+    logits = slots[0].policy[0].astype(np.float32)
+    weights = np.exp(logits - logits.max())
     share = weights[[game.label(move) for move in game.legal_moves()]].sum() / weights.sum()
     if share < _LEAST_LEGAL_SHARE:
         notify(

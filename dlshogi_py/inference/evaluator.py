@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from dlshogi_py.rules.features import LABELS, PACKED_BYTES
 
@@ -37,10 +37,10 @@ class Slot:
     value: NDArray[np.float32]  # [capacity] win rates of the side to move
 
     @classmethod
-    def allocate(cls, capacity: int) -> Self:
+    def allocate(cls, capacity: int, logits: DTypeLike = np.float32) -> Self:
         return cls(
             np.zeros((capacity, PACKED_BYTES), np.uint8),
-            np.zeros((capacity, LABELS), np.float32),
+            np.zeros((capacity, LABELS), logits),
             np.zeros(capacity, np.float32),
         )
 

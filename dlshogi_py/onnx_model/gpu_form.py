@@ -5,7 +5,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from dlshogi_py.onnx_model.graph import BATCH, Graph
+from dlshogi_py.onnx_model.graph import BATCH, OUTPUTS, Graph
 from dlshogi_py.onnx_model.lint import lint
 from dlshogi_py.onnx_model.simplify import simplify
 from dlshogi_py.rules.features import PACKED_BYTES
@@ -31,7 +31,9 @@ def _unpack_inputs(graph: Graph, hand_planes: int) -> None:
     graph.inputs = [
         helper.make_tensor_value_info(PACKED_INPUT, TensorProto.UINT8, [BATCH, PACKED_BYTES])
     ]
-    indices = graph.add("Cast", [PACKED_INPUT], to=TensorProto.INT32)
+    # TensorRT's headers allow uint8 to be cast only to a float, which holds a byte exactly.
+    numbers = graph.add("Cast", [PACKED_INPUT], to=TensorProto.FLOAT)
+    indices = graph.add("Cast", [numbers], to=TensorProto.INT32)
     bits = graph.add("Gather", [graph.constant("bits", table.astype(np.float32)), indices])
     words = graph.add("Reshape", [bits, graph.integers(0, 83, 64)])
 
@@ -64,7 +66,9 @@ def _to_half(graph: Graph) -> None:
     for output in graph.outputs:
         last = graph.producer(output.name)
         assert last is not None
-        if last.op_type == "Sigmoid" and not graph.consumers(output.name):
+        if output.name == OUTPUTS[0]:  # the logits stay FP16, which halves the copy back
+            output.type.tensor_type.elem_type = TensorProto.FLOAT16
+        elif last.op_type == "Sigmoid" and not graph.consumers(output.name):
             # FP16 has too few steps near 1 for a win rate.
             last.input[0] = graph.add("Cast", [last.input[0]], to=TensorProto.FLOAT)
         else:

@@ -161,9 +161,9 @@ def test_a_budget_finds_the_layer_that_hurts(awkward, tmp_path):
 def test_auto_keeps_out_of_int8_past_the_budget_and_int8_by_name_does_not(awkward):
     model, notes = load_model(awkward[0]), []
     request = Request(precision="auto", threads=1, notify=notes.append)
-    assert not precision.with_precision(model, request, int8_is_faster=True).is_int8
+    assert precision.Forms(model, request).int8() is None
     assert "not using int8: its policy KL" in notes[0]
-    assert precision.with_precision(model, Request(precision="int8"), int8_is_faster=True).is_int8
+    assert precision.Forms(model, Request(precision="int8")).int8().is_int8
 
 
 def test_the_reference_model_meets_its_targets(test_data, tmp_path):

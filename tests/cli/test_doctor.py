@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 
 import pytest
@@ -51,10 +52,12 @@ def test_every_back_end_is_tested(doctor, model):
 
 def test_the_text_on_a_fake_gpu(model, monkeypatch, capsys):
     FakeMachine(monkeypatch)
+    monkeypatch.setitem(sys.modules, "triton", None)
     assert run(["doctor", "--model", model]) == 0
     text = " ".join(capsys.readouterr().out.split())
     assert "CUDA up to 13.0 GPU 0 Fake GPU A, compute capability 8.9 GPU 1 Fake GPU B" in text
-    assert "tensorrt passes its self-test in int8 on Fake GPU A" in text
+    assert re.search("tensorrt passes its self-test in (int8|fp16) on Fake GPU A", text)
+    assert 'to mend: pip install ".[triton]"' in text
     assert "to mend: this torch does not use the GPU" in text
 
 

@@ -1,9 +1,9 @@
 """Each test runs on a real GPU (`pytest -m gpu`), and on FAKES of one, which test its logic."""
 
-import gpu as benchmark
 import numpy as np
 import pytest
 import torch
+from gpu_check import checks
 from support.fake_tensorrt import FakeCudaRuntime, FakeMachine
 from support.fake_torch_cuda import install_fake_torch_cuda
 from support.models import make_network, run_exactly, save, some_hcps
@@ -11,8 +11,10 @@ from support.networks import tiny_network
 
 from dlshogi_py import Board, Engine, UserError, bundled
 from dlshogi_py.data.batches import pack_positions
+from dlshogi_py.extras import is_installed
 from dlshogi_py.inference.cuda.driver import Driver
 from dlshogi_py.inference.loading.load import load_evaluator
+from dlshogi_py.inference.loading.precision import Forms
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.torch.network import reference_outputs
 from dlshogi_py.network.checkpoint import Checkpoint, save_checkpoint
@@ -35,8 +37,10 @@ class Machine:
     def need(self, backend):
         if self.real and backend == "torch" and not torch.cuda.is_available():
             pytest.skip("this torch is not built for CUDA")
-        if backend == "tensorrt" and not benchmark.installed("tensorrt", "tensorrt_rtx"):
+        if backend == "tensorrt" and not is_installed("tensorrt", "tensorrt_rtx"):
             pytest.skip("TensorRT is not installed")
+        if backend == "triton" and not (self.real and is_installed("triton")):
+            pytest.skip("it needs Triton and a real GPU; triton/ has the tests on a fake")
         return self.checkpoint if backend == "torch" else self.model
 
 
@@ -52,30 +56,40 @@ def machine(request, monkeypatch, tmp_path):
     return Machine(request.param == "real", tmp_path)
 
 
-def test_streams_pinned_copies_and_graphs_around_a_stand_in(machine):
+def test_streams_pinned_copies_and_graphs_with_no_network(machine):
     if machine.real:
         pytest.importorskip("cuda.bindings.runtime")
-    assert benchmark.check_stand_in(machine.devices, machine.batch_size)
+    assert checks.check_streams(machine.devices, machine.batch_size)
 
 
 @pytest.mark.parametrize(
     ("backend", "precision"),
-    [("tensorrt", "int8"), ("tensorrt", "fp16"), ("torch", "fp16"), ("torch", "fp32")],
+    [
+        ("tensorrt", "int8"),
+        ("tensorrt", "fp16"),
+        ("triton", "int8"),
+        ("triton", "fp16"),
+        ("torch", "fp16"),
+        ("torch", "fp32"),
+    ],
 )
 def test_answers_match_the_reference(machine, backend, precision):
     path = machine.need(backend)
     if backend == "torch":
         reference = reference_outputs(machine.network, PACKED)
     else:
-        reference = run_exactly(load_model(path).proto, PACKED)
-    # A note would say that it fell back to something, such as running without graphs.
+        forms = Forms(load_model(path), Request(precision=precision))
+        reference = run_exactly((forms.int8() or forms.source).proto, PACKED)
+    notes = []
     request = Request(
-        backend, precision, machine.batch_size, devices=machine.devices, notify=pytest.fail
+        backend, precision, machine.batch_size, 2, devices=machine.devices, notify=notes.append
     )
     with load_evaluator(path, request) as evaluator:
         assert evaluator.info.precision == precision and evaluator.self_test is not None
         assert [len(lane) for lane in evaluator.lanes] == [2] * 2 * len(machine.devices)
-        benchmark.check_answers(evaluator, HCPS, reference)
+        checks.check_answers(evaluator, HCPS, reference)
+    # Any other note would say that it fell back to something, such as running without graphs.
+    assert [note for note in notes if " warns: " not in note] == []
 
 
 @pytest.mark.parametrize("backend", ["tensorrt", "torch"])
@@ -87,52 +101,17 @@ def test_a_search(machine, backend):
     assert analysis.nodes == nodes and analysis.best_move in Board().legal_moves()
 
 
-def test_control_the_stand_in_check_sees_a_missing_wait(monkeypatch):
+def test_control_the_check_of_streams_sees_a_missing_wait(monkeypatch):
     FakeMachine(monkeypatch)
     monkeypatch.setattr(FakeCudaRuntime, "cudaEventSynchronize", lambda self, event: (0,))
-    with pytest.raises(benchmark.CheckFailed, match="came back changed"):
-        benchmark.check_stand_in((0,), 4)
+    with pytest.raises(checks.CheckFailed, match="came back changed"):
+        checks.check_streams((0,), 4)
 
 
 def test_control_the_answer_check_sees_a_fault_of_one_size(monkeypatch, tmp_path):
     fake, model = FakeMachine(monkeypatch), make_network(channels=4)
-    fake.spoil = lambda packed: np.roll(packed, 1, axis=0) if len(packed) == 2 else packed
     request = Request("tensorrt", "fp16", batch_size=8)
-    with (
-        load_evaluator(save(model, tmp_path / "m.onnx"), request) as evaluator,
-        pytest.raises(benchmark.CheckFailed, match="in a batch of 2"),
-    ):
-        benchmark.check_answers(evaluator, HCPS, run_exactly(model, PACKED))
-
-
-@pytest.fixture
-def report(monkeypatch, capsys):
-    monkeypatch.setattr(benchmark, "some_positions", lambda: HCPS)
-
-    def run(*words):
-        status = benchmark.main([*map(str, words), "--batch-size=2", "--seconds=0", "--rounds=1"])
-        return status, capsys.readouterr().out.splitlines()
-
-    return run
-
-
-def test_the_benchmark_on_fakes(monkeypatch, report):
-    FakeMachine(monkeypatch)
-    install_fake_torch_cuda(monkeypatch)
-    status, lines = report("--network", "resnet1x8_fcl4")
-    assert status == 0, lines
-    names = ["stand-in", "tensorrt fp16", "tensorrt int8", "torch fp16"]
-    assert [line.split(":")[0] for line in lines[1:5]] == [f"passed  {name}" for name in names]
-    assert [(line.split()[0], line.split()[2], line.count("x")) for line in lines[-2:]] == [
-        ("1", "1.00x", 3),
-        ("2", "1.00x", 3),
-    ]
-
-
-def test_the_benchmark_goes_on_after_a_failure_and_names_what_it_skips(
-    monkeypatch, report, tmp_path
-):
-    FakeMachine(monkeypatch, version="10.3.0").fail["build_serialized_network"] = 1
-    status, lines = report("--model", save(make_network(channels=4), tmp_path / "m.onnx"))
-    assert status == 1
-    assert [line.split()[0] for line in lines[1:5]] == ["passed", "FAILED", "passed", "skipped"]
+    with load_evaluator(save(model, tmp_path / "m.onnx"), request) as evaluator:
+        fake.spoil = lambda packed: np.roll(packed, 1, axis=0) if len(packed) == 2 else packed
+        with pytest.raises(checks.CheckFailed, match="in a batch of 2"):
+            checks.check_answers(evaluator, HCPS, run_exactly(model, PACKED))

@@ -19,6 +19,7 @@ import numpy as np
 import onnx
 
 from dlshogi_py.inference.cuda import driver
+from dlshogi_py.inference.loading import gpu_ways
 from dlshogi_py.onnx_model.reference import open_session
 
 _SCRATCH_BYTES = 4096
@@ -49,6 +50,41 @@ class FakeDriver:
 
     def cuDeviceGetAttribute(self, result, attribute, device):
         result[0] = self._machine.gpus[device][{75: 1, 76: 2}[attribute]]
+        return 0
+
+    def cuGetErrorString(self, status, result):
+        result[0] = b"invalid argument"
+        return 0
+
+    def cuModuleLoadData(self, result, code):
+        result[0] = self._machine.create("module", code=code)
+        return 0
+
+    def cuModuleGetFunction(self, result, module, name):
+        result[0] = self._machine.find(module.value, "module").handle
+        return 0
+
+    def cuFuncSetAttribute(self, function, attribute, value):
+        assert attribute == 8
+        self._machine.find(function.value, "module").shared_bytes = value
+        return int(value > self._machine.shared_bytes)
+
+    def cuModuleUnload(self, module):
+        del self._machine.live[self._machine.find(module.value, "module").handle]
+        return 0
+
+    def cuLaunchKernel(self, function, blocks, *rest):
+        *_, shared_bytes, stream, arguments, extra = rest
+        module = self._machine.find(function.value, "module")
+        assert len(rest) == 9 and shared_bytes <= module.shared_bytes and extra is None
+        count = ctypes.c_int32.from_address(arguments[0]).value
+        addresses = [ctypes.c_uint64.from_address(at).value for at in arguments[1:]]
+
+        def run():
+            assert module.handle in self._machine.live, "a kernel runs after it was unloaded"
+            self._machine.run_kernel(module.code, blocks, count, addresses)
+
+        self._machine.enqueue(stream.value, run)
         return 0
 
 
@@ -109,6 +145,10 @@ class FakeCudaRuntime:
         self._drain(found, len(found.work))
         return (0,)
 
+    def cudaStreamQuery(self, stream):
+        self._machine.find(stream, "stream").queried = True
+        return (600,)  # not ready
+
     def cudaEventCreateWithFlags(self, flags):
         return self._create("event", mark=None)
 
@@ -131,8 +171,13 @@ class FakeCudaRuntime:
     def cudaMemcpyAsync(self, target, source, size, kind, stream):
         up = kind is self.cudaMemcpyKind.cudaMemcpyHostToDevice
         self._machine.find(target, "device" if up else "host")
-        self._machine.find(source, "host" if up else "device")
         memory = self._machine.bytes
+        if up and source not in self._machine.live:  # CUDA takes ordinary memory at the call
+            staged = np.frombuffer(ctypes.string_at(source, size), np.uint8)
+            self._machine.enqueue(stream, lambda: np.copyto(memory(target, size), staged))
+            return (0,)
+        self._machine.find(source, "host" if up else "device")
+        self._machine.bytes_back += 0 if up else size
         self._machine.enqueue(stream, lambda: np.copyto(memory(target, size), memory(source, size)))
         return (0,)
 
@@ -178,12 +223,7 @@ class FakeCudaRuntime:
         return (0,)
 
     def _create(self, kind, handle=None, **fields):
-        serial = next(self._machine.handles)
-        handle = handle or serial
-        self._machine.live[handle] = SimpleNamespace(
-            kind=kind, device=self._machine.device, handle=handle, after=serial, **fields
-        )
-        return 0, handle
+        return 0, self._machine.create(kind, handle, **fields)
 
     def _allocate(self, kind, size):
         if self._machine.fails(f"allocate {kind}"):
@@ -205,7 +245,7 @@ class FakeCudaRuntime:
 
 
 class FakeLogger:
-    Severity = enum.Enum("Severity", "INTERNAL_ERROR ERROR")
+    Severity = enum.Enum("Severity", "INTERNAL_ERROR ERROR WARNING")
 
 
 class FakeTensor:
@@ -259,7 +299,7 @@ class FakeParser:
 
 class FakeProfile:
     def set_shape(self, name, smallest, best, largest):
-        assert name == "packed" and smallest <= best <= largest
+        assert name == "packed" and smallest <= best == largest
         self._bounds = smallest[0], largest[0]
 
 
@@ -319,6 +359,8 @@ class FakeBuilder:
         if self._machine.fails("build_serialized_network"):
             return None
         self._machine.builds += 1
+        for text in self._machine.warnings:
+            self._machine.logger.log(FakeLogger.Severity.WARNING, text)
         header = json.dumps([self._machine.signature(), config._profiles])
         return header.encode() + b"\n" + network._content
 
@@ -376,7 +418,6 @@ class FakeEngine:
     def __init__(self, machine, model, profiles):
         self._machine, self._profiles, self._device = machine, profiles, machine.device
         self._session = open_session(model, threads=1, optimize=False)
-        self._stream_of_profile = {}
 
     def create_runtime_config(self):
         return FakeRuntimeConfig(self._machine)
@@ -401,14 +442,14 @@ class FakeContext:
         self._addresses, self._bounds, self._rows, self._warm = {}, None, None, False
 
     def set_optimization_profile_async(self, profile, stream):
-        owner = self._engine._stream_of_profile.setdefault(profile, stream)
-        assert owner == stream, "one profile on two streams"
+        self._machine.find(stream, "stream")
         self._bounds = self._engine._profiles[profile]
         return not self._machine.fails("set_optimization_profile_async")
 
     def set_input_shape(self, name, shape):
         assert name == "packed" and self._bounds[0] <= shape[0] <= self._bounds[1]
         self._rows, self._warm = shape[0], False
+        self._machine.tuned_for[shape[0]] = self._bounds[1]
         return not self._machine.fails("set_input_shape")
 
     def get_tensor_shape(self, name):
@@ -436,11 +477,12 @@ class FakeContext:
                 machine.enqueue(stream, None)  # which spoils the capture
             return False
         self._warm = True
-        addresses, alive = dict(self._addresses), weakref.ref(self)
+        addresses, alive, device = dict(self._addresses), weakref.ref(self), machine.device
 
         def compute():
             assert machine.fail or alive(), "the context is gone"
             machine.batches.append(rows)
+            machine.running_on = device
             packed = machine.bytes(addresses["packed"], rows * 664).reshape(rows, 664)
             packed = machine.spoil(packed)
             names = ["output_policy", "output_value"]
@@ -461,7 +503,10 @@ class FakeMachine:
         self.fail = {}  # a step's name, and which of its calls fails, from 1
         self.spoil = lambda packed: packed  # what the engine makes of its input
         self.driver_version, self.driver_status = 13000, 0
-        self.builds = self.graph_launches = 0
+        self.builds = self.graph_launches = self.bytes_back = 0
+        self.shared_bytes = 100 << 10
+        self.tuned_for = {}  # each size of batch, and the size that its profile is tuned for
+        self.warnings = []  # given at each build
         self.batches, self.timings_seen, self.kernels_seen, self.blocks = [], [], [], []
         self.live = {}
         self.contexts = weakref.WeakSet()
@@ -490,11 +535,21 @@ class FakeMachine:
         monkeypatch.setattr(driver, "open_library", lambda: FakeDriver(self))
         for name in ("tensorrt", "tensorrt_rtx"):
             monkeypatch.setitem(sys.modules, name, module if name == product else None)
+        # support/fake_kernels.py adds the other back end, for the tests that want it.
+        monkeypatch.setattr(gpu_ways, "installed_gpu_backends", lambda: ["tensorrt"])
         monkeypatch.setitem(sys.modules, "cuda.bindings.runtime", FakeCudaRuntime(self))
 
     @property
     def device(self):
         return getattr(self.thread, "device", 0)
+
+    def create(self, kind, handle=None, **fields):
+        serial = next(self.handles)
+        handle = handle or serial
+        self.live[handle] = SimpleNamespace(
+            kind=kind, device=self.device, handle=handle, after=serial, **fields
+        )
+        return handle
 
     def register(self, logger):
         """As in TensorRT, the first logger is the one that hears everything."""

@@ -5,7 +5,7 @@ import json
 import sys
 
 from dlshogi_py.errors import UserError
-from dlshogi_py.inference.tensorrt.build import Profile, build_engine
+from dlshogi_py.inference.tensorrt.build import build_engine
 from dlshogi_py.inference.tensorrt.module import TensorRt
 
 
@@ -41,7 +41,7 @@ if __name__ == "__main__":
         "heard": list(trt.errors),
         "refusals": [
             refusal(lambda: trt.create("Runtime")),
-            refusal(lambda: build_engine(trt, b"", Profile(1))),
+            refusal(lambda: build_engine(trt, b"", [1])),
         ],
     }
     print(json.dumps(report))

@@ -46,6 +46,13 @@ class Driver:
             )
         return [gpus[index] for index in indices]
 
+    def call(self, function: str, *arguments: object) -> None:
+        """For work on a GPU, where a failure need not mean that the driver is broken."""
+        if status := getattr(self._library, function)(*arguments):
+            text = ctypes.c_char_p()
+            self._library.cuGetErrorString(status, ctypes.pointer(text))
+            raise UserError(f"CUDA: {function}: {(text.value or b'').decode() or status}")
+
     def _describe(self, index: int) -> Gpu:
         device = self._number("cuDeviceGet", index)
         name = ctypes.create_string_buffer(256)

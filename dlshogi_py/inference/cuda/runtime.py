@@ -13,8 +13,9 @@ from dlshogi_py.inference.cuda.driver import Driver
 
 
 class Cuda:
-    def __init__(self) -> None:
-        self.api: Any = require("cuda.bindings.runtime", "tensorrt")
+    def __init__(self, extra: str = "tensorrt") -> None:
+        """`extra` is the one to install if the bindings are missing."""
+        self.api: Any = require("cuda.bindings.runtime", extra)
 
     def call(self, name: str, *arguments: object) -> Any:
         """Call a runtime function and return its value, if it has one."""

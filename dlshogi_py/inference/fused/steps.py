@@ -1,4 +1,8 @@
-"""A network as a list of fused steps, before it is laid out in memory. layer.h has the meanings."""
+"""A network as a list of fused steps, before it is laid out in memory.
+
+A step does the work of its kind, which gives x, and then computes
+activation((x * scale + bias) * gate + shift + skip). `gate` and `shift` are vectors.
+"""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -13,6 +17,7 @@ Kind = IntEnum(
     "BOARD",
     start=0,
 )
+INTEGER_KINDS = {Kind.STEM_INT8, Kind.CONV_INT8}
 Activation = IntEnum("Activation", "LINEAR RELU SWISH SIGMOID RAW_SUMS", start=0)
 Numbers = NDArray[np.float64] | float  # one for each channel, or one for all
 SQUARES = 81

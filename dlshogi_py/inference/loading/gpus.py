@@ -1,20 +1,16 @@
 """Which GPU back ends are installed, found without importing them."""
 
-import importlib.util
-
 from dlshogi_py.errors import UserError
+from dlshogi_py.extras import is_installed
 from dlshogi_py.inference.cuda.driver import Driver
 
 # The back ends that run ONNX models on a GPU, the preferred one first, and their modules.
-_MODULES = {"tensorrt": ("tensorrt", "tensorrt_rtx"), "triton": ("triton",)}
-
-
-def is_installed(*modules: str) -> bool:
-    return any(importlib.util.find_spec(name) for name in modules)
+GPU_MODULES = {"tensorrt": ("tensorrt", "tensorrt_rtx"), "triton": ("triton",)}
+OLDEST_FOR_TRITON = (8, 0)  # Ampere: Triton compiles no INT8 product for older GPUs
 
 
 def installed_gpu_backends() -> list[str]:
-    return [name for name, modules in _MODULES.items() if is_installed(*modules)]
+    return [name for name, modules in GPU_MODULES.items() if is_installed(*modules)]
 
 
 def usable_gpus() -> int:

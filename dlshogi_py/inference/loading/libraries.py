@@ -11,6 +11,7 @@ LIBRARIES = {
     "torch": (),
     "tensorrt": ("tensorrt-cu13", "tensorrt-cu12"),
     "tensorrt-rtx": ("tensorrt-rtx-cu13", "tensorrt-rtx-cu12"),
+    "triton": ("triton-windows", "pytorch-triton"),
     "cuda-bindings": (),
 }
 

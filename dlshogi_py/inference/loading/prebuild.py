@@ -9,7 +9,7 @@ from dlshogi_py.inference.cuda.driver import Driver
 from dlshogi_py.inference.cuda.runtime import Cuda
 from dlshogi_py.inference.evaluator import EvaluatorInfo
 from dlshogi_py.inference.loading.load import check_request, load_evaluator
-from dlshogi_py.inference.loading.precision import with_precision
+from dlshogi_py.inference.loading.precision import Forms
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.tensorrt.module import import_tensorrt
 from dlshogi_py.inference.tensorrt.plan import Plan
@@ -35,9 +35,11 @@ def _build_without_gpu(path: StrPath | None, request: Request) -> EvaluatorInfo 
             raise
     else:
         return None
-    model = with_precision(load_model(path), request, int8_is_faster=True)
+    forms = Forms(load_model(path), request)
+    model = forms.int8() or forms.source
     plan = Plan(trt, model, request, None, Cuda().major_version())
     plan.fetch(bytes)
+    trt.report_warnings(request.notify)
     request.notify("there is no NVIDIA GPU here, so the engine was built but not run")
     device = f"none ({trt.product} {trt.version})"
     return EvaluatorInfo("tensorrt", device, plan.precision, str(model.path), model.sha256)

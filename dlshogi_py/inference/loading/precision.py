@@ -1,10 +1,12 @@
 """Gives a model the precision that was asked for, calibrating it once if need be."""
 
 import hashlib
+from functools import cache
 
 import numpy as np
 
 from dlshogi_py import __version__, bundled
+from dlshogi_py.calibration.equalize import has_scaled_swish
 from dlshogi_py.calibration.mixed import ErrorBudget
 from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize, record_of
 from dlshogi_py.errors import UserError
@@ -23,22 +25,40 @@ _AUTO_BUDGET = ErrorBudget(policy_kl=0.01, value_error_p99=0.05)
 _MAX_SET_BYTES = 1 << 20
 
 
-def with_precision(model: Model, request: Request, *, int8_is_faster: bool) -> Model:
-    """The FP32 or INT8 graph that a back end starts from."""
-    if model.is_int8:
-        if request.precision in ("fp16", "fp32"):
+class Forms:
+    """The graphs that the back ends start from, for the precision that was asked for."""
+
+    def __init__(self, source: Model, request: Request) -> None:
+        if source.is_int8 and request.precision in ("fp16", "fp32"):
             raise UserError(
-                f"{model.path} is an INT8 file; for {request.precision} use the model it came from"
+                f"{source.path} is an INT8 file; for {request.precision} use the model it came from"
             )
-        return model
-    if request.precision == "int8":
-        return _calibrated(model, request)
-    if request.precision == "auto" and int8_is_faster:
+        self.source, self._request = source, request
+        self.int8_only = source.is_int8 or request.precision == "int8"
+        self.int8 = cache(self._int8)
+
+    def _int8(self) -> Model | None:
+        """None if floating point was asked for, or if `auto` finds INT8 not good enough."""
+        if self.source.is_int8:
+            return self.source
+        if self.int8_only:
+            return _calibrated(self.source, self._request)
+        if self._request.precision == "auto":
+            try:
+                return _within_budget(_calibrated(self.source, self._request))
+            except UserError as error:
+                self._request.notify(f"not using int8: {error}")
+        return None
+
+    def int8_with_plain_swish(self) -> Model | None:
+        """Calibrated without equalising, if that changed a swish and the error allows it."""
+        int8 = self.int8()
+        if self.source.is_int8 or int8 is None or not has_scaled_swish(int8.proto):
+            return None
         try:
-            return _within_budget(_calibrated(model, request))
-        except UserError as error:
-            request.notify(f"not using int8: {error}")
-    return model
+            return _within_budget(_calibrated(self.source, self._request, equalize=False))
+        except UserError:
+            return None
 
 
 def with_half_weights(model: Model) -> Model:
@@ -61,15 +81,16 @@ def _within_budget(model: Model) -> Model:
     return model
 
 
-def _calibrated(model: Model, request: Request) -> Model:
+def _calibrated(model: Model, request: Request, *, equalize: bool = True) -> Model:
     key = {
         "model": model.sha256,
         "positions": hashlib.sha256(read_bytes(bundled.POSITIONS, _MAX_SET_BYTES)).hexdigest(),
-        "method": [__version__, _CALIBRATION_REVISION],
+        "method": [__version__, _CALIBRATION_REVISION, equalize],
     }
 
     def make() -> bytes:
-        graph = quantize(model, CalibrationSettings(), request.progress, request.cores)
+        settings = CalibrationSettings(equalize=equalize)
+        graph = quantize(model, settings, request.progress, request.cores)
         return bytes(graph.SerializeToString())
 
     graph = Entry("int8", key, request.notify).fetch(make, parse_model)

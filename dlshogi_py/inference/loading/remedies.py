@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from dlshogi_py.inference.cuda.driver import Gpu
+from dlshogi_py.inference.loading.gpus import OLDEST_FOR_TRITON
 
 _DRIVER = "install NVIDIA's current driver from https://www.nvidia.com/drivers"
 _OLDEST_CAPABILITY = (7, 5)  # Turing, for TensorRT 10.5 and later
@@ -30,6 +31,8 @@ def remedy_for(
         return None
     if backend == "tensorrt":
         return _tensorrt_remedy(problem, libraries, cuda, gpus)
+    if backend == "triton":
+        return _triton_remedy(problem, cuda, gpus)
     if backend == "openvino" and libraries[backend] is None:
         return (
             'optional; for a CPU with VNNI or AMX, pip install ".[openvino]" in the source folder'
@@ -39,13 +42,30 @@ def remedy_for(
     return None
 
 
+def _no_gpu_remedy(cuda: tuple[int, int] | None) -> str:
+    action = _DRIVER if cuda is None else "unset CUDA_VISIBLE_DEVICES"
+    return f"if this computer has an NVIDIA GPU, {action}"
+
+
+def _triton_remedy(problem: str, cuda: tuple[int, int] | None, gpus: list[Gpu]) -> str | None:
+    if cuda is None or not gpus:
+        return _no_gpu_remedy(cuda)
+    if gpus[0].capability < OLDEST_FOR_TRITON:
+        return None  # the problem itself points to TensorRT
+    if cuda[0] < _OLDEST_CUDA:
+        return _DRIVER
+    # The cuda-bindings that pip picks is for CUDA 13.
+    older = ' "cuda-bindings<13"' * (cuda[0] == _OLDEST_CUDA)
+    if "cannot import" in problem or "cuda-bindings is for" in problem:
+        return f'pip install ".[triton]"{older} in the source folder'
+    return None
+
+
 def _tensorrt_remedy(
     problem: str, libraries: Mapping[str, str | None], cuda: tuple[int, int] | None, gpus: list[Gpu]
 ) -> str | None:
-    if cuda is None:
-        return f"if this computer has an NVIDIA GPU, {_DRIVER}"
-    if not gpus:
-        return "if this computer has an NVIDIA GPU, unset CUDA_VISIBLE_DEVICES"
+    if cuda is None or not gpus:
+        return _no_gpu_remedy(cuda)
     if gpus[0].capability < _OLDEST_CAPABILITY:
         return "TensorRT needs a Turing GPU or newer; play a checkpoint with the torch back end"
     if cuda[0] < _OLDEST_CUDA:
@@ -54,7 +74,7 @@ def _tensorrt_remedy(
         return (
             f"{_DRIVER}, or keep this one and run: pip uninstall tensorrt tensorrt-cu13 "
             "tensorrt-cu13-bindings tensorrt-cu13-libs && "
-            'pip install "tensorrt-cu12>=10,<12" "cuda-bindings>=12.8,<13"'
+            'pip install "tensorrt-cu12>=10.8,<12" "cuda-bindings>=12.9.1,<13"'
         )
     # TensorRT-RTX does not serve every GPU, so standard TensorRT is worth a try after it.
     if libraries["tensorrt"] is None or "cannot import" in problem:

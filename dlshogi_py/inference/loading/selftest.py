@@ -1,12 +1,17 @@
-"""Compares a loaded evaluator's answers with the reference's, on every slot."""
+"""Compares a loaded evaluator's answers with the reference's, on every slot and batch size."""
+
+import math
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dlshogi_py.errors import UserError
 from dlshogi_py.inference.evaluator import Evaluator, Slot
-from dlshogi_py.inference.loading.expected import Expected, probe_positions
+from dlshogi_py.inference.loading.expected import Expected, expected_of, probe_positions
+from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.measure import Outputs
+from dlshogi_py.onnx_model.model import Model
 
 # The logits may be off by a share of how much they differ between positions, which is what a fault
 # disturbs, plus a share of their size, which is what floats lose. The last is for the win rate.
@@ -22,21 +27,57 @@ _ROUNDING_ERRORS = 1.5
 _SMALLEST_LOGIT_ERROR = 1e-4
 
 
-def answers_of(evaluator: Evaluator) -> list[Outputs]:
-    """Each slot's answers. Slots get the positions in different orders, so that a mix-up shows."""
+def tested(evaluator: Evaluator, expect: Callable[[], Expected], request: Request) -> Evaluator:
+    """Returns `evaluator` if it passes, and closes it if not."""
+    try:
+        answers = _answers_of(evaluator)
+        try:
+            expected = expect()
+        except UserError as error:  # no fault of the back end, which has just run the model
+            request.notify(f"{evaluator.info.backend} runs with no self-test: {error}")
+        else:
+            evaluator.self_test = _judge(evaluator, answers, expected)
+    except BaseException:
+        evaluator.close()
+        raise
+    return evaluator
+
+
+def tested_against(
+    evaluator: Evaluator, source: Model, running: Model, request: Request
+) -> Evaluator:
+    """`source` is the file as loaded, and `running` the graph that the back end computes."""
+    return tested(evaluator, lambda: expected_of(source, running, request), request)
+
+
+def _answers_of(evaluator: Evaluator) -> dict[int, list[Outputs]]:
+    """For each size of batch, sets of answers to the probe positions.
+
+    Each padded size has kernels and a graph of its own, so each is run, on every slot and in
+    every row. Slots get the positions in different orders, so that a mix-up shows.
+    """
     packed = probe_positions(evaluator.nyugyoku)
-    slots = [slot for lane in evaluator.lanes for slot in lane]
-    results = [Slot.allocate(len(packed)) for _ in slots]
-    for start in range(0, len(packed), evaluator.batch_size):
-        count = min(evaluator.batch_size, len(packed) - start)
-        orders = [(np.arange(count) + start + n) % len(packed) for n in range(len(slots))]
-        for slot, rows in zip(slots, orders, strict=True):
-            slot.packed[:count] = packed[rows]
-            evaluator.submit(slot, count)
-        for slot, rows, result in zip(slots, orders, results, strict=True):
-            evaluator.wait(slot)
-            result.policy[rows], result.value[rows] = slot.policy[:count], slot.value[:count]
-    return [(result.policy, result.value) for result in results]
+    probes, slots = len(packed), [slot for lane in evaluator.lanes for slot in lane]
+    answers: dict[int, list[Outputs]] = {}
+    for size in evaluator.padded_sizes or [min(evaluator.batch_size, probes)]:
+        total = size * math.ceil(probes / size)
+        orders = [(np.arange(total) + shift) % probes for shift in range(len(slots))]
+        results = [Slot.allocate(total) for _ in slots]
+        for start in range(0, total, size):
+            rows = slice(start, start + size)
+            for slot, order in zip(slots, orders, strict=True):
+                slot.packed[:size] = packed[order[rows]]
+                evaluator.submit(slot, size)
+            for slot, result in zip(slots, results, strict=True):
+                evaluator.wait(slot)
+                result.policy[rows], result.value[rows] = slot.policy[:size], slot.value[:size]
+        answers[size] = []
+        for order, result in zip(orders, results, strict=True):
+            # Any run of `probes` rows holds each position once. The last may overlap another.
+            for start in {*range(0, total - probes, probes), total - probes}:
+                in_order = start + np.argsort(order[start : start + probes])
+                answers[size].append((result.policy[in_order], result.value[in_order]))
+    return answers
 
 
 def _size(values: NDArray[np.floating]) -> float:
@@ -53,7 +94,7 @@ def _is_finite(outputs: Outputs) -> bool:
     return all(np.isfinite(values).all() for values in outputs)
 
 
-def judge(evaluator: Evaluator, answers: list[Outputs], expected: Expected) -> float:
+def _judge(evaluator: Evaluator, answers: dict[int, list[Outputs]], expected: Expected) -> float:
     """Raise if an answer is wrong. Returns the largest error, as a share of its tolerance."""
     info = evaluator.info
     target = expected.integers or expected.floats
@@ -61,7 +102,7 @@ def judge(evaluator: Evaluator, answers: list[Outputs], expected: Expected) -> f
         raise UserError(f"{info.model} gives NaN or infinity for ordinary positions")
     failure = f"{info.backend} fails its self-test in {info.precision} on {info.device}"
     remedy = "try another Precision or Backend; `dlshogi-py doctor` tests each"
-    if not all(map(_is_finite, answers)):
+    if not all(_is_finite(answer) for sets in answers.values() for answer in sets):
         raise UserError(f"{failure}: it gives NaN or infinity; {remedy}")
 
     of_spread, of_size, win_rate = _TOLERANCES["int8" if expected.integers else info.precision]
@@ -69,11 +110,14 @@ def judge(evaluator: Evaluator, answers: list[Outputs], expected: Expected) -> f
     allowed = np.array([logits + _SMALLEST_LOGIT_ERROR, win_rate])
     if expected.integers and _is_finite(expected.floats):
         allowed += _ROUNDING_ERRORS * _errors(expected.integers, expected.floats)
-    errors = np.max([_errors(answer, target) for answer in answers], axis=0)
-    for name, error, limit in zip(("logits", "win rates"), errors, allowed, strict=True):
-        if error > limit:
-            raise UserError(
-                f"{failure}: its {name} are {error:.3g} from the reference's, where {limit:.3g} "
-                f"is allowed; {remedy}"
-            )
-    return float((errors / allowed).max())
+    worst = 0.0
+    for size, sets in answers.items():
+        errors = np.max([_errors(answer, target) for answer in sets], axis=0)
+        for name, error, limit in zip(("logits", "win rates"), errors, allowed, strict=True):
+            if error > limit:
+                raise UserError(
+                    f"{failure}: in a batch of {size} its {name} are {error:.3g} from the "
+                    f"reference's, where {limit:.3g} is allowed; {remedy}"
+                )
+        worst = max(worst, float((errors / allowed).max()))
+    return worst

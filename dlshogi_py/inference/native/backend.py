@@ -2,9 +2,10 @@
 
 from dlshogi_py.inference.evaluator import Evaluator, EvaluatorInfo, Slot
 from dlshogi_py.inference.fused.fusion import fuse
-from dlshogi_py.inference.fused.steps import Kind
+from dlshogi_py.inference.fused.memory import aligned_bytes
+from dlshogi_py.inference.fused.steps import INTEGER_KINDS
 from dlshogi_py.inference.native.kernels import BEST_KERNELS, Runner
-from dlshogi_py.inference.native.layout import Kernels, aligned_bytes, lay_out
+from dlshogi_py.inference.native.layout import Kernels, lay_out
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.model import Model
 from dlshogi_py.onnx_model.simplify import simplify
@@ -12,7 +13,6 @@ from dlshogi_py.onnx_model.simplify import simplify
 # Enough to spread the cost of reading the weights, and few enough to stay in a core's cache.
 GROUP = 4
 _FEW_WEIGHTS = 2_000_000  # with fewer, a group is over so soon that Python's turn would show
-_INTEGER_KINDS = {Kind.STEM_INT8, Kind.CONV_INT8}
 BEST = Kernels(BEST_KERNELS)
 _DEVICES = {
     Kernels.PORTABLE: "CPU",
@@ -39,7 +39,7 @@ class NativeEvaluator(Evaluator):
             slot: Runner(program, aligned_bytes(program.memory_bytes), slot)
             for (slot,) in self.lanes
         }
-        precision = "int8" if {step.kind for step in self.steps} & _INTEGER_KINDS else "fp32"
+        precision = "int8" if {step.kind for step in self.steps} & INTEGER_KINDS else "fp32"
         device = _DEVICES[kernels]
         self.info = EvaluatorInfo("native", device, precision, str(model.path), model.sha256)
 

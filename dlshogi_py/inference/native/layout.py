@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from dlshogi_py.inference.fused.memory import ALIGNMENT, Constants, place_tensors
 from dlshogi_py.inference.fused.steps import SQUARES, Kind, Numbers, Step, Tensor
 from dlshogi_py.inference.native.weights import BLOCK, for_convolution, for_dense, for_stem, padded
 
 _NONE = -1
-_ALIGNMENT = 64
 _CONVOLUTIONS = (Kind.CONV_INT8, Kind.CONV_FLOAT)
 
 
@@ -33,65 +33,15 @@ class Program:
     kernels: Kernels  # the portable ones order their weights differently
 
 
-def _rounded_up(size: int) -> int:
-    return -(-size // _ALIGNMENT) * _ALIGNMENT
-
-
-def aligned_bytes(size: int) -> NDArray[np.uint8]:
-    block = np.zeros(size + _ALIGNMENT, np.uint8)
-    return block[-block.ctypes.data % _ALIGNMENT :][:size]
-
-
-class _Constants:
-    def __init__(self) -> None:
-        self._parts: list[tuple[int, NDArray[Any]]] = []
-        self._size = 0
-
-    def add(self, values: NDArray[Any]) -> int:
-        self._parts.append((self._size, values))
-        self._size += _rounded_up(values.nbytes)
-        return self._parts[-1][0]
-
-    def add_each(self, numbers: Numbers, count: int) -> int:
-        values = np.zeros(padded(count), np.float32)
-        values[:count] = numbers
-        return self.add(values)
-
-    def joined(self) -> NDArray[np.uint8]:
-        block = aligned_bytes(self._size)
-        for start, values in self._parts:
-            block[start : start + values.nbytes].view(values.dtype).reshape(values.shape)[:] = (
-                values
-            )
-        return block
-
-
-def _place_tensors(steps: Sequence[Step], group: int) -> tuple[dict[Tensor, int], int]:
-    """A tensor that has been read for the last time gives its place up, which spares the cache."""
-    last_read = {tensor: step for step in steps for tensor in step.inputs}
-    places: dict[Tensor, int] = {}
-    vacant: dict[int, list[int]] = {}
-    end = 0
-
-    def size(tensor: Tensor) -> int:
-        numbers = group * tensor.step.rows * padded(tensor.step.channels)
-        return _rounded_up(numbers * (2 if tensor.levels else 4))
-
-    for step in steps:
-        for tensor in (Tensor(step), Tensor(step, levels=True)):
-            if tensor in last_read and vacant.get(size(tensor)):
-                places[tensor] = vacant[size(tensor)].pop()
-            elif tensor in last_read:
-                places[tensor], end = end, end + size(tensor)
-        for tensor in dict.fromkeys(step.inputs):
-            if last_read[tensor] is step:
-                vacant.setdefault(size(tensor), []).append(places[tensor])
-    return places, end
+def _for_each_channel(numbers: Numbers, count: int) -> NDArray[np.float32]:
+    values = np.zeros(padded(count), np.float32)
+    values[:count] = numbers
+    return values
 
 
 def _scratch_bytes(steps: Sequence[Step], group: int) -> int:
     widest = max((_inputs(step) for step in steps if step.kind in _CONVOLUTIONS), default=0)
-    convolving = 25 * (4 * (9 * group + 1) * (BLOCK + widest) + _ALIGNMENT)
+    convolving = 25 * (4 * (9 * group + 1) * (BLOCK + widest) + ALIGNMENT)
     stem = 4 * 11 * 11 * max(padded(step.channels) for step in steps)
     return max(convolving, stem, 4 * group * SQUARES * BLOCK)
 
@@ -113,7 +63,7 @@ def _ordered(step: Step, weights: NDArray[Any], kernels: Kernels) -> NDArray[Any
 
 
 def _row(
-    step: Step, constants: _Constants, places: dict[Tensor, int], kernels: Kernels
+    step: Step, constants: Constants, places: dict[Tensor, int], kernels: Kernels
 ) -> list[int]:
     weights = (
         _NONE if step.weights is None else constants.add(_ordered(step, step.weights, kernels))
@@ -129,14 +79,17 @@ def _row(
     tensors = (step.source, step.gate, step.shift, *skips, Tensor(step), Tensor(step, levels=True))
     return [
         *(step.kind, step.activation, step.rows, _inputs(step), outputs, weights),
-        *(constants.add_each(numbers, count) for numbers in each),
+        *(constants.add(_for_each_channel(numbers, count)) for numbers in each),
         *(_NONE if tensor is None else places.get(tensor, _NONE) for tensor in tensors),
     ]
 
 
 def lay_out(steps: Sequence[Step], group: int, *, kernels: Kernels) -> Program:
-    constants = _Constants()
-    places, scratch = _place_tensors(steps, group)
+    def bytes_of(tensor: Tensor) -> int:
+        return group * tensor.step.rows * padded(tensor.step.channels) * (2 if tensor.levels else 4)
+
+    constants = Constants()
+    places, scratch = place_tensors(steps, bytes_of)
     layers = np.array([_row(step, constants, places, kernels) for step in steps], np.int64)
     size = scratch + _scratch_bytes(steps, group)
     return Program(layers, constants.joined(), places, scratch, size, group, kernels)

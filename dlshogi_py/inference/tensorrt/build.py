@@ -1,7 +1,7 @@
 """Builds an engine with TensorRT 10, 11 or TensorRT-RTX, whose calls for this are the same."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 from typing import Any
 
 from dlshogi_py.errors import UserError
@@ -9,12 +9,6 @@ from dlshogi_py.inference.tensorrt.module import TensorRt
 from dlshogi_py.onnx_model.gpu_form import PACKED_INPUT
 from dlshogi_py.onnx_model.graph import OUTPUTS
 from dlshogi_py.rules.features import LABELS, PACKED_BYTES
-
-
-@dataclass(frozen=True)
-class Profile:
-    batch_size: int  # kernels are tuned for it, and it is the largest
-    copies: int = 1  # one for each thread that runs the engine
 
 
 def _check_interface(network: Any) -> None:
@@ -33,12 +27,15 @@ def _check_interface(network: Any) -> None:
 def build_engine(
     trt: TensorRt,
     graph: bytes,
-    profile: Profile,
+    profiles: Sequence[int],
     *,
     for_current_gpu: bool = False,
     timings: bytes = b"",
 ) -> tuple[bytes, bytes]:
-    """Build from a graph in GPU form. Returns the engine and the updated timing cache."""
+    """Build from a graph in GPU form. Returns the engine and the updated timing cache.
+
+    Each of `profiles` is the largest batch of an optimisation profile, which is tuned for it.
+    """
     api, check = trt.api, trt.checked
     builder = trt.create("Builder")
     # The flag's number differs between versions. Precision then comes from the graph alone.
@@ -53,8 +50,8 @@ def build_engine(
     config = check(builder.create_builder_config(), "create a configuration")
     if trt.verbose:
         config.profiling_verbosity = api.ProfilingVerbosity.DETAILED
-    largest = (profile.batch_size, PACKED_BYTES)
-    for _ in range(profile.copies):
+    for size in profiles:
+        largest = (size, PACKED_BYTES)
         shapes = check(builder.create_optimization_profile(), "create a profile")
         shapes.set_shape(PACKED_INPUT, (1, PACKED_BYTES), largest, largest)
         check(config.add_optimization_profile(shapes) >= 0, "add a profile")

@@ -1,12 +1,18 @@
 """Imports TensorRT 10, 11 or TensorRT-RTX, and turns its failures into our errors."""
 
 import importlib
+import re
+from collections import deque
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from dlshogi_py.errors import UserError, first_line
 
-_MAJOR_VERSIONS = {"tensorrt": (10, 11), "tensorrt_rtx": (1,)}
+# The oldest that serves, and the first that is too new. 10.0 cannot share memory between contexts.
+_RELEASES = {"tensorrt": ((10, 1), (12, 0)), "tensorrt_rtx": ((1, 0), (2, 0))}
+_MAX_WARNINGS = 5
+_HARMLESS = re.compile("Converting conv .* scales to fp32")  # said of every INT8 graph
 
 
 @cache
@@ -18,12 +24,16 @@ def _logger_of(module: Any) -> Any:
         def __init__(self) -> None:
             module.ILogger.__init__(self)
             self.errors: list[str] = []
+            self.warnings: deque[str] = deque(maxlen=1000)  # nobody reads them during play
             self.others: list[str] | None = None
 
         def log(self, severity: object, message: str) -> None:
             if severity in serious:
                 self.errors.append(message)
-            elif self.others is not None:
+                return
+            if severity == module.ILogger.Severity.WARNING:
+                self.warnings.append(message)
+            if self.others is not None:
                 self.others.append(message)
 
     return Logger()
@@ -38,10 +48,12 @@ class TensorRt:
         self.version = str(module.__version__)
         self.is_rtx = self.product == "tensorrt_rtx"
         self.verbose = verbose
-        if int(self.version.split(".")[0]) not in _MAJOR_VERSIONS[self.product]:
+        self.release = tuple(map(int, self.version.split(".")[:2]))
+        oldest, too_new = _RELEASES[self.product]
+        if not oldest <= self.release < too_new:
             raise UserError(
                 f"{self.product} {self.version} is not supported; "
-                "install TensorRT 10 or 11, or TensorRT-RTX 1"
+                "install TensorRT 10.8 to 11, or TensorRT-RTX 1"
             )
         self.logger = _logger_of(module)
         self.errors: list[str] = self.logger.errors
@@ -56,6 +68,16 @@ class TensorRt:
             raise UserError(f"TensorRT could not {action}: {cause}")
         return result
 
+    def report_warnings(self, notify: Callable[[str], None]) -> None:
+        """Pass on those since the last call. They tell of fall-backs that cost speed."""
+        lines = (text.strip().partition("\n")[0][:300] for text in list(self.logger.warnings))
+        different = [line for line in dict.fromkeys(lines) if not _HARMLESS.search(line)]
+        self.logger.warnings.clear()
+        for line in different[:_MAX_WARNINGS]:
+            notify(f"{self.product} warns: {line}")
+        if more := different[_MAX_WARNINGS:]:
+            notify(f"{self.product} gave {len(more)} more warnings")
+
     def create(self, class_name: str) -> Any:
         self.errors.clear()
         self.logger.others = self.log if self.verbose else None
@@ -68,7 +90,7 @@ class TensorRt:
 
 def import_tensorrt() -> TensorRt:
     problems = []
-    for name in _MAJOR_VERSIONS:
+    for name in _RELEASES:
         try:
             return TensorRt(importlib.import_module(name))
         except (ImportError, OSError, UserError) as error:

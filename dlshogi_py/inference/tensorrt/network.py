@@ -1,14 +1,17 @@
-"""A loaded engine as a lane runs it: one optimisation profile, and a context for each size."""
+"""A loaded engine as a lane runs it: a context for each padded size."""
 
 import math
 from typing import Any
 
+from numpy.typing import DTypeLike
+
 from dlshogi_py.errors import UserError
-from dlshogi_py.inference.cuda.lane import ROW_BYTES, Launch
+from dlshogi_py.inference.cuda.stream import Launch
 from dlshogi_py.inference.tensorrt.module import TensorRt
+from dlshogi_py.inference.tensorrt.plan import Plan
 from dlshogi_py.onnx_model.gpu_form import PACKED_INPUT
 from dlshogi_py.onnx_model.graph import OUTPUTS
-from dlshogi_py.rules.features import PACKED_BYTES
+from dlshogi_py.rules.features import LABELS, PACKED_BYTES
 
 
 class RtxSettings:
@@ -36,8 +39,9 @@ class RtxSettings:
 
 
 class TensorRtNetwork:
-    def __init__(self, trt: TensorRt, engine: Any, profile: int, rtx: RtxSettings | None) -> None:
-        self._trt, self._engine, self._profile, self._rtx = trt, engine, profile, rtx
+    def __init__(self, trt: TensorRt, plan: Plan, engine: Any, rtx: RtxSettings | None) -> None:
+        self._trt, self._engine, self._profiles, self._rtx = trt, engine, plan.profiles, rtx
+        self.logits: DTypeLike = plan.logits
         self._contexts: dict[int, Any] = {}
         self.scratch_bytes = int(engine.device_memory_size_v2)
         self.captures_itself = rtx is not None
@@ -47,11 +51,13 @@ class TensorRtNetwork:
         managed = self._trt.api.ExecutionContextAllocationStrategy.USER_MANAGED
         made = self._engine.create_execution_context(self._rtx.config if self._rtx else managed)
         context = self._contexts[rows] = check(made, "create a context")
-        check(context.set_optimization_profile_async(self._profile, stream), "pick a profile")
+        profile = next(index for index, largest in enumerate(self._profiles) if largest >= rows)
+        check(context.set_optimization_profile_async(profile, stream), "pick a profile")
         check(context.set_input_shape(PACKED_INPUT, (rows, PACKED_BYTES)), "set the batch size")
-        for name in OUTPUTS:  # a size that was open at the build could pass the buffer's end
+        # A size that was open at the build could pass the buffer's end.
+        for name, width in zip(OUTPUTS, (LABELS, 1), strict=True):
             shape = list(context.get_tensor_shape(name))
-            if 4 * math.prod(shape) != rows * ROW_BYTES[name]:
+            if math.prod(shape) != rows * width:
                 raise UserError(f"{name} has shape {shape} for a batch of {rows}")
         for name, address in buffers.items():
             check(context.set_tensor_address(name, address), f"bind {name}")

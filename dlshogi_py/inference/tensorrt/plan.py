@@ -1,33 +1,46 @@
-"""The cached engine for a model, precision, batch profile and GPU."""
+"""The cached engine for a model, precision, batch size and GPU."""
 
 import hashlib
 import platform
 from collections.abc import Callable
 
+import numpy as np
 import onnx
 
 from dlshogi_py import __version__
 from dlshogi_py.errors import UserError
-from dlshogi_py.inference.cuda.batches import DEFAULT_BATCH_SIZE, DEFAULT_LANES
+from dlshogi_py.inference.cuda.batches import DEFAULT_BATCH_SIZE
 from dlshogi_py.inference.cuda.driver import Gpu
 from dlshogi_py.inference.disk_cache import Entry, Loaded
 from dlshogi_py.inference.request import Request
-from dlshogi_py.inference.tensorrt.build import Profile, build_engine
+from dlshogi_py.inference.tensorrt.build import build_engine
 from dlshogi_py.inference.tensorrt.module import TensorRt
 from dlshogi_py.onnx_model.gpu_form import to_gpu_form
 from dlshogi_py.onnx_model.model import Model
 
 # Raise this when a change to the builder's settings should replace the cached engines.
-_BUILD_REVISION = 1
+_BUILD_REVISION = 2
 
 
-def profile_for(request: Request) -> Profile:
-    return Profile(request.batch_size or DEFAULT_BATCH_SIZE, request.lanes or DEFAULT_LANES)
+def _profiles(trt: TensorRt, batch_size: int) -> list[int]:
+    """Standard TensorRT picks kernels for one size in each profile, and each lengthens the build.
+
+    So small batches get one profile, and large ones another. The search threads share both.
+    TensorRT-RTX compiles kernels for each size when it first runs it.
+    """
+    return sorted({batch_size, batch_size if trt.is_rtx else max(1, batch_size // 4)})
 
 
 def runs_int8(trt: TensorRt, gpu: Gpu | None) -> bool:
     """TensorRT-RTX turns INT8 into FP16 on Turing, and does not say so."""
     return not (trt.is_rtx and gpu is not None and gpu.capability < (8, 0))
+
+
+def check_gpu(trt: TensorRt, gpu: Gpu, *, int8: bool) -> None:
+    if int8 and not runs_int8(trt, gpu):
+        raise UserError("TensorRT-RTX has no INT8 on this GPU; use fp16, or standard TensorRT")
+    if not trt.is_rtx and gpu.capability >= (10, 0) and trt.release < (10, 8):
+        raise UserError(f"{gpu.name} needs TensorRT 10.8 or later, and this is {trt.version}")
 
 
 class Plan:
@@ -36,11 +49,10 @@ class Plan:
     def __init__(
         self, trt: TensorRt, model: Model, request: Request, gpu: Gpu | None, cuda_major: int
     ) -> None:
-        if model.is_int8 and not runs_int8(trt, gpu):
-            raise UserError("TensorRT-RTX has no INT8 on this GPU; use fp16, or standard TensorRT")
         half = request.precision != "fp32"
         self.precision = "int8" if model.is_int8 else "fp16" if half else "fp32"
-        self.profile = profile_for(request)
+        self.logits = np.float16 if half else np.float32
+        self.profiles = _profiles(trt, request.batch_size or DEFAULT_BATCH_SIZE)
         self._trt, self._gpu, self._request = trt, gpu, request
         self._graph = to_gpu_form(model.proto, model.hand_planes, half=half)
         self._setting = {
@@ -49,7 +61,7 @@ class Plan:
             "gpu": gpu and [gpu.name, *gpu.capability],
             "system": [platform.system(), platform.machine()],
             "precision": self.precision,
-            "profile": [self.profile.batch_size, self.profile.copies],
+            "profiles": self.profiles,
         }
         # The graph as built covers weights, scales and our own rewrites at once.
         content = hashlib.sha256(self._graph.SerializeToString()).hexdigest()
@@ -69,7 +81,7 @@ class Plan:
         engine, updated = build_engine(
             self._trt,
             self._graph.SerializeToString(),
-            self.profile,
+            self.profiles,
             for_current_gpu=self._gpu is not None,
             timings=timings.read() or b"",
         )

@@ -5,13 +5,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import torch
 
 from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.files import read_bytes
-from dlshogi_py.inference.cuda.batches import DEFAULT_BATCH_SIZE, DEFAULT_LANES
+from dlshogi_py.inference.cuda.batches import DEFAULT_BATCH_SIZE, lanes_for, padded_sizes
 from dlshogi_py.inference.evaluator import Evaluator, EvaluatorInfo, Slot
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.runtimes.cpu import batch_size_for
@@ -21,6 +22,7 @@ from dlshogi_py.network.checkpoint import load_checkpoint
 from dlshogi_py.network.resnet import PolicyValueNetwork
 from dlshogi_py.rules.planes import NYUGYOKU_HAND_PLANES
 
+_MPS_LANES = 2  # one gathers while the other has its turn on the device
 _MAX_CHECKPOINT_BYTES = 8 << 30  # the largest network, with its optimiser's state
 
 
@@ -74,11 +76,13 @@ class TorchEvaluator(Evaluator):
 
     def _open(self, network: PolicyValueNetwork, request: Request, kind: str, half: bool) -> str:
         """Make the lanes, and return the names of their devices."""
-        lanes = request.lanes or (request.cores if kind == "cpu" else DEFAULT_LANES)
+        lanes = request.lanes or (request.cores if kind == "cpu" else _MPS_LANES)
         torch.set_num_threads(max(1, request.cores // lanes))
         devices = _gpus(request.devices) if kind == "cuda" else [torch.device(kind)]
         # Threads take turns on MPS, whose command queue is not safe for several.
         turn = threading.Lock() if kind == "mps" else nullcontext()
+        padded = request.compile or kind != "cpu"
+        self.padded_sizes = padded_sizes(self.batch_size) if padded else ()
         task = "compiling the network, which may take minutes"
         for done, device in enumerate(devices):
             forward: Forward = PackedNetwork(network, device, half=half)
@@ -86,13 +90,17 @@ class TorchEvaluator(Evaluator):
                 request.progress(task, done, len(devices))
                 # One compilation for each size would pass torch's limit, after which it stops.
                 forward = torch.compile(forward, dynamic=True)
-            padded = request.compile or kind == "mps"
-            for _ in range(lanes):
-                self._lanes.append(
-                    GraphLane(forward, device, self.batch_size)
-                    if kind == "cuda"
-                    else PlainLane(forward, device, self.batch_size, padded=padded, turn=turn)
-                )
+            if kind == "cuda":
+                logits = torch.float16 if half else torch.float32
+                new_lane = partial(GraphLane, forward, device, self.batch_size, logits)
+                self._lanes.append(new_lane())
+                for _ in range(lanes_for(self._lanes[-1], request) - 1):
+                    self._lanes.append(new_lane())
+            else:
+                self._lanes += [
+                    PlainLane(forward, device, self.batch_size, padded=padded, turn=turn)
+                    for _ in range(lanes)
+                ]
         if request.compile:
             request.progress(task, len(devices), len(devices))
         if kind == "cuda":

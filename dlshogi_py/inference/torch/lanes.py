@@ -13,12 +13,14 @@ from dlshogi_py.rules.features import LABELS, PACKED_BYTES
 Forward = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
-def _buffers(rows: int, device: torch.device, *, pinned: bool = False) -> list[Tensor]:
+def _buffers(
+    rows: int, logits: torch.dtype, device: torch.device, *, pinned: bool = False
+) -> list[Tensor]:
     return [
         torch.zeros(shape, dtype=dtype, device=device, pin_memory=pinned)
         for shape, dtype in (
             ((rows, PACKED_BYTES), torch.uint8),
-            ((rows, LABELS), torch.float32),
+            ((rows, LABELS), logits),
             ((rows,), torch.float32),
         )
     ]
@@ -60,13 +62,17 @@ class PlainLane:
 class GraphLane:
     """For CUDA: a stream, pinned slots, and a graph for each size, all on the same buffers."""
 
-    def __init__(self, forward: Forward, device: torch.device, batch_size: int) -> None:
+    def __init__(
+        self, forward: Forward, device: torch.device, batch_size: int, logits: torch.dtype
+    ) -> None:
         self._forward = forward  # a graph does not keep the weights alive
         self._stream = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
         self._host: dict[Slot, list[Tensor]] = {}
         self._done = {}
         for _ in range(SLOTS_A_LANE):
-            tensors = _buffers(batch_size, torch.device("cpu"), pinned=device.type == "cuda")
+            tensors = _buffers(
+                batch_size, logits, torch.device("cpu"), pinned=device.type == "cuda"
+            )
             slot = Slot(*(tensor.numpy() for tensor in tensors))
             self._host[slot] = tensors
             self._done[slot] = torch.cuda.Event(blocking=True)  # type: ignore[no-untyped-call]
@@ -77,7 +83,7 @@ class GraphLane:
         pool = torch.cuda.graph_pool_handle()
         self._graphs = {}
         with torch.cuda.device(device), torch.cuda.stream(self._stream), torch.no_grad():
-            self._buffers = _buffers(batch_size, device)
+            self._buffers = _buffers(batch_size, logits, device)
             for size in padded_sizes(batch_size):
                 for _ in range(3):  # libraries allocate and tune in their first runs
                     self._compute(size)

@@ -16,8 +16,8 @@ from dlshogi_py.inference.request import Request
 
 
 @pytest.fixture(autouse=True)
-def no_tensorrt(monkeypatch):
-    for name in ("tensorrt", "tensorrt_rtx"):
+def no_gpu_back_end(monkeypatch):
+    for name in ("tensorrt", "tensorrt_rtx", "triton"):
         monkeypatch.setitem(sys.modules, name, None)
 
 
@@ -98,7 +98,7 @@ def test_a_back_end_that_was_mended_is_timed_before_it_is_taken(path, fake_speed
         raise UserError("it is broken")
 
     with monkeypatch.context() as patch:
-        patch.setattr("dlshogi_py.inference.loading.load.require", broken)
+        patch.setattr("dlshogi_py.inference.loading.cpu_ways.require", broken)
         assert load(path) == ("native", "int8", ["not using openvino: it is broken"])
     assert load(path) == load(path) == ("native", "int8", [])
     assert len(fake_speeds.timed) == len(set(fake_speeds.timed)) == 5
@@ -151,6 +151,7 @@ print(*sys.modules)
         "tensorrt",
         "tensorrt_rtx",
         "cuda",
+        "triton",
         "filelock",
     }
 

@@ -50,13 +50,21 @@ def test_misread_input_is_refused_and_freed(path, monkeypatch, precision, spoil)
 
 def test_a_fault_of_the_second_gpu_alone_and_the_fall_back(path, monkeypatch):
     fake, notes = FakeMachine(monkeypatch), []
-    fake.spoil = lambda packed: drop_the_hands(packed) if len(fake.batches) == last else packed
+    fake.spoil = lambda packed: drop_the_hands(packed) if fake.running_on == 1 else packed
     sizes = {"batch_size": 6, "lanes": 1, "devices": (0, 1)}
-    last = None
-    load(path, "auto", "fp32", **sizes).close()
-    last = 2 * len(fake.batches)
+    assert load(path, "auto", "fp32", batch_size=6).info.backend == "tensorrt"
     assert load(path, "auto", "fp32", notify=notes.append, **sizes).info.backend != "tensorrt"
     assert notes[0].startswith("not using tensorrt: tensorrt fails its self-test")
+
+
+@pytest.mark.parametrize("size", [2, 4, 8, 12, 16])
+def test_a_fault_in_the_last_row_of_one_padded_size(path, monkeypatch, size):
+    def spoil(packed):
+        return np.r_[packed[:-1], packed[-1:] * 0] if len(packed) == size else packed
+
+    FakeMachine(monkeypatch).spoil = spoil
+    with refused(f"self-test .* in a batch of {size} its logits"):
+        load(path, "tensorrt", "fp16", batch_size=16)
 
 
 @pytest.mark.parametrize(

@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from support.kernels import KERNELS
 
 from dlshogi_py.inference.evaluator import Slot
+from dlshogi_py.inference.fused.memory import aligned_bytes
 from dlshogi_py.inference.fused.steps import MAX_INT8_INPUTS, Activation, Kind, Step, Tensor
 from dlshogi_py.inference.native.kernels import Runner, direct_sums
-from dlshogi_py.inference.native.layout import aligned_bytes, lay_out
+from dlshogi_py.inference.native.layout import lay_out
 from dlshogi_py.inference.native.weights import padded
 
 

@@ -12,15 +12,16 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
-import gpu as benchmark
 import pytest
+from gpu_check.checks import check_streams
 from support import fake_tensorrt as fakes
 from support.models import make_network, save
 from support.refusals import refused
 
 from dlshogi_py.errors import UserError
-from dlshogi_py.inference.cuda import driver
+from dlshogi_py.inference.cuda import driver, stream
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
 
@@ -117,7 +118,7 @@ def record(monkeypatch, kinds):
 
 
 def exercise(fake, monkeypatch, tmp_path):
-    """A model that is refused, a build, a start from the cache, and the stand-in."""
+    """A model that is refused, a build, a start from the cache, and the check of streams."""
     monkeypatch.setenv("DLSHOGI_PY_CACHE", str(tmp_path))
     path, request = (
         save(make_network(channels=4), tmp_path / "m.onnx"),
@@ -126,9 +127,12 @@ def exercise(fake, monkeypatch, tmp_path):
     fake.fail["parse"] = 1
     with refused("read the model"):
         load_evaluator(path, request)
+    monkeypatch.setattr(
+        stream, "sys", SimpleNamespace(platform="win32")
+    )  # which makes one call more
     for _ in range(2):
         load_evaluator(path, request).close()
-    benchmark.check_stand_in((0,), 2)
+    check_streams((0,), 2)
 
 
 def fits(value, annotation):

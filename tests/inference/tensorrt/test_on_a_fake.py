@@ -21,6 +21,8 @@ from support.refusals import refused
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.loading.prebuild import prebuild
 from dlshogi_py.inference.request import Request
+from dlshogi_py.onnx_model.gpu_form import to_gpu_form
+from dlshogi_py.onnx_model.graph import attribute
 
 NETWORK = make_network(channels=4)
 RTX = ("tensorrt_rtx", "1.7.1.116")
@@ -38,7 +40,7 @@ def fake(monkeypatch):
 
 
 def load(path, **changes):
-    usual = {"backend": "tensorrt", "precision": "fp32", "batch_size": 8, "lanes": 1, "threads": 1}
+    usual = {"backend": "tensorrt", "precision": "fp32", "batch_size": 8, "lanes": 1}
     return load_evaluator(path, Request(**usual | changes))
 
 
@@ -55,7 +57,7 @@ def test_each_library_gives_the_references_outputs_and_frees_all(path, monkeypat
 
 
 @pytest.mark.usefixtures("fake")
-@pytest.mark.parametrize(("asked", "runs"), [("fp16", "fp16"), ("int8", "int8"), ("auto", "int8")])
+@pytest.mark.parametrize(("asked", "runs"), [("fp16", "fp16"), ("int8", "int8")])
 def test_lower_precisions(path, asked, runs):
     with load(path, backend="auto", precision=asked) as evaluator:
         assert (evaluator.info.backend, evaluator.info.precision) == ("tensorrt", runs)
@@ -171,7 +173,7 @@ def test_a_driver_that_does_not_fit(fake, path, field, value, message):
         load(path)
 
 
-def test_auto_falls_back_and_says_so(fake, path):
+def test_auto_falls_back_to_the_cpu_and_says_so(fake, path):
     fake.fail["allocate device"], notes = 1, []
     assert load(path, backend="auto", notify=notes.append).info.backend != "tensorrt"
     assert notes == ["not using tensorrt: CUDA: cudaMalloc: out of memory"]
@@ -183,9 +185,17 @@ def test_a_gpu_that_is_not_there(path):
         load(path, devices=(2,))
 
 
-def test_an_old_tensorrt(path, monkeypatch):
-    FakeMachine(monkeypatch, version="8.6.1")
-    with refused("8.6.1 is not supported"):
+@pytest.mark.parametrize(
+    ("version", "message"),
+    [
+        ("8.6.1", "8.6.1 is not supported"),
+        ("10.0.1", "10.0.1 is not"),
+        ("10.7.0", "needs TensorRT 10.8"),
+    ],
+)
+def test_an_old_tensorrt(path, monkeypatch, version, message):
+    FakeMachine(monkeypatch, version=version).gpus[0] = ("Fake RTX 50", 12, 0)
+    with refused(message):
         load(path)
 
 
@@ -212,7 +222,7 @@ def test_an_engine_is_reused_only_if_nothing_changed(fake, path, monkeypatch):
 
     assert [builds(), builds()] == [1, 0]
     assert [builds(precision="fp16"), builds(precision="int8")] == [1, 1]
-    assert [builds(batch_size=4), builds(lanes=2)] == [1, 1]
+    assert [builds(batch_size=4), builds(lanes=2)] == [1, 0]
     fake.gpus[0] = ("Fake GPU C", 8, 9)
     assert builds() == 1
     fake.module.__version__ = "10.16.1.12"
@@ -250,3 +260,31 @@ def test_networks_of_one_shape_share_timings_unless_tensorrt_refuses_them(fake, 
     for channels, seed in ((4, 0), (4, 1), (8, 0), (4, 2)):
         load(save(make_network(channels=channels, seed=seed), path)).close()
     assert fake.timings_seen == [b"", b"timed", b"", b"timed", b""]
+
+
+def test_small_batches_get_kernels_of_their_own(fake, path):
+    load(path, batch_size=32, lanes=3).close()
+    assert fake.tuned_for == {4: 8, 8: 8, 16: 32, 24: 32, 32: 32}
+
+
+@pytest.mark.parametrize(("precision", "each"), [("fp16", 2), ("int8", 2), ("fp32", 4)])
+def test_logits_come_back_in_fp16_unless_fp32_was_asked_for(fake, path, precision, each):
+    with load(path, precision=precision) as evaluator:
+        fake.bytes_back = 0
+        evaluator.run(some_packed(3))
+    assert fake.bytes_back == 3 * (2187 * each + 4)
+
+
+def test_warnings_become_notes(fake, path):
+    fake.warnings = ["Converting conv weight scales to fp32.", *["no CUDA graph\nmore"] * 2]
+    fake.warnings += [f"warning {n}" for n in range(9)]
+    load(path, notify=(notes := []).append).close()
+    assert notes[:2] == ["tensorrt warns: no CUDA graph", "tensorrt warns: warning 0"]
+    assert notes[5:] == ["tensorrt gave 5 more warnings"]
+
+
+@pytest.mark.parametrize("half", [False, True])
+def test_bytes_are_cast_only_to_a_float(half):
+    nodes = to_gpu_form(NETWORK, 57, half=half).graph.node
+    (cast,) = (node for node in nodes if "packed" in node.input)
+    assert attribute(cast, "to") == (onnx.TensorProto.FLOAT16 if half else onnx.TensorProto.FLOAT)

@@ -13,7 +13,7 @@ from support.refusals import refused
 from dlshogi_py.inference.cuda import driver
 from dlshogi_py.inference.loading.prebuild import prebuild
 from dlshogi_py.inference.request import Request
-from dlshogi_py.inference.tensorrt.build import Profile, build_engine
+from dlshogi_py.inference.tensorrt.build import build_engine
 from dlshogi_py.inference.tensorrt.module import TensorRt
 from dlshogi_py.onnx_model.gpu_form import to_gpu_form
 from dlshogi_py.onnx_model.model import load_model
@@ -25,7 +25,7 @@ pytest.importorskip("cuda.bindings.runtime")
 def input_types(model, hand_planes=57):
     """Each convolution's name in the ONNX graph, and the type that it takes in the engine."""
     trt = TensorRt(rtx, verbose=True)
-    engine, _ = build_engine(trt, to_gpu_form(model, hand_planes).SerializeToString(), Profile(32))
+    engine, _ = build_engine(trt, to_gpu_form(model, hand_planes).SerializeToString(), [32])
     assert engine
     return {
         name: re.search(r"Inputs:.*?Datatype: (\w+)", line)[1]
@@ -70,7 +70,7 @@ def test_prebuild_without_a_gpu_builds_once_and_says_so(precision, tmp_path, mon
     )
     result = prebuild(path, request)
     assert (result["backend"], result["precision"]) == ("tensorrt", precision)
-    assert result["device"].startswith("none") and "built but not run" in notes[0]
+    assert result["device"].startswith("none") and "built but not run" in notes[0]  # no warning
     assert len(list(tmp_path.glob("*.engine"))) == 1 and tasks
     tasks.clear()
     assert prebuild(path, request) == result and not tasks
@@ -78,14 +78,14 @@ def test_prebuild_without_a_gpu_builds_once_and_says_so(precision, tmp_path, mon
 
 def test_bytes_that_are_not_onnx():
     with refused("TensorRT"):
-        build_engine(TensorRt(rtx), b"hello", Profile(8))
+        build_engine(TensorRt(rtx), b"hello", [8])
 
 
 def test_the_parsers_complaint_is_passed_on():
     form = to_gpu_form(quantized(make_network(channels=8)), 57)
     change_weight(form, "input1/scale", np.negative)
     with refused(r"could not read the model: .*[Ss]cale"):
-        build_engine(TensorRt(rtx), form.SerializeToString(), Profile(8))
+        build_engine(TensorRt(rtx), form.SerializeToString(), [8])
 
 
 def test_an_output_wider_than_its_buffer():
@@ -93,7 +93,7 @@ def test_an_output_wider_than_its_buffer():
     node_named(model, "output_value").input[0] = "fc1"
     model.graph.output[1].type.tensor_type.shape.dim[1].dim_param = "open"
     with refused(r"output_value has shape \[8\]"):
-        build_engine(TensorRt(rtx), to_gpu_form(model, 57).SerializeToString(), Profile(8))
+        build_engine(TensorRt(rtx), to_gpu_form(model, 57).SerializeToString(), [8])
 
 
 def test_every_kind_of_dlshogi_model_builds_in_both_precisions(test_data):

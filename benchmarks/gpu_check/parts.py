@@ -1,0 +1,153 @@
+"""The parts of the check. Each runs in a process of its own, and returns what goes in the JSON."""
+
+import json
+import shutil
+import statistics
+import subprocess
+import sys
+from contextlib import ExitStack
+from typing import Any
+
+from usi_process import UsiProcess
+
+from dlshogi_py import Board, Engine, UserError
+from dlshogi_py.data.batches import pack_positions
+from dlshogi_py.engine.tools.bench import bench_positions
+from dlshogi_py.inference.cuda.batches import padded_sizes
+from dlshogi_py.inference.loading.load import load_evaluator
+from dlshogi_py.inference.loading.throughput import positions_a_second
+from dlshogi_py.inference.request import Request, available_cores
+from gpu_check.checks import CheckFailed, check_answers, check_streams, some_positions
+from gpu_check.setting import BUNDLED, Setting
+from gpu_check.sums import check_sums
+
+Result = dict[str, Any]  # with a "summary" of one line
+PEER = "torch fp16"
+_ROUNDS = 3
+
+
+def streams(setting: Setting) -> Result:
+    return {"summary": check_streams((setting.device,), setting.batch_size)}
+
+
+def sums(setting: Setting) -> Result:
+    if setting.stand_ins:
+        return {"summary": check_sums(None, (32,), 2)}
+    return {"summary": check_sums(setting.device, (96, 192, 256), 7)}
+
+
+def answers(setting: Setting, way: str) -> Result:
+    """On the bundled network, against `native` in INT8 or in FP32."""
+    hcps = some_positions(8 if setting.stand_ins else 256)
+    request = Request("native", "int8" if way.endswith("int8") else "fp32")
+    with load_evaluator(None, request) as native:
+        reference = native.run(pack_positions(hcps, nyugyoku=False))
+    with setting.load(way, BUNDLED) as evaluator:
+        return {
+            "summary": f"{check_answers(evaluator, hcps, reference)}, on {evaluator.info.device}"
+        }
+
+
+def game(setting: Setting) -> Result:
+    backend = "triton" if setting.stand_ins else setting.player()
+    limit, plies = ("nodes 2", 4) if setting.stand_ins else ("btime 0 wtime 0 byoyomi 50", 200)
+    board, options = Board(), {"Devices": setting.device, "DNN_Batch_Size": setting.batch_size}
+    with UsiProcess() as engine:
+        said = "\n".join(engine.ready(Backend=backend, Precision="int8", **options))
+        if f"backend {backend}, precision int8" not in said:
+            raise CheckFailed(f"the engine says: {said[-300:]}")
+        while board.outcome() is None and len(board.moves) < plies:
+            lines = engine.go(board.usi().removeprefix("position "), limit)
+            if errors := [line for line in lines if "error:" in line]:
+                raise CheckFailed(errors[0])
+            if (move := lines[-1].split()[1]) in ("resign", "win"):
+                break
+            board.push(move)
+    return {"summary": f"{len(board.moves)} legal moves on {backend}", "game": board.usi()}
+
+
+def speeds(setting: Setting, network: str) -> Result:
+    """Each round times every way, so that a GPU that heats up does not favour the first."""
+    with ExitStack() as stack:
+        evaluators, failures = {}, []
+        for way in setting.working:
+            try:
+                evaluators[way] = stack.enter_context(setting.load(way, network))
+            except (CheckFailed, UserError) as error:
+                failures.append(f"{way}: {error}")
+        if not evaluators:
+            raise CheckFailed("; ".join(failures) or "no back end has passed its check")
+        rows = []
+        for size in padded_sizes(setting.batch_size):
+            runs = [
+                {way: positions_a_second(x, setting.seconds, size) for way, x in evaluators.items()}
+                for _ in range(_ROUNDS)
+            ]
+            rates = {way: statistics.median(run[way] for run in runs) for way in evaluators}
+            ratios = {
+                way: statistics.median(run[way] / run[PEER] for run in runs)
+                for way in (evaluators if PEER in evaluators else ())
+            }
+            rows.append({"batch_size": size, "rates": rates, "ratios": ratios})
+    best = max(rates, key=rates.__getitem__)
+    summary = f"{best} is fastest at batch {size}: {rates[best]:,.0f} positions a second"
+    return {"summary": "; ".join([*failures, summary]), "rows": rows, "failed": bool(failures)}
+
+
+def threads(setting: Setting, network: str) -> Result:
+    """The GPU's share of time is the search's evaluations over what it does with no search."""
+    backend, model = setting.player(), setting.model(network, "int8")
+    with setting.load(f"{backend} int8", network) as evaluator:
+        bare, chosen = positions_a_second(evaluator, 4 * setting.seconds), len(evaluator.lanes)
+    options = {"Backend": backend, "Precision": "int8", "Devices": setting.device}
+    options |= {"DNN_Batch_Size": setting.batch_size, "Mate_Root_Search": 0}
+    rows = []
+    for count in sorted({n for n in (1, 2, 4, 8, 16, chosen) if n <= available_cores()}):
+        with Engine(model, options=options | {"UCT_Threads": count}, notify=print) as engine:
+            runs = [engine.analyze(x, seconds=4 * setting.seconds) for x in bench_positions()[:3]]
+        seconds = sum(run.seconds for run in runs)
+        rate = sum(run.evaluations for run in runs) / seconds
+        playouts = sum(run.nodes for run in runs) / seconds
+        rows.append({"threads": count, "nps": playouts, "evaluations": rate, "busy": rate / bare})
+    busy = next(row["busy"] for row in rows if row["threads"] == chosen)
+    summary = f"its own choice of {chosen} threads keeps {backend} {busy:.0%} busy"
+    return {"summary": summary, "bare_rate": bare, "rows": rows}
+
+
+def _command(setting: Setting, name: str, *words: object) -> Result:
+    shutil.rmtree(setting.folder / name, ignore_errors=True)  # a finished run would do nothing
+    arguments = [name, *map(str, words), "-o", str(setting.folder / name), "--json"]
+    done = subprocess.run(
+        [sys.executable, "-m", "dlshogi_py", *arguments], capture_output=True, text=True
+    )
+    if done.returncode:
+        raise CheckFailed(done.stderr.strip().rpartition("\n")[2] or f"status {done.returncode}")
+    return dict(json.loads(done.stdout))
+
+
+def compare(setting: Setting) -> Result:
+    games = 2 if setting.stand_ins else 4
+    words = ["--node-games", games, "--time-games", games, "--nodes", 20, "--byoyomi", 20]
+    study = _command(setting, "compare", "--quick", "--backend", setting.player(), *words)
+    return {"summary": study["verdict"], "nps": study["nps"], "sides": study["sides"]}
+
+
+def selfplay(setting: Setting) -> Result:
+    words = ["--games", 4 if setting.stand_ins else 512, "--nodes", 16, "--max-moves", 60]
+    words += ["--backend", setting.player(), "--precision", "int8"]
+    run = _command(setting, "selfplay", *words, "--option", f"Devices={setting.device}")
+    rate, busy = run["evaluations_per_second"], run["evaluator_busy"]
+    return run | {"summary": f"{rate:,.0f} evaluations a second, {busy:.0%} busy"}
+
+
+def training(setting: Setting, network: str) -> Result:
+    data = setting.folder / "selfplay"
+    if not any(data.glob("*.hcpe3")):  # self-play on the GPU has failed
+        _command(setting, "selfplay", "--games", 8, "--nodes", 8, "--backend", "native")
+    size, device = (16, "cpu") if setting.stand_ins else (1024, f"cuda:{setting.device}")
+    words = ["--data", data, "--network", network, "--batch-size", size, "--samples", 100 * size]
+    run = _command(setting, "train", *words, "--device", device)
+    summary = (
+        f"{run['samples_per_second']:,.0f} samples a second, policy loss {run['policy_loss']:.2f}"
+    )
+    return run | {"summary": summary}

@@ -1,0 +1,161 @@
+"""Runs every part of the GPU check, and writes gpu-check.json and gpu-check.md.
+
+Each part has a process and a time limit of its own, so one that fails, crashes or hangs does not
+stop the others. Built engines are cached, so if time runs out, a second run gets further.
+"""
+
+import argparse
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from dlshogi_py import UserError, __version__
+from dlshogi_py.extras import is_installed
+from dlshogi_py.files import write_whole
+from dlshogi_py.inference.cuda.driver import Driver
+from dlshogi_py.inference.loading.gpus import GPU_MODULES
+from dlshogi_py.inference.loading.libraries import LIBRARIES, version_of
+from dlshogi_py.inference.request import available_cores
+from dlshogi_py.usi_client.reaper import end_group, in_own_group
+from gpu_check import parts
+from gpu_check.checks import CheckFailed
+from gpu_check.setting import BUNDLED, Setting
+from gpu_check.tables import markdown
+
+_WAYS = ("tensorrt int8", "tensorrt fp16", "triton int8", "triton fp16", parts.PEER)
+_MODULES = {**GPU_MODULES, "cuda-bindings": ("cuda",)}
+_PART_SECONDS = 180
+_LEAST_SECONDS = 5  # worth starting a part with
+
+
+class Part(NamedTuple):
+    function: str  # of parts.py
+    argument: str = ""
+    needs: tuple[str, ...] = ()  # packages
+
+
+def plan(stand_ins: bool) -> list[Part]:
+    """The most telling first, since time may run out."""
+    middle, large = ("resnet10x192_relu", "resnet20x256_relu")
+    if stand_ins:
+        middle, large = "resnet1x32_fcl8_relu", "resnet2x32_fcl8_relu"
+    export = ("torch", "onnxscript")
+    return [
+        Part("streams", needs=("cuda-bindings",)),
+        *(Part("answers", way, (way.split()[0],)) for way in _WAYS),
+        Part("sums", needs=("triton",)),
+        Part("game"),
+        Part("speeds", middle, export),
+        Part("threads", middle, export),
+        Part("speeds", BUNDLED),
+        Part("threads", BUNDLED),
+        Part("selfplay"),
+        Part("training", middle, ("torch",)),
+        Part("compare"),
+        Part("speeds", large, export),
+    ]
+
+
+def _obstacle(part: Part, stand_ins: bool) -> str | None:
+    if stand_ins and {"cuda-bindings", "tensorrt"} & set(part.needs):
+        return "it has no stand-in outside the tests, which run it on a fake"
+    missing = [name for name in part.needs if not is_installed(*_MODULES.get(name, [name]))]
+    return f"{' and '.join(missing)} is not installed" if missing else None
+
+
+def _in_a_process(part: Part, setting: Setting, seconds: float) -> dict[str, Any]:
+    result, log = setting.folder / "result.json", setting.folder / "part.log"
+    result.unlink(missing_ok=True)
+    order = json.dumps([part.function, part.argument, dataclasses.asdict(setting)], default=str)
+    environment = os.environ | {"TRITON_INTERPRET": str(int(setting.stand_ins))}
+    environment["PYTHONPATH"] = os.pathsep.join(
+        filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")])
+    )
+    with log.open("wb") as stream:
+        process = subprocess.Popen(
+            [sys.executable, "-P", "-u", "-m", "gpu_check.run", "--part", order],
+            stdout=stream,
+            stderr=stream,
+            env=environment,
+            **in_own_group(),
+        )
+        try:
+            found = {"status": "FAILED", "summary": f"it ended with status {process.wait(seconds)}"}
+        except subprocess.TimeoutExpired:
+            found = {"status": "out of time", "summary": f"stopped after {seconds:.0f} s"}
+        finally:
+            end_group(process.pid)
+            process.wait()
+    said = log.read_text("utf-8", "replace").splitlines()[-40:]
+    return (json.loads(result.read_bytes()) if result.exists() else found) | {"log": said}
+
+
+def _do_part(order: str) -> None:
+    function, argument, fields = json.loads(order)
+    setting = Setting(**fields | {"folder": Path(fields["folder"])})
+    try:
+        found = getattr(parts, function)(setting, *filter(None, [argument]))
+    except (CheckFailed, UserError) as error:
+        found = {"summary": str(error), "failed": True}
+    found["status"] = "FAILED" if found.pop("failed", False) else "passed"
+    write_whole(setting.folder / "result.json", json.dumps(found).encode())
+
+
+def check(setting: Setting, output: Path, seconds: float, only: list[str]) -> bool:
+    deadline = time.monotonic() + seconds
+    gpu = "No GPU: stand-ins on the CPU, whose times mean nothing"
+    if not setting.stand_ins:
+        gpu = Driver().select((setting.device,))[0].name
+    results: dict[str, dict[str, Any]] = {}
+    libraries = {"dlshogi-py": __version__} | {name: version_of(name) for name in LIBRARIES}
+    report = {"gpu": gpu, "cores": available_cores(), "libraries": libraries, "parts": results}
+    print(gpu, flush=True)
+    setting.folder.mkdir(parents=True, exist_ok=True)
+    for part in plan(setting.stand_ins):
+        name, started = f"{part.function} {part.argument}".strip(), time.monotonic()
+        if only and not any(word in name for word in only):
+            continue
+        if obstacle := _obstacle(part, setting.stand_ins):
+            found = {"status": "skipped", "summary": obstacle}
+        elif deadline - started < _LEAST_SECONDS:
+            found = {"status": "out of time", "summary": "not started"}
+        else:
+            found = _in_a_process(part, setting, min(_PART_SECONDS, deadline - started))
+        if part.function == "answers" and found["status"] == "passed":
+            setting.working.append(part.argument)
+        results[name] = found | {"seconds": time.monotonic() - started}
+        print(f"{found['status']:11} {name}: {found['summary']}", flush=True)
+        write_whole(output / "gpu-check.json", json.dumps(report, indent=1).encode())
+        write_whole(output / "gpu-check.md", markdown(report).encode())
+    print(f"wrote {output / 'gpu-check.json'} and gpu-check.md")
+    return {found["status"] for found in results.values()} - {"skipped"} == {"passed"}
+
+
+def main(words: list[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-o", "--output", type=Path, default=Path("build/gpu-check"))
+    parser.add_argument("--device", type=int, default=0, help="the GPU's number")
+    parser.add_argument("--seconds", type=float, default=570, help="for all the parts")
+    parser.add_argument("--only", nargs="+", default=[], help="parts whose names hold these words")
+    parser.add_argument("--stand-ins", action="store_true", help="try the check with no GPU")
+    parser.add_argument("--part", help=argparse.SUPPRESS)
+    arguments = parser.parse_args(words)
+    if arguments.part:
+        _do_part(arguments.part)
+        return 0
+    output = arguments.output.absolute()
+    setting = Setting(output / "work", arguments.device, arguments.stand_ins, [])
+    try:
+        return 0 if check(setting, output, arguments.seconds, arguments.only) else 1
+    except (UserError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())

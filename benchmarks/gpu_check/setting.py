@@ -1,0 +1,96 @@
+"""What a run is done on, and the networks that it uses."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from dlshogi_py import bundled, export
+from dlshogi_py.calibration.quantizer import Quantizer
+from dlshogi_py.files import write_whole
+from dlshogi_py.inference.evaluator import Evaluator
+from dlshogi_py.inference.loading.load import load_evaluator
+from dlshogi_py.inference.request import Request
+from dlshogi_py.onnx_model.model import load_model
+from dlshogi_py.onnx_model.qdq import find_layers
+from dlshogi_py.onnx_model.simplify import simplify
+from dlshogi_py.progress import silent
+from gpu_check.checks import CheckFailed, some_positions
+
+BUNDLED = "bundled"
+
+
+@dataclass(frozen=True)
+class Setting:
+    folder: Path  # for networks and runs
+    device: int
+    # With no GPU: Triton's interpreter, `native` and torch on the CPU, and everything tiny.
+    stand_ins: bool
+    working: list[str]  # the ways that have passed their check, such as "triton int8"
+
+    @property
+    def batch_size(self) -> int:
+        return 2 if self.stand_ins else 256
+
+    @property
+    def seconds(self) -> float:
+        """Of one timing."""
+        return 0.01 if self.stand_ins else 0.15
+
+    def player(self) -> str:
+        """The back end for the parts that play games."""
+        if self.stand_ins:  # the interpreter would take hours
+            return "native"
+        for way in self.working:
+            if way.endswith("int8"):
+                return way.split()[0]
+        raise CheckFailed("no back end has passed its check in INT8")
+
+    def checkpoint(self, network: str) -> Path:
+        """An untrained network is as quick as a trained one."""
+        import torch
+
+        from dlshogi_py.network.checkpoint import Checkpoint, save_checkpoint
+        from dlshogi_py.network.names import parse_name
+        from dlshogi_py.network.resnet import PolicyValueNetwork
+        from dlshogi_py.network.weight_files import open_weights
+
+        path = self.folder / f"{network}.pt"
+        if not path.exists():
+            torch.manual_seed(0)
+            if network == BUNDLED:
+                save_checkpoint(path, Checkpoint(open_weights(bundled.WEIGHTS).network, {}))
+            else:
+                save_checkpoint(path, Checkpoint(PolicyValueNetwork(parse_name(network)), {}))
+        return path
+
+    def model(self, network: str, precision: str) -> Path:
+        if network == BUNDLED:
+            return bundled.NETWORK
+        source, int8 = (self.folder / f"{network}{end}" for end in (".onnx", ".int8.onnx"))
+        if not source.exists():
+            export(self.checkpoint(network), source)
+        if precision == "int8" and not int8.exists():
+            # It is only timed, so the slow fitting of its weights is left out.
+            plain = simplify(load_model(source).proto)
+            layers = [layer for layer in find_layers(plain) if layer.obstacle is None]
+            quantizer = Quantizer(
+                plain,
+                layers,
+                some_positions(32),
+                nyugyoku=False,
+                method="minmax",
+                equalized=False,
+                progress=silent,
+                threads=0,
+            )
+            write_whole(int8, quantizer.rough(layers).SerializeToString())
+        return int8 if precision == "int8" else source
+
+    def load(self, way: str, network: str) -> Evaluator:
+        backend, precision = way.split()
+        path = self.checkpoint(network) if backend == "torch" else self.model(network, precision)
+        request = Request(backend, precision, self.batch_size, devices=(self.device,), notify=print)
+        evaluator = load_evaluator(path, request)
+        if not (evaluator.on_gpu or self.stand_ins):
+            evaluator.close()
+            raise CheckFailed(f"it runs on {evaluator.info.device}; see `dlshogi-py doctor`")
+        return evaluator

@@ -1,0 +1,158 @@
+"""The kernels. Each computes a whole fused step for one tile of its result.
+
+A tensor is a matrix: a row for each square of each position (or one for a position, if the tensor
+is a vector), and a column for each channel. Channels are padded to a multiple of 32. Upper-case
+arguments are fixed when a kernel is compiled, and so is whether a pointer is None.
+
+Only Triton's built-in operations are used. Its library functions, such as tl.sigmoid, are tied to
+the interpreter or to the compiler from the moment that Triton is imported.
+"""
+
+import triton
+import triton.language as tl
+
+from dlshogi_py.inference.fused.steps import Activation
+from dlshogi_py.rules.features import PACKED_BYTES
+
+RELU = tl.constexpr(int(Activation.RELU))
+SWISH = tl.constexpr(int(Activation.SWISH))
+SIGMOID = tl.constexpr(int(Activation.SIGMOID))
+RAW_SUMS = tl.constexpr(int(Activation.RAW_SUMS))
+# A packed position is two 32-bit words of planes for each square, and then the hands' planes.
+PACKED_WORDS = tl.constexpr(PACKED_BYTES // 4)
+FIRST_HAND_WORD = tl.constexpr(2 * 81)
+
+
+@triton.jit
+def _finish(
+    x, m, n, count, factors, gate, shift, skip, out, out_levels, result, result_bias,
+    ROWS: tl.constexpr, WIDTH: tl.constexpr, CHANNELS: tl.constexpr, ACTIVATION: tl.constexpr,
+):  # fmt: skip
+    """What every step does last, to the tile `x` of rows `m` and columns `n`.
+
+    `factors` has five rows: scale, bias, swish's slope, the skip's step and 1 / the result's step.
+    """
+    in_width = n < WIDTH
+    inside = (m < count * ROWS)[:, None] & in_width[None, :]
+    place = m[:, None] * WIDTH + n[None, :]
+    if ACTIVATION == RAW_SUMS:
+        tl.store(out + place, x, inside)
+    else:
+        x = x.to(tl.float32) * tl.load(factors + n, in_width)[None, :]
+        x += tl.load(factors + WIDTH + n, in_width)[None, :]
+        in_vector = (m // ROWS)[:, None] * WIDTH + n[None, :]
+        if gate is not None:
+            x *= tl.load(gate + in_vector, inside)
+        if shift is not None:
+            x += tl.load(shift + in_vector, inside)
+        if skip is not None:
+            x += tl.load(skip + place, inside).to(tl.float32) * tl.load(factors + 3 * WIDTH)
+
+        if ACTIVATION == RELU:
+            x = tl.maximum(x, 0.0)
+        elif ACTIVATION == SWISH or ACTIVATION == SIGMOID:  # noqa: SIM109 (Triton has no `in`)
+            slope = tl.load(factors + 2 * WIDTH + n, in_width) * -1.44269504  # -log2(e)
+            denominator = 1.0 + tl.exp2(tl.minimum(x * slope[None, :], 120.0))
+            x = (x if ACTIVATION == SWISH else 1.0) / denominator
+
+        if out is not None:
+            tl.store(out + place, _stored(x, out), inside)
+        if out_levels is not None:
+            level = tl.minimum(tl.maximum(x * tl.load(factors + 4 * WIDTH), -128.0), 127.0)
+            # Adding 1.5 * 2^23 rounds to the nearest even whole number, and leaves that number
+            # in the low bits. It does so alike on a GPU, in the interpreter and in `native`.
+            rounded = (level + 12582912.0).to(tl.int32, bitcast=True)
+            tl.store(out_levels + place, rounded.to(tl.int8), inside)
+        if result is not None:  # the network's outputs have channels first, and no padding
+            label = n[None, :] * ROWS + (m % ROWS)[:, None]
+            wanted = inside & (n < CHANNELS)[None, :]
+            x += tl.load(result_bias + label, wanted)
+            first = (m // ROWS)[:, None] * (ROWS * CHANNELS)
+            tl.store(result + first + label, _stored(x, result), wanted)
+
+
+@triton.jit
+def _stored(x, target):
+    """A value too large for FP16 becomes its largest, and not infinity."""
+    if target.dtype.element_ty == tl.float16:
+        x = tl.minimum(tl.maximum(x, -65504.0), 65504.0)
+    return x.to(target.dtype.element_ty)
+
+
+@triton.jit
+def product(
+    count, source, weights, factors, gate, shift, skip, out, out_levels, result, result_bias,
+    ROWS: tl.constexpr, WIDTH: tl.constexpr, CHANNELS: tl.constexpr, ACTIVATION: tl.constexpr,
+    DEPTH: tl.constexpr, TAPS: tl.constexpr, PACKED: tl.constexpr,
+    TILE_M: tl.constexpr, TILE_N: tl.constexpr, TILE_K: tl.constexpr,
+):  # fmt: skip
+    """A 3x3 convolution (nine taps) or a dense layer (one), as one matrix product.
+
+    `weights` is [WIDTH, TAPS, DEPTH]. With PACKED, `source` is the bit-packed positions.
+    """
+    # Neighbouring programs take the same rows, which then stay in the GPU's cache.
+    TILES_ACROSS: tl.constexpr = (WIDTH + TILE_N - 1) // TILE_N
+    m = tl.program_id(0) // TILES_ACROSS * TILE_M + tl.arange(0, TILE_M)
+    n = tl.program_id(0) % TILES_ACROSS * TILE_N + tl.arange(0, TILE_N)
+    k = tl.arange(0, TILE_K)
+    file, rank = m % 81 // 9, m % 9
+    # Columns past the last read the first ones' weights again, and are never stored.
+    columns = weights + (n % WIDTH)[None, :] * (TAPS * DEPTH) + k[:, None]
+    SUM: tl.constexpr = tl.int32 if weights.dtype.element_ty == tl.int8 else tl.float32
+    sums = tl.full((TILE_M, TILE_N), 0, SUM)
+
+    TILES_DEEP: tl.constexpr = (DEPTH + TILE_K - 1) // TILE_K
+    for index in range(TAPS * TILES_DEEP):
+        tap, first = index // TILES_DEEP, index % TILES_DEEP * TILE_K
+        row, exists = m, m < count * ROWS
+        if TAPS == 9:
+            to_file, to_rank = file + tap // 3 - 1, rank + tap % 3 - 1
+            exists &= (to_file >= 0) & (to_file < 9) & (to_rank >= 0) & (to_rank < 9)
+            row += (tap // 3 - 1) * 9 + tap % 3 - 1
+        if PACKED:  # TILE_K is 32, the bits of one word
+            word = m // ROWS * PACKED_WORDS + first // 32
+            word += (row - m // 81 * 81) * 2 if ROWS == 81 else FIRST_HAND_WORD
+            a = tl.load(source + word, exists, 0)[:, None] >> k[None, :] & 1
+            b = tl.load(columns + tap * DEPTH + first)
+        elif DEPTH % TILE_K == 0:
+            a = tl.load(source + row[:, None] * DEPTH + first + k[None, :], exists[:, None], 0)
+            b = tl.load(columns + tap * DEPTH + first)
+        else:
+            in_depth = first + k < DEPTH
+            inside = exists[:, None] & in_depth[None, :]
+            a = tl.load(source + row[:, None] * DEPTH + first + k[None, :], inside, 0)
+            b = tl.load(columns + tap * DEPTH + first, in_depth[:, None], 0)
+        sums = tl.dot(a.to(b.dtype), b, sums, out_dtype=SUM)
+
+    _finish(
+        sums, m, n, count, factors, gate, shift, skip, out, out_levels, result, result_bias,
+        ROWS, WIDTH, CHANNELS, ACTIVATION,
+    )  # fmt: skip
+
+
+@triton.jit
+def gather(
+    count, source, factors, gate, shift, skip, out, out_levels, result, result_bias,
+    ROWS: tl.constexpr, WIDTH: tl.constexpr, CHANNELS: tl.constexpr, ACTIVATION: tl.constexpr,
+    POOL: tl.constexpr, PACKED: tl.constexpr, TILE_M: tl.constexpr, TILE_N: tl.constexpr,
+):  # fmt: skip
+    """A step with no weights: a copy, the hands' bits, or the sum or maximum over a board."""
+    TILES_ACROSS: tl.constexpr = (WIDTH + TILE_N - 1) // TILE_N
+    m = tl.program_id(0) // TILES_ACROSS * TILE_M + tl.arange(0, TILE_M)
+    n = tl.program_id(0) % TILES_ACROSS * TILE_N + tl.arange(0, TILE_N)
+    inside = (m < count * ROWS)[:, None] & (n < WIDTH)[None, :]
+    if PACKED:
+        words = source + m[:, None] * PACKED_WORDS + FIRST_HAND_WORD + (n // 32)[None, :]
+        x = tl.load(words, inside, 0) >> (n % 32)[None, :] & 1
+    elif POOL == "":
+        x = tl.load(source + m[:, None] * WIDTH + n[None, :], inside, 0)
+    else:
+        boards = source + m[:, None] * (81 * WIDTH) + n[None, :]
+        x = tl.load(boards, inside, 0).to(tl.float32)
+        for square in tl.range(1, 81, loop_unroll_factor=8):
+            more = tl.load(boards + square * WIDTH, inside, 0).to(tl.float32)
+            x = x + more if POOL == "sum" else tl.maximum(x, more)
+    _finish(
+        x, m, n, count, factors, gate, shift, skip, out, out_levels, result, result_bias,
+        ROWS, WIDTH, CHANNELS, ACTIVATION,
+    )  # fmt: skip

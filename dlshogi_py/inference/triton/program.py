@@ -1,0 +1,176 @@
+"""Turns fused steps into calls of the kernels, with a place in memory for every argument."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dlshogi_py.inference.fused.fusion import fuse
+from dlshogi_py.inference.fused.memory import Constants, place_tensors
+from dlshogi_py.inference.fused.steps import INTEGER_KINDS, Activation, Kind, Step, Tensor
+from dlshogi_py.onnx_model.gpu_form import PACKED_INPUT, as_half
+from dlshogi_py.onnx_model.graph import OUTPUTS
+from dlshogi_py.onnx_model.model import Model
+from dlshogi_py.onnx_model.simplify import simplify
+
+CONSTANTS, SCRATCH = "constants", "scratch"  # the blocks of memory beside a lane's buffers
+_CHANNEL_BLOCK = 32  # the depth of one INT8 tensor-core instruction
+_RESULTS = {Kind.POLICY: (OUTPUTS[0], "fp16"), Kind.VALUE: (OUTPUTS[1], "fp32")}
+_ITEM_BYTES = {"i8": 1, "fp16": 2, "fp32": 4, "i32": 4}
+
+
+@dataclass(frozen=True)
+class Pointer:
+    block: str
+    offset: int
+    item: str  # Triton's name for the type that it points to
+
+
+@dataclass(frozen=True)
+class Variant:
+    """A kernel with all that is fixed when it is compiled, but for the tile. Layers share these."""
+
+    kernel: str
+    items: tuple[tuple[str, str | None], ...]  # each pointer's type, in the kernel's order
+    settings: tuple[tuple[str, int | str], ...]
+
+    def __getitem__(self, name: str) -> Any:
+        return dict((*self.items, *self.settings))[name]
+
+
+@dataclass(frozen=True)
+class Call:
+    step: Step
+    variant: Variant
+    pointers: dict[str, Pointer]  # those that are not None
+
+    def addresses(self, blocks: Mapping[str, int]) -> dict[str, int]:
+        return {name: blocks[at.block] + at.offset for name, at in self.pointers.items()}
+
+
+@dataclass(frozen=True)
+class Program:
+    calls: list[Call]
+    constants: NDArray[np.uint8]
+    scratch_bytes: int  # that each lane needs
+
+    @property
+    def precision(self) -> str:
+        return "int8" if any(call.step.kind in INTEGER_KINDS for call in self.calls) else "fp16"
+
+
+def padded(channels: int) -> int:
+    return -(-channels // _CHANNEL_BLOCK) * _CHANNEL_BLOCK
+
+
+def _item_of(tensor: Tensor) -> str:
+    if tensor.levels:
+        return "i8"
+    if tensor.step.activation == Activation.RAW_SUMS:
+        return "i32"
+    # Vectors are small, and a gate's or the value's error would reach a whole position.
+    return "fp32" if tensor.step.rows == 1 else "fp16"
+
+
+def _reads_bits(step: Step) -> bool:
+    """Whether it unpacks its source itself, from the packed positions."""
+    source = step.source
+    if source is None:  # the stems, and the hands
+        return True
+    return step.kind == Kind.DENSE and source.step.kind == Kind.HANDS and not source.levels
+
+
+def _matrix(step: Step, weights: NDArray[Any]) -> NDArray[Any]:
+    """[outputs, inputs, ...] -> [outputs, taps, depth], with the inputs last, as in a tensor."""
+    taps = weights.reshape(*weights.shape[:2], -1)
+    taps = np.pad(taps, [*((0, padded(size) - size) for size in taps.shape[:2]), (0, 0)])
+    taps = taps.astype(np.int8) if step.kind in INTEGER_KINDS else as_half(taps.astype(np.float32))
+    ordered = taps.transpose(0, 2, 1)
+    # A dense layer on a flattened board takes a position's 81 rows as one.
+    return ordered.reshape(len(taps), 1, -1) if step.kind == Kind.DENSE else ordered
+
+
+def _factors(step: Step) -> NDArray[np.float32]:
+    skip_step = step.skip.step.level_step if step.skip and step.skip.levels else 1.0
+    rows = (step.scale, step.bias, step.slope, skip_step, 1 / (step.level_step or 1))
+    factors = np.zeros((len(rows), padded(step.channels)), np.float32)
+    for target, numbers in zip(factors, rows, strict=True):
+        target[: step.channels] = numbers
+    return factors
+
+
+def _call(
+    step: Step, result: Step | None, places: Mapping[Tensor, int], constants: Constants
+) -> Call:
+    """`result` is the output of the network that `step` feeds, which it then writes itself."""
+
+    def tensor(which: Tensor | None) -> Pointer | None:
+        if which is None or which not in places:
+            return None
+        return Pointer(SCRATCH, places[which], _item_of(which))
+
+    def constant(values: NDArray[Any]) -> Pointer:
+        item = {"int8": "i8", "float16": "fp16", "float32": "fp32"}[values.dtype.name]
+        return Pointer(CONSTANTS, constants.add(values), item)
+
+    packed = _reads_bits(step)
+    pointers = {"source": Pointer(PACKED_INPUT, 0, "i32") if packed else tensor(step.source)}
+    settings: dict[str, int | str] = {
+        "ROWS": step.rows,
+        "WIDTH": padded(step.channels),
+        "CHANNELS": 0 if result is None else step.channels,
+        "ACTIVATION": int(step.activation),
+        "PACKED": packed,
+    }
+    if step.weights is None:
+        settings["POOL"] = {Kind.MEAN: "sum", Kind.MAX: "max"}.get(step.kind, "")
+    else:
+        matrix = _matrix(step, step.weights)
+        pointers["weights"] = constant(matrix)
+        settings |= {"TAPS": matrix.shape[1], "DEPTH": matrix.shape[2]}
+    pointers |= {
+        "factors": constant(_factors(step)),
+        "gate": tensor(step.gate),
+        "shift": tensor(step.shift),
+        "skip": tensor(step.skip),
+        "out": tensor(Tensor(step)),
+        "out_levels": tensor(Tensor(step, levels=True)),
+        "result": None,
+        "result_bias": None,
+    }
+    if result is not None:
+        block, item = _RESULTS[result.kind]
+        pointers["result"] = Pointer(block, 0, item)
+        pointers["result_bias"] = constant(np.full(step.rows * step.channels, result.bias, "f4"))
+    items = tuple((name, at.item if at else None) for name, at in pointers.items())
+    variant = Variant("gather" if step.weights is None else "product", items, (*settings.items(),))
+    return Call(step, variant, {name: at for name, at in pointers.items() if at})
+
+
+def lay_out(steps: Sequence[Step], batch_size: int) -> Program:
+    def bytes_of(tensor: Tensor) -> int:
+        numbers = batch_size * tensor.step.rows * padded(tensor.step.channels)
+        return numbers * _ITEM_BYTES[_item_of(tensor)]
+
+    results = {step.source.step: step for step in steps if step.kind in _RESULTS and step.source}
+    layers = [step for step in steps if step.kind not in _RESULTS]
+    places, scratch_bytes = place_tensors(layers, bytes_of)
+    constants = Constants()
+    # The hands need no kernel of their own if every reader unpacks them.
+    read = {
+        tensor.step
+        for step in layers
+        for tensor in step.inputs[step.source is not None and _reads_bits(step) :]
+    }
+    calls = [
+        _call(step, results.get(step), places, constants)
+        for step in layers
+        if step in read or step in results
+    ]
+    return Program(calls, constants.joined(), scratch_bytes)
+
+
+def program_of(model: Model, batch_size: int) -> Program:
+    return lay_out(fuse(simplify(model.proto)), batch_size)

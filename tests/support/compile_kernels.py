@@ -1,0 +1,82 @@
+"""Compiles our kernels for the compute capability in argv, and prints what came out as JSON.
+
+It is a process of its own, because a process either interprets kernels or compiles them.
+"""
+
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import triton
+
+from dlshogi_py.inference.fused.steps import Activation, Kind, Step, Tensor
+from dlshogi_py.inference.triton.compiler import compile_kernel
+from dlshogi_py.inference.triton.program import lay_out
+from dlshogi_py.inference.triton.tiles import candidates
+
+
+def network(width):
+    """Every kind of step, and the convolutions that have the most to do at their end."""
+
+    def step(kind, rows, channels, source=None, shape=None, **more):
+        return Step(kind, rows, channels, source, shape and np.ones((channels, *shape)), **more)
+
+    swish, int8 = {"activation": Activation.SWISH}, {"level_step": 0.1}
+    hands = step(Kind.HANDS, 1, 57)
+    scaled = step(Kind.COPY, 1, 57, Tensor(hands), activation=Activation.SIGMOID)
+    shift = step(Kind.DENSE, 1, width, Tensor(hands), (57, 1))
+    gate = step(Kind.DENSE, 1, width, Tensor(scaled), (57, 1), activation=Activation.RELU)
+    stem = step(Kind.STEM_INT8, 81, width, None, (62, 3, 3), shift=Tensor(shift), **swish, **int8)
+    other = step(Kind.STEM_FLOAT, 81, width, None, (62, 3, 3), shift=Tensor(shift), **swish)
+    levels, square = Tensor(stem, levels=True), (width, 3, 3)
+    gated = step(Kind.CONV_INT8, 81, width, levels, square, gate=Tensor(gate), skip=levels, **int8)
+    conv = step(
+        Kind.CONV_INT8, 81, width, Tensor(gated, levels=True), square, skip=levels, **swish, **int8
+    )
+    widened = step(Kind.DEQUANTIZE, 81, width, Tensor(conv, levels=True), skip=Tensor(other))
+    half = step(Kind.CONV_FLOAT, 81, width, Tensor(widened), square, skip=Tensor(conv), **swish)
+    mean = step(Kind.MEAN, 1, width, Tensor(half))
+    peak = step(Kind.MAX, 1, width, Tensor(half), skip=Tensor(mean))
+    policy = step(Kind.DENSE, 81, 27, Tensor(half), (width, 1))
+    value = step(Kind.DENSE, 1, 1, Tensor(policy), (27, 81), activation=Activation.SIGMOID)
+    last = step(Kind.COPY, 1, width, Tensor(peak))
+    results = [step(Kind.POLICY, 81, 27, Tensor(policy)), step(Kind.VALUE, 1, 1, Tensor(value))]
+    layers = [hands, scaled, shift, gate, stem, other, gated, conv, widened, half, mean, peak, last]
+    return [*layers, policy, value, *results]
+
+
+def main():
+    capability, found = divmod(int(sys.argv[1]), 10), []
+    calls = lay_out(network(192), 256).calls
+    # Other widths give the INT8 convolution other depths of tile.
+    for width in map(int, sys.argv[2:]):
+        calls += [x for x in lay_out(network(width), 256).calls if x.step.kind == Kind.CONV_INT8]
+    for call in calls:
+        for tile in candidates(call.variant):
+            cubin = compile_kernel(call.variant, tile, capability)
+            with tempfile.TemporaryDirectory() as folder:
+                (path := Path(folder, "k.cubin")).write_bytes(cubin.code)
+                tool = triton.knobs.nvidia.cuobjdump.path
+                usage = subprocess.check_output([tool, "-res-usage", path], text=True)
+            found.append(
+                {
+                    "kind": call.step.kind.name,
+                    "tile": str(tile),
+                    "is_first": tile == candidates(call.variant)[0],
+                    "products": sorted(set(re.findall(r"mma\S*\.m\d+n\d+k\S+", cubin.ptx))),
+                    "spilled": sum(map(int, re.findall(r"(?:STACK|LOCAL):(\d+)", usage))),
+                    "registers": int(re.search(r"REG:(\d+)", usage)[1]),
+                    "shared_bytes": cubin.shared_bytes,
+                    "parameters": re.findall(r"\.param \.(\w+)", cubin.ptx)[: cubin.parameters],
+                    "pointers": len(call.pointers),
+                }
+            )
+    print(json.dumps({"kernels": found, "torch": "torch" in sys.modules}))
+
+
+if __name__ == "__main__":
+    main()
