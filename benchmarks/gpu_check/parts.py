@@ -147,7 +147,14 @@ def training(setting: Setting, network: str) -> Result:
     size, device = (16, "cpu") if setting.stand_ins else (1024, f"cuda:{setting.device}")
     words = ["--data", data, "--network", network, "--batch-size", size, "--samples", 100 * size]
     run = _command(setting, "train", *words, "--device", device)
+    eager = _command(setting, "train", *words, "--device", device, "--no-cuda-graph")
+    rate, losses = run["samples_per_second"], (run["policy_loss"], eager["policy_loss"])
     summary = (
-        f"{run['samples_per_second']:,.0f} samples a second, policy loss {run['policy_loss']:.2f}"
+        f"{rate:,.0f} samples a second {'in a' if run['cuda_graph'] else 'with no'} CUDA graph, "
+        f"{rate / eager['samples_per_second']:.2f} times --no-cuda-graph; "
+        f"policy losses {losses[0]:.2f} and {losses[1]:.2f}"
     )
-    return run | {"summary": summary}
+    # The two take the same steps from the same weights, so only rounding may set them apart.
+    agree = abs(losses[0] - losses[1]) < 0.1 * losses[1]
+    failed = not agree or not (run["cuda_graph"] or setting.stand_ins)
+    return run | {"summary": summary, "failed": failed}

@@ -81,7 +81,7 @@ def test_gpu_form_unpacks_every_bit(hand_planes):
 
 @ACTIVATIONS
 @pytest.mark.parametrize("int8", [False, True])
-def test_gpu_form_is_half_precision_inside_and_float_outside(activation, int8):
+def test_gpu_form_is_half_precision_but_for_the_win_rate(activation, int8):
     model = make_network(activation, channels=8)
     model = quantized(model) if int8 else model
     form = to_gpu_form(model, 57)
@@ -89,7 +89,7 @@ def test_gpu_form_is_half_precision_inside_and_float_outside(activation, int8):
     assert TensorProto.FLOAT not in {tensor.data_type for tensor in form.graph.initializer}
     assert len(int8_convolutions(Graph(form))) == (len(TRUNK) if int8 else 0)
     actual = run_exactly(form, some_packed())
-    assert [values.dtype for values in actual] == [np.float32] * 2
+    assert [values.dtype for values in actual] == [np.float16, np.float32]
     # In INT8, scales rounded to FP16 move some values by a whole step.
     assert_near(actual, run_exactly(model, some_packed()), 0.08 if int8 else 0.01, 0.01)
 

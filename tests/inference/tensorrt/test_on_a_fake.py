@@ -175,7 +175,7 @@ def test_a_driver_that_does_not_fit(fake, path, field, value, message):
 
 def test_auto_falls_back_to_the_cpu_and_says_so(fake, path):
     fake.fail["allocate device"], notes = 1, []
-    assert load(path, backend="auto", notify=notes.append).info.backend != "tensorrt"
+    assert load(path, backend="auto", threads=1, notify=notes.append).info.backend != "tensorrt"
     assert notes == ["not using tensorrt: CUDA: cudaMalloc: out of memory"]
 
 
