@@ -52,7 +52,7 @@ def _led_by_mate(search: Search, mate: Mate, others: list[Candidate]) -> list[Ca
         return others
     line = tuple(map(format_move, mate.line))
     known = [(m.visits, m.prior) for m in root_moves(search) if m.move == mate.line[0]]
-    visits, prior = known[0] if known else (0, 0.0)  # the tree leaves some checks out
+    visits, prior = known[0] if known else (0, 0.0)  # the tree omits some non-promotions
     mating = Candidate(line[0], visits, prior, 1.0, mate.plies, line)
     return [mating, *(other for other in others if other.move != mating.move)]
 

@@ -6,21 +6,21 @@ from collections.abc import Sequence
 from dlshogi_py.engine.analysis import Candidate
 from dlshogi_py.engine.options import Options
 
-_VISITS_TO_RESIGN = 16  # fewer are the network's guess more than the search's finding
+_VISITS_TO_RESIGN = 16  # with fewer, the win rate is little more than the network's guess
 
 
 def should_resign(best: Candidate, options: Options, *, handicap: bool = False) -> bool:
     threshold = options.number("Resign_Threshold") / 1000
     if best.win_rate is None or best.win_rate >= threshold:
         return False
-    if handicap:  # whoever gives one is lost from the start, and counts on mistakes
+    if handicap:  # the side without the pieces is behind from the start, so it plays on
         return best.mate is not None
-    # A win rate of exactly 0 with no mate is the search's verdict on a cycle, not yet the rules'.
+    # Exactly 0 with no mate means that the search judges a repetition lost. The game may go on.
     return best.mate is not None or (best.win_rate > 0 and best.visits >= _VISITS_TO_RESIGN)
 
 
 def vary(
-    candidates: Sequence[Candidate], move_number: int, options: Options, chance: random.Random
+    candidates: Sequence[Candidate], move_number: int, options: Options, rng: random.Random
 ) -> Candidate:
     """dlshogi's random opening: by visits^(1/t), among moves nearly as good as the best."""
     best = candidates[0]
@@ -35,4 +35,4 @@ def vary(
     floor = (best.win_rate or 0) - max(falling("Random_Cutoff"), 0)
     near = [c for c in candidates if c.win_rate and c.win_rate >= floor and c.visits]
     weights = [(c.visits / best.visits) ** (1 / temperature) for c in near]
-    return chance.choices(near, weights)[0]
+    return rng.choices(near, weights)[0]

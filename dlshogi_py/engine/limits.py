@@ -17,7 +17,7 @@ class Clock:
 
 
 class Control:
-    """One search's orders. The thread that reads commands may change them while it runs."""
+    """One search's limits. The thread that reads commands may change them while it runs."""
 
     def __init__(
         self,

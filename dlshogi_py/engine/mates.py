@@ -8,7 +8,8 @@ from dlshogi_py.rules.dfpn import Solver
 from dlshogi_py.rules.game import Game
 
 _SLICE_NODES = 1000  # about a millisecond
-# With no limit on length the solver can wander, so short mates get these nodes first.
+# With no limit on length, the solver can follow long lines and miss a short mate. So these
+# lengths are tried first, with this many nodes in all.
 _SHORT_PLIES, _SHORT_NODES = (5, 11), 40_000
 # After a proof, this many more nodes go to finding a shorter mate and the longest defence.
 _POLISH_NODES = 200_000
@@ -20,7 +21,7 @@ class Mate:
     line: tuple[int, ...]
 
 
-class MateHunt:
+class MateSearch:
     """`mate` is set as soon as there is a proof, and may improve until `done`."""
 
     def __init__(self, solver: Solver, game: Game, max_plies: int) -> None:
@@ -31,7 +32,7 @@ class MateHunt:
         self._solver, self._game = solver, game.copy()
         self._first_node = self._pause_at = solver.nodes
         self._polish_until = 0
-        self._work = self._hunt(max_plies)
+        self._work = self._search(max_plies)
 
     @property
     def nodes(self) -> int:
@@ -41,7 +42,7 @@ class MateHunt:
         self._pause_at = self._solver.nodes + _SLICE_NODES
         self.done = next(self._work, True) is True
 
-    def _hunt(self, max_plies: int) -> Generator[None]:
+    def _search(self, max_plies: int) -> Generator[None]:
         for limit in (*(short for short in _SHORT_PLIES if short < max_plies), max_plies):
             until = math.inf if limit == max_plies else self._first_node + _SHORT_NODES
             verdict, _, plies = yield from self._solve(limit, until)
@@ -65,12 +66,13 @@ class MateHunt:
 
     def _shortest(self, plies: int) -> Generator[None, None, tuple[int, int] | None]:
         """The length and first move of the shortest mate that the budget shows."""
-        # A second pass must not spend long on proofs that the table has lost.
+        # Once a mate is known, limit the work of proving again what the table has since dropped.
         until = self._polish_until + _POLISH_NODES if self.mate else math.inf
         verdict, move, length = yield from self._solve(plies, until)
         if verdict != "mate":
             return None
-        # Upwards finds a much shorter mate quickly; downwards gains on one that is really long.
+        # Half of the budget tries lengths 1, 3, 5..., which finds a much shorter mate quickly.
+        # The rest shortens the known mate two plies at a time, which suits a really long one.
         halfway = (self._solver.nodes + self._polish_until) / 2
         for limit in range(1, length, 2):
             verdict, *shorter = yield from self._solve(limit, halfway)

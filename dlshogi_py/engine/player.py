@@ -31,10 +31,10 @@ def decide(
     board: Board,
     control: Control,
     watch: Callable[[RunningSearch], None] | None = None,
-    chance: random.Random | None = None,
+    rng: random.Random | None = None,
 ) -> Decision:
     """Returns when it has an answer, even if `control` says that the answer must be held."""
-    chance = chance or random.Random()
+    rng = rng or random.Random()
     options, legal = loaded.options, board.legal_moves()
     if not legal:
         return Decision("resign", note="there is no legal move")
@@ -42,7 +42,7 @@ def decide(
         return Decision("win", note="declaring a win")
     if loaded.book is not None and not control.infinite:
         try:
-            entry = choose_book_move(loaded.book, board, options, chance)
+            entry = choose_book_move(loaded.book, board, options, rng)
             if entry is not None:
                 return Decision(entry.move, entry.reply, note=f"book move {entry.move}")
         except UserError as error:
@@ -65,7 +65,7 @@ def decide(
     if not control.infinite and should_resign(chosen, options, handicap=handicap):
         return Decision("resign", analysis=analysis, note="the win rate is below Resign_Threshold")
     if varied:
-        chosen = vary(analysis.candidates, board.move_number, options, chance)
+        chosen = vary(analysis.candidates, board.move_number, options, rng)
         shown = (chosen, *(other for other in analysis.candidates if other is not chosen))
         analysis = dataclasses.replace(
             analysis, best_move=chosen.move, candidates=shown[: options.number("MultiPV")]

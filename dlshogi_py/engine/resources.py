@@ -83,7 +83,7 @@ class Resources:
         self._book: Book | None = None
 
     def look_at_files_again(self) -> None:
-        """Between games only: a file that changes during one must not cost its clock a reload."""
+        """Let `loaded` reload changed files. Call it between games, when no clock is running."""
         self._stamps.clear()
 
     def forget(self) -> None:
@@ -109,7 +109,7 @@ class Resources:
         try:
             if self._network is not None:
                 self._network[1].join()
-        except UserError as error:  # that search has had its answer; the next may go well
+        except UserError as error:  # its move has been played, and the next search may succeed
             self._notify(f"error: {error}")
 
     def close(self) -> None:
@@ -151,7 +151,7 @@ class Resources:
             raise
 
     def _allocate(self, options: Options) -> None:
-        self._memory = None  # or both would be held at once
+        self._memory = None  # free the old memory before reserving the new
         size = options.number("USI_Hash") << 20
         solver = min(size // 16, _MAX_SOLVER_BYTES)
         cache = size // 4 if options["Eval_Cache"] else 0
@@ -165,5 +165,5 @@ class Resources:
         self._book = None
         try:
             self._book = None if path is None else open_book(path)
-        except UserError as error:  # no reason to lose the game
+        except UserError as error:  # a bad book should not stop play
             self._notify(f"error: {error}; playing without a book")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Self
 
 from dlshogi_py.engine.analysis import Analysis, read_analysis
-from dlshogi_py.engine.mates import Mate, MateHunt
+from dlshogi_py.engine.mates import Mate, MateSearch
 from dlshogi_py.engine.options import Options
 from dlshogi_py.engine.resources import LoadedEngine
 from dlshogi_py.engine.search.settings import Exploration, SearchSettings
@@ -17,7 +17,8 @@ from dlshogi_py.rules.board import Board, game_of
 _HEAD_START_SECONDS, _TIME_SHARE = 0.005, 0.1
 _HEAD_START_NODES, _NODES_A_PLAYOUT = 10_000, 10
 _MAX_SOLVER_NODES = 20_000_000
-# Playouts in flight see none of each other's results, so a small search needs small batches.
+# The playouts of one batch see none of each other's results. So a search of few nodes gets
+# batches small enough that it needs at least this many.
 _LEAST_ROUNDS = 16
 
 
@@ -58,11 +59,12 @@ class RunningSearch:
         loaded.search.begin(game, settings, nodes, bool(options["ReuseSubtree"]))
 
         plies_left = max((settings.max_moves or 1 << 30) - game.move_number, 0)
-        # The tree counted on this mate when it came here, so it must be found whatever else is.
+        # The last search may have chosen its move for this mate, which it saw at a leaf. So the
+        # mate must be found again, even if the solver is off.
         short = game.short_mate(min(max(settings.leaf_mate_depth, 1), plies_left))
         self._short_mate = None if short is None else Mate(short[1], (short[0],))
         plies = short[1] if short else min(options.number("Mate_Root_Search"), plies_left)
-        self._hunt = MateHunt(loaded.solver, game, plies) if plies > 0 else None
+        self._mate_search = MateSearch(loaded.solver, game, plies) if plies > 0 else None
 
         size = loaded.evaluator.batch_size
         if nodes and not options["DNN_Batch_Size"]:
@@ -83,14 +85,14 @@ class RunningSearch:
 
     @property
     def mate(self) -> Mate | None:
-        found = None if self._hunt is None else self._hunt.mate
+        found = None if self._mate_search is None else self._mate_search.mate
         if found is None or (self._short_mate and self._short_mate.plies < found.plies):
             return self._short_mate
         return found
 
     @property
     def mate_is_final(self) -> bool:
-        return self.mate is not None and (self._hunt is None or self._hunt.done)
+        return self.mate is not None and (self._mate_search is None or self._mate_search.done)
 
     def over(self) -> bool:
         """Whether it has ended by itself. Raises what ended it, if that was a fault."""
@@ -103,17 +105,25 @@ class RunningSearch:
         return read_analysis(self._loaded.search, self._sfen, self.mate, count, self.seconds)
 
     def _solve(self) -> None:
-        hunt = self._hunt
-        while hunt is not None and not hunt.done and not self._halted and self._solver_is_due(hunt):
+        mate_search = self._mate_search
+        while (
+            mate_search is not None
+            and not mate_search.done
+            and not self._halted
+            and self._solver_is_due(mate_search)
+        ):
             started = time.monotonic()
-            hunt.step()
+            mate_search.step()
             self._solver_seconds += time.monotonic() - started
 
-    def _solver_is_due(self, hunt: MateHunt) -> bool:
-        if hunt.nodes >= _MAX_SOLVER_NODES:
+    def _solver_is_due(self, mate_search: MateSearch) -> bool:
+        if mate_search.nodes >= _MAX_SOLVER_NODES:
             return False
         if self.mate is not None:
             return True
         if self._nodes:
-            return hunt.nodes < _HEAD_START_NODES + _NODES_A_PLAYOUT * self._loaded.search.playouts
+            return (
+                mate_search.nodes
+                < _HEAD_START_NODES + _NODES_A_PLAYOUT * self._loaded.search.playouts
+            )
         return self._solver_seconds < _HEAD_START_SECONDS + _TIME_SHARE * self.seconds

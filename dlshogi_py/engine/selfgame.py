@@ -15,12 +15,12 @@ def play_out(
     options: Options,
     board: Board,
     limits: Callable[[], Control],
-    chance: Random | None = None,
+    rng: Random | None = None,
 ) -> Iterator[Decision]:
     """Each move is on `board` by the time it is yielded. The last may be "resign" or "win"."""
     rule, max_moves = options.text("EnteringKingRule"), options.number("Draw_Ply")
     while board.outcome(max_moves=max_moves, rule=rule) is None:
-        decision = decide(resources.loaded(options), board, limits(), chance=chance)
+        decision = decide(resources.loaded(options), board, limits(), rng=rng)
         if decision.move in ("resign", "win"):
             yield decision
             return

@@ -26,13 +26,9 @@ class Stopper:
         *,
         forced: bool,
     ) -> None:
-        self._loaded, self._board, self._control, self._running = (
-            loaded,
-            board,
-            control,
-            running,
-        )
-        self._forced = forced
+        self._loaded, self._board = loaded, board
+        self._control, self._running = control, running
+        self._forced = forced  # there is only one legal move
         self._budget: TimeBudget | None = None
 
     def wait(self, watch: Callable[[RunningSearch], None] | None) -> None:

@@ -29,6 +29,7 @@ class TimeBudget:
         best, second = leaders[:2]
         if best.proven is not None and best.proven.result == "win":
             return True
+        # The second move could still overtake the best in the time that is left.
         if best.visits - second.visits <= rate * (self.target - elapsed) and elapsed < self.target:
             return False
         in_doubt = best.visits < 1.5 * second.visits or (best.win_rate or 0) < (
@@ -53,8 +54,8 @@ def plan(
     if clock.byoyomi:
         available = remaining + clock.byoyomi - byoyomi_margin
     else:
-        # Referees differ on whether this move's increment may be spent, so it is not counted on
-        # unless there is nothing else. A clock inside the margin still has to last the game.
+        # Referees differ on whether this move's increment may be spent, so it is used only when
+        # the clock is at 0. With less on the clock than the margin, a move may take a quarter.
         available = max(remaining - time_margin, (remaining or increment) / 4)
         remaining = available
     deadline = max(available - min(_SAFETY_SECONDS, _SAFETY_SHARE * available), 0.0)

@@ -24,7 +24,7 @@ cdef enum:
 
     NO_MOVE = 0
     PROMOTION = 0x4000
-    # 593 is the most with two kings. This also covers 7 x 81 drops with every piece at full reach.
+    # Real play has at most 593 moves. This is enough for any position that an SFEN can give.
     MAX_MOVES = 1024
 
 # Bits 0-6: destination. Bits 7-13: origin, or 80 + type for a drop. Bit 14: promotion.
@@ -83,7 +83,8 @@ cdef inline int hand_count(Hand hand, int piece_type) noexcept nogil:
 
 
 cdef inline bint hand_covers(Hand hand, Hand other) noexcept nogil:
-    """Whether `hand` has at least as many of every type: no byte borrows from its top bit."""
+    """Whether `hand` has at least as many of every type as `other`."""
+    # All the counts are subtracted at once. A byte keeps its top bit unless its count goes below 0.
     cdef Hand guards = 0x8080808080808080ULL
     return ((hand | guards) - other) & guards == guards
 

@@ -15,7 +15,7 @@ class Solver:
 
     def clear(self) -> None: ...
     def next_problem(self) -> None:
-        """Let what is in the table now be the first to make room."""
+        """Age the entries: they stay valid, but are the first to be replaced."""
 
     def solve(
         self, game: Game, plies: int, nodes: int

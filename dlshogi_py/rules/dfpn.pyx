@@ -40,7 +40,7 @@ cdef struct Child:
 
 # One position on the current path.
 cdef struct Step:
-    uint64_t key  # leaves out how the hands are shared
+    uint64_t key  # of the board and the two hands added together
     uint64_t path_key
     Hand hand  # the attacker's
 
@@ -65,7 +65,10 @@ cdef Hand needed_before(Position* position, Move move, Hand needed) noexcept nog
 
 
 cdef Hand withheld(Position* position) noexcept nogil:
-    """What the attacker must keep from a defender in check, who could otherwise block with it."""
+    """The pieces that a proof needs the attacker to hold, only so that the defender has none.
+
+    With one of them, the defender could block this check.
+    """
     cdef int defender = position.side
     cdef int piece_type
     cdef Hand kept = 0
@@ -239,7 +242,8 @@ cdef class Solver:
             record(&self.table, step.key, step.hand, found, work)
             return
         record(&self.table, step.path_key, step.hand, found, work)
-        # Only a position that has been worked on is looked up by its path.
+        # `first_look` tries the path's key only if the position's own numbers are not both 1.
+        # So raise one of them, as a sign that there is more to find.
         marker = look_up(&self.table, step.key, step.hand, 0)
         if marker.proof + marker.disproof == 2:
             marker.proof = 2
@@ -263,7 +267,7 @@ cdef class Solver:
                     best = &children[i]
         found.hand = needed_before(&self.position, best.move, best.found.hand)
         found.plies = best.found.plies + 1
-        self.root_move = best.move  # the root concludes last
+        self.root_move = best.move  # the last call is the root's, so its move stays
         return found
 
     cdef Finding disproof(self, int depth, Child* children, int count) noexcept nogil:
@@ -273,7 +277,7 @@ cdef class Solver:
         cdef int i
         for i in range(count):
             child = &children[i].found
-            if not depth & 1:  # it holds only as far as every check fails
+            if not depth & 1:  # every check must fail, so the weakest disproof sets the limits
                 found.plies = min(found.plies, child.plies)
                 found.cycle = min(found.cycle, child.cycle)
             elif child.disproof == 0 and (first or child.cycle > found.cycle):

@@ -25,7 +25,8 @@ cdef uint8_t steps[2][32][SQUARES][8]
 
 
 cdef inline void attack(uint64_t* word, uint64_t planes, int base) noexcept nogil:
-    # The shift counts attackers: at least one becomes at least two, and two three.
+    # Three bits say that a square has at least one, two and three attackers. `planes` sets the
+    # first. The shift copies the old first and second up by one, which counts this attacker.
     word[0] |= planes | (word[0] & 3ULL << (base + 28)) << 1
 
 
@@ -38,7 +39,7 @@ cdef inline Bitboard slides(int kind, int square, Bitboard occupied) noexcept no
 cdef inline void pack_kind(
     Position* position, int color, int kind, int step_count, uint64_t* words
 ) noexcept nogil:
-    """A kind at a time, so that loops have fixed lengths and few branches are mispredicted."""
+    """Pack one kind of piece. That gives the loops fixed lengths, which the CPU predicts well."""
     cdef int base = 0 if color == position.side else 31
     cdef int first = 0 if position.side == BLACK else 80
     cdef int sign = 1 if position.side == BLACK else -1
@@ -46,7 +47,7 @@ cdef inline void pack_kind(
     cdef Bitboard targets
     cdef uint64_t plane, attacked
     cdef int square, piece, i
-    if kind == KING:  # that set has the horses and dragons too
+    if kind == KING:  # by_kind[KING] holds horses and dragons too
         pieces &= bit(position.kings[color])
     while pieces:
         square = pieces.pop()
@@ -87,7 +88,8 @@ cdef inline uint64_t hand_planes(Position* position, int color) noexcept nogil:
 
 
 cdef inline uint64_t camp_planes(Position* position, int color) noexcept nogil:
-    # Past either goal dlshogi leaves the group empty instead of clamping, and models learnt that.
+    # With more pieces or points than declaring needs, dlshogi sets none of that count's planes.
+    # Its models have learnt that, so this does the same.
     cdef Camp camp = camp_of(position, color)
     cdef int missing_points = (28 if color == BLACK else 27) - camp.points
     cdef uint64_t planes = camp.king_inside

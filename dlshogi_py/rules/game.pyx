@@ -156,7 +156,7 @@ cdef class Game:
             raise UserError(f"a game is limited to {MAX_PLIES} moves")
         self.states.resize(self.states.size() + 1)
         do_move(&self.position, move, &self.states.back())
-        # Searches pay for the full repetition rule only in games that have come this close to it.
+        # Testing for a fourth occurrence is slow, so searches do it only once there is a third.
         if endings.occurrences(&self.position) >= 3:
             self.position.state.repetitive = True
 

@@ -1,5 +1,5 @@
-# Quick ways to rule a mate in one out. Each looks for a flight: a square beside the enemy king that
-# we do not attack, and that the move would not attack even on an empty board.
+# Quick ways to rule out a mate in one. Each looks for an escape: a square beside the enemy king
+# that we do not attack, and that the move would not attack even on an empty board.
 from dlshogi_py.rules.bitboard cimport Bitboard, bit, has, tables
 from dlshogi_py.rules.core cimport (
     GOLD, KING, LANCE, PROMOTED, PROMOTION, Move, dropped_type, hand_count, is_drop, make_piece,
@@ -8,10 +8,10 @@ from dlshogi_py.rules.core cimport (
 from dlshogi_py.rules.position cimport Position, attackers, near_enough, occupancy, screens
 
 
-# A square is looked at only once something depends on it.
+# The squares beside the king. Testing one for attackers is slow, so it is put off until needed.
 cdef struct Escapes:
-    Bitboard unknown
-    Bitboard open
+    Bitboard unknown  # not tested yet
+    Bitboard open  # tested, and not attacked
     Bitboard occupied  # without the king, which would not shield the squares behind it
 
 
@@ -33,13 +33,16 @@ cdef inline bint is_open(Position* position, Escapes* escapes, int square) noexc
 
 
 cdef inline Bitboard covering(int piece, int king, int first, int last) noexcept nogil:
-    """Where `piece` would attack all three."""
+    """The squares from which `piece` would attack the king and both escapes."""
     cdef Bitboard* reach = tables.reach[piece ^ 16]
     return reach[king] & reach[first] & reach[last]
 
 
 cdef inline bint any_move_may_mate(Position* position, Escapes* escapes) noexcept nogil:
-    """Tries the two flights that lie furthest apart, and generates no move."""
+    """False if no piece could check and also cover two escapes. No move is generated.
+
+    It takes the lowest- and highest-numbered escapes, which are the hardest to cover together.
+    """
     cdef int us = position.side, king = position.kings[us ^ 1]
     cdef int first = king, last = king, square, piece
     while first == king and escapes.unknown:
@@ -93,5 +96,5 @@ cdef inline bint may_mate(Position* position, Move move, Escapes* escapes) noexc
         is_open(position, escapes, (escapes.unknown & beyond).first())
     if is_drop(move):
         return False
-    cdef int flight = (escapes.open & beyond).first()
-    return has(screens(position, position.side, flight, escapes.occupied), origin)
+    cdef int escape = (escapes.open & beyond).first()
+    return has(screens(position, position.side, escape, escapes.occupied), origin)

@@ -72,7 +72,10 @@ cdef bint other_replies_lose(Position* position, Move capture, int depth) noexce
 
 
 cdef inline bint holds_against_any_drop(Position* position, Move capture, int depth) noexcept nogil:
-    """Whether taking the dropped piece would hold even if the attacker had it back."""
+    """Whether capturing the dropped checker avoids mate even if the attacker got that piece back.
+
+    If so, the same capture also refutes a check by any other drop on that square.
+    """
     cdef State state
     cdef Hand piece = hand_unit(dropped_type(position.state.move))
     do_move(position, capture, &state)
@@ -93,8 +96,9 @@ cdef Move mating_move(Position* position, int depth) noexcept nogil:
     cdef State state
     cdef bint mates
     cdef int i, target, origin = -1, count = checking_moves(position, moves)
-    # A capture mostly holds, and then often answers other checks on that square too: those of
-    # the same piece, promoted or not, and every other drop.
+    # Capturing the checker refutes most checks, so it is tried first. It then often refutes other
+    # checks on that square too, which are skipped: the same piece's with or without promotion,
+    # or every other drop. `answered` has those squares; `shared` has those with several drops.
     cdef Bitboard answered = Bitboard(0, 0), dropped = answered, shared = answered
     for i in range(count):
         if is_drop(moves[i]):
@@ -108,7 +112,7 @@ cdef Move mating_move(Position* position, int depth) noexcept nogil:
             continue
         do_move(position, move, &state)
         capture = capture_of_checker(position)
-        if state.repetitive:  # then positions that are alike may differ in their verdicts
+        if state.repetitive:  # a repetition may tell those checks apart, so skip none
             mates = not ends_by_repetition(position) and other_replies_lose(
                 position, NO_MOVE, depth - 2
             )

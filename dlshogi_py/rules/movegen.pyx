@@ -95,7 +95,8 @@ cdef inline Bitboard pawn_drop_targets(Position* position, Bitboard targets) noe
     cdef int us = position.side
     cdef Bitboard pawns = position.by_kind[PAWN] & position.by_color[us]
     cdef Bitboard tops = tables.far_ranks[1][1]
-    # A pawn borrows from its file's top bit (or cancels it), which leaves the files with none.
+    # `tops` has the highest bit of each file. Subtracting a pawn clears that bit of its file, so
+    # `free` marks the files with no pawn of ours. The next line spreads each mark over its file.
     cdef Bitboard free = (tops - pawns) & tops
     targets &= (free | (free - (free >> 8))) & tables.alive[make_piece(us, PAWN)]
     cdef Bitboard check = targets & tables.reach[make_piece(us ^ 1, PAWN)][position.kings[us ^ 1]]
@@ -107,7 +108,8 @@ cdef inline Bitboard pawn_drop_targets(Position* position, Bitboard targets) noe
 cdef inline Move* add_drop_sets(
     Move* out, Move* drops, int count, Bitboard targets
 ) noexcept nogil:
-    # Writes eight moves a square as two words and keeps `count`; MAX_MOVES has the slack.
+    # For each square, write all eight entries of `drops` as two 64-bit words, but advance by only
+    # `count`. The rest are overwritten next, or lie past the end, where MAX_MOVES leaves room.
     cdef uint64_t[2] words
     cdef uint64_t[2] placed
     cdef uint64_t target
@@ -250,7 +252,8 @@ cdef int checking_moves(Position* position, Move* moves) noexcept nogil:
         return checking_evasions(position, moves)
 
     cdef Bitboard occupied = occupancy(position)
-    # A mover cannot hide its own check: one that looked along that line would be checking now.
+    # The squares with a clear line to the enemy king. Taking the moving piece off the board would
+    # add none that matters: if it could check along a line that it blocks, it would be checking.
     cdef Bitboard sight = (
         rook_attacks(enemy, occupied) | bishop_attacks(enemy, occupied)
         | tables.reach[make_piece(us ^ 1, KNIGHT)][enemy]

@@ -27,7 +27,7 @@ _PROMOTION = 0x4000
 
 
 def lacks_pieces(setup: "Setup") -> bool:
-    """As a handicap game does."""
+    """Whether some of the 40 pieces are missing, as in a handicap game."""
     return 81 - setup[0].count(0) + sum(setup[1]) < _FULL_SET
 
 

@@ -9,8 +9,8 @@ from dlshogi_py.rules.core cimport (
 )
 
 
-# What a move cannot restore by itself. The caller owns each State, and threads may share the
-# older part of a chain.
+# One ply of history, with what undoing its move needs. The caller owns each State. They link
+# backwards, so threads that search one game may share its earlier States.
 cdef struct State:
     Bitboard checkers
     uint64_t board_key  # the pieces on the board and the side to move
@@ -24,8 +24,8 @@ cdef struct State:
 
 cdef struct Position:
     Bitboard by_color[2]
-    # By way of moving: GOLD has the promoted small pieces too; a horse is in BISHOP and KING,
-    # a dragon in ROOK and KING. Entry 0 is scratch.
+    # Pieces grouped by how they move: GOLD has the promoted small pieces too; a horse is in BISHOP
+    # and KING, a dragon in ROOK and KING. Entry 0 is written but never read.
     Bitboard by_kind[9]
     Hand hands[2]
     State* state
@@ -121,7 +121,8 @@ cdef inline void toggle(Position* position, int piece, int square) noexcept nogi
     cdef int piece_type = type_of(piece)
     cdef Bitboard mask = bit(square)
     position.by_color[color_of(piece)] ^= mask
-    # One hex digit a type: its first and second entry in `by_kind`.
+    # Each constant is a table with a hex digit for each type, naming an entry of `by_kind`. A horse
+    # or dragon is in two entries. For other pieces the second is 0, which nothing reads.
     position.by_kind[0x657777876543210ULL >> 4 * piece_type & 15] ^= mask
     position.by_kind[0x880000000000000ULL >> 4 * piece_type & 15] ^= mask
 

@@ -6,7 +6,7 @@ from dlshogi_py.rules.core cimport Hand, hand_covers
 
 cdef enum:
     BUCKET = 8
-    ANY_LENGTH = 60000  # `plies` of a disproof that owes nothing to a limit on length
+    ANY_LENGTH = 60000  # `plies` of a disproof that holds for mates of every length
     NO_CYCLE = 60000
     SOLVED = 2000000000  # the number that stands for infinity
 

@@ -10,6 +10,6 @@ class GameBatch:
         """Rows that wait for the network."""
 
     def gather(self) -> list[int]:
-        """Give each running search a row. Returns the tables whose searches ended instead."""
+        """Give each running search a row. Returns the indices of those that ended instead."""
 
     def apply(self) -> None: ...

@@ -1,6 +1,6 @@
 """The games that fill one slot of an evaluator, each with a row of it.
 
-A game has one playout in flight at most. So no virtual visit bends its search, and it comes out
+A game has one playout in flight at most. So no virtual visit changes its search, which comes out
 the same whatever games it shares a batch with.
 """
 
@@ -11,23 +11,23 @@ from libcpp.vector cimport vector
 from dlshogi_py.engine.search.batch cimport Batch
 from dlshogi_py.selfplay.root_search cimport RootSearch
 
-from dlshogi_py.engine.search.search import UNSOUND
+from dlshogi_py.engine.search.search import BAD_OUTPUTS
 from dlshogi_py.errors import UserError
 
 
 @cython.final
 cdef class GameBatch:
     cdef Batch batch
-    cdef list owned
+    cdef list owned  # keeps alive what `roots` points at
     cdef vector[PyObject*] roots
-    cdef vector[int] owners  # the table of each row
-    cdef vector[int] waiting  # tables with no row
-    cdef vector[int] over
+    cdef vector[int] owners  # for each row, the index in `roots` of its search
+    cdef vector[int] waiting  # the searches that have no row
+    cdef vector[int] over  # the searches that ended in the last `gather`
 
     def __cinit__(self, slot, roots):
         self.batch, self.owned = Batch(slot), list(roots)
         if len(self.owned) > self.batch.capacity:
-            raise ValueError("there are more tables than rows")
+            raise ValueError("there are more games than rows")
         for root in self.owned:
             self.waiting.push_back(self.roots.size())
             self.roots.push_back(<PyObject*><RootSearch?>root)
@@ -70,4 +70,4 @@ cdef class GameBatch:
         if not sound:
             for root in self.owned:
                 (<RootSearch>root).active = False
-            raise UserError(UNSOUND)
+            raise UserError(BAD_OUTPUTS)

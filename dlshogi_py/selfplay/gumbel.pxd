@@ -16,7 +16,7 @@ cdef class Halving:
     cdef int playouts, considered
     cdef int left  # arms that are still in the running
     cdef int rounds_left  # in this phase; a round gives each of those one visit
-    cdef int level  # the visits of an arm that is waiting for this round's
+    cdef int rounds_done  # an arm with just this many visits is due one in this round
     cdef int turn  # visits made in this round
 
     cdef void start(self, double root_value, int playouts, int considered) noexcept nogil

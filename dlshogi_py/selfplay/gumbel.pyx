@@ -12,7 +12,7 @@ cdef class Halving:
     cdef void start(self, double root_value, int playouts, int considered) noexcept nogil:
         self.root_value, self.playouts = root_value, playouts
         self.left = self.considered = min(considered, playouts, <int>self.arms.size())
-        self.level = self.turn = 0
+        self.rounds_done = self.turn = 0
         self.begin_phase()
 
     cdef void begin_phase(self) noexcept nogil:
@@ -23,10 +23,12 @@ cdef class Halving:
 
     cdef int next_arm(self) noexcept nogil:
         """An arm that was left out of a round stays a visit behind, and so is never taken again."""
-        cdef int arm = self.best_with(self.level)
+        cdef int arm = self.best_with(self.rounds_done)
         self.turn += 1
         if self.turn == self.left:
-            self.turn, self.level, self.rounds_left = 0, self.level + 1, self.rounds_left - 1
+            self.turn = 0
+            self.rounds_done += 1
+            self.rounds_left -= 1
             if self.rounds_left == 0:
                 self.left = min(self.left, max(2, self.left // 2))
                 self.begin_phase()

@@ -22,9 +22,9 @@ cdef class RootSearch:
     cdef int playouts
     cdef uint64_t rng
     cdef Halving halving
-    cdef vector[Move] moves  # of its arms
-    cdef vector[Node*] children  # of those that are considered
-    cdef int last_arm
+    cdef vector[Move] moves  # the move of each of `halving`'s arms
+    cdef vector[Node*] children  # the node of each arm that is considered
+    cdef int last_arm  # that of the last playout, until its result is noted; else -1
 
     cdef bint play_out(self, Batch batch) noexcept nogil
     cdef int root_edges(self, Edge** edges) noexcept nogil

@@ -17,7 +17,7 @@ from dlshogi_py.selfplay.rng cimport gamma_draw, gumbel_draw, uniform
 from dlshogi_py.selfplay.gumbel cimport Arm
 
 cdef enum:
-    POLICY_VISITS = 10000  # that Gumbel's policy is written as; rarer moves than one are left out
+    POLICY_VISITS = 10000  # Gumbel's policy is stored as visits that add up to about this
 
 
 @cython.final
@@ -44,7 +44,7 @@ cdef class RootSearch:
         self.active, self.prepared, self.last_arm = True, False, -1
 
     cdef bint play_out(self, Batch batch) noexcept nogil:
-        """One playout, which may end with a row that waits. False if the search is over."""
+        """Start one playout, which may take a row of `batch`. False if the search is over."""
         cdef int row = batch.count
         cdef Descent descent
         if not self.prepared and self.search.tree.root.shape == LEAF:
@@ -109,7 +109,8 @@ cdef class RootSearch:
         for place in range(count):
             i = order[place].second
             self.halving.arms[place], self.moves[place] = arms[i], <Move>edges[i][0]
-            # The tree makes children by falling prior, so the rank stands in for it.
+            # The tree adds children in falling order of prior. Writing the arm's rank in place of
+            # its prior makes it add them in the arms' order.
             edges[i][0] = <Edge>(count - place) << 16 | self.moves[place]
         self.halving.start(
             1 - tree.root.value_sum / tree.root.visits, self.playouts, self.considered

@@ -1,4 +1,4 @@
-"""Decisions on the stand-in network. Where a clock is an hour long, a wrong wait is a hang."""
+"""Decisions on the fake network. Where a clock is an hour long, a wrong wait is a hang."""
 
 import random
 import threading
@@ -218,10 +218,10 @@ def test_random_openings_weigh_visits_among_moves_near_the_best():
         candidate(0.48, 99, move="c"),
     ]
     options = Options({"Random_Ply": 9, "Random_Temperature": 2000, "Random_Temperature_Drop": 500})
-    chance = random.Random(0)
+    rng = random.Random(0)
 
     def shares(move_number):
-        drawn = [vary(moves, move_number, options, chance).move for _ in range(2000)]
+        drawn = [vary(moves, move_number, options, rng).move for _ in range(2000)]
         return [drawn.count(name) / 2000 for name in "abc"]
 
     assert shares(1) == pytest.approx([0.75, 0.25, 0], abs=0.03)
@@ -232,7 +232,7 @@ def test_random_openings_weigh_visits_among_moves_near_the_best():
 def test_a_random_move_leads_the_last_analysis():
     loaded = load_engine(Random_Ply=1, Random_Cutoff=500)
     decisions = [
-        decide(loaded, Board(), Control(nodes=100), chance=random.Random(i)) for i in range(8)
+        decide(loaded, Board(), Control(nodes=100), rng=random.Random(i)) for i in range(8)
     ]
     assert len({decision.move for decision in decisions}) > 2
     assert all([c.move for c in d.analysis.candidates] == [d.move] for d in decisions)

@@ -6,14 +6,14 @@ from support.games import random_game
 from support.searches import MATE_IN_3
 
 from dlshogi_py import Board
-from dlshogi_py.engine.mates import MateHunt
+from dlshogi_py.engine.mates import MateSearch
 from dlshogi_py.rules.board import game_of
 from dlshogi_py.rules.dfpn import MAX_PLIES, MIN_BYTES, Solver
 from dlshogi_py.rules.notation import format_move
 
 
-def hunt(position, solver=None, plies=MAX_PLIES, nodes=3_000_000):
-    found = MateHunt(solver or Solver(8 << 20), game_of(Board.from_usi(position)), plies)
+def solved(position, solver=None, plies=MAX_PLIES, nodes=3_000_000):
+    found = MateSearch(solver or Solver(8 << 20), game_of(Board.from_usi(position)), plies)
     while not found.done and found.nodes < nodes:
         found.step()
     return found
@@ -60,7 +60,7 @@ def test_limited_searches_agree_with_the_exact_one(size):
 def test_verdicts_on_random_games_hold():
     solver, verdicts = Solver(8 << 20), []
     for board in list(late_positions(20))[::5]:
-        found = hunt(board.sfen(), solver, nodes=5000)
+        found = solved(board.sfen(), solver, nodes=5000)
         if found.mate is not None:
             assert_mates(board.sfen(), line_of(found))
         elif found.refuted:
@@ -74,13 +74,13 @@ def test_real_problems_get_their_shortest_mate(test_data, plies):
     solver = Solver(16 << 20)
     for text in (test_data / f"mates/mate{plies}.jsonl").read_text().splitlines()[:40]:
         sfen = json.loads(text)["sfen"]
-        found = hunt(sfen, solver)
+        found = solved(sfen, solver)
         assert found.mate.plies == len(found.mate.line) == plies
         assert_mates(sfen, line_of(found))
 
 
 def test_a_tsume_position_has_one_king():
-    found = hunt("3sks3/9/4S4/9/9/8B/9/9/9 b S2rb4g4n4l18p 1")
+    found = solved("3sks3/9/4S4/9/9/8B/9/9/9 b S2rb4g4n4l18p 1")
     assert line_of(found)[0] == "1f5b+"
     assert found.mate.plies == 3
 
@@ -95,13 +95,13 @@ def test_a_tsume_position_has_one_king():
     ],
 )
 def test_no_mate_is_proved(position):
-    found = hunt(position)
+    found = solved(position)
     assert found.refuted
     assert found.mate is None
 
 
 def test_a_limit_on_length_or_nodes_is_not_a_refutation():
-    assert not hunt(MATE_IN_3, plies=1).refuted
+    assert not solved(MATE_IN_3, plies=1).refuted
     game = game_of(Board("4k4/9/9/9/9/9/9/9/9 b 2R2G2S2b2g2s4n4l18p 1"))
     assert Solver(1 << 20).solve(game, MAX_PLIES, 3)[0] == "unknown"
 
@@ -109,9 +109,11 @@ def test_a_limit_on_length_or_nodes_is_not_a_refutation():
 def test_a_mate_through_a_fourth_repetition_is_not_claimed():
     start, cycle = "5+R2k/9/9/6G2/5+B3/9/9/9/K8 w - 1", "1a1b 4a4c 1b1a"
     solver = Solver(1 << 20)
-    assert line_of(hunt(f"{start} moves {cycle} 4c4a {cycle}", solver, plies=3))[0] == "4c4a"
+    assert line_of(solved(f"{start} moves {cycle} 4c4a {cycle}", solver, plies=3))[0] == "4c4a"
     for table in (solver, Solver(1 << 20)):
-        assert hunt(f"{start} moves {cycle} 4c4a {cycle} 4c4a {cycle}", table, plies=3).mate is None
+        assert (
+            solved(f"{start} moves {cycle} 4c4a {cycle} 4c4a {cycle}", table, plies=3).mate is None
+        )
 
 
 @pytest.mark.parametrize(
@@ -129,7 +131,7 @@ def test_a_mate_through_a_fourth_repetition_is_not_claimed():
     ],
 )
 def test_positions_that_other_solvers_got_wrong(sfen, plies):
-    found = hunt(sfen, Solver(64 << 20))
+    found = solved(sfen, Solver(64 << 20))
     assert found.refuted == (plies == 0)
     if plies:
         assert len(found.mate.line) == plies
@@ -144,4 +146,4 @@ def test_positions_that_other_solvers_got_wrong(sfen, plies):
     ],
 )
 def test_long_mates_through_many_cycles_are_never_called_none(sfen):
-    assert not hunt(sfen, nodes=300_000).refuted
+    assert not solved(sfen, nodes=300_000).refuted

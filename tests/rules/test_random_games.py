@@ -51,10 +51,10 @@ def test_agrees_with_cshogi(seed, sfen, cshogi_planes):
 
 @pytest.mark.parametrize(("seed", "sfen"), GAMES[:8])
 def test_our_games_replay_in_python_shogi(seed, sfen):
-    chance = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
     ours, theirs = Board(sfen), shogi.Board(sfen)
     while len(ours.moves) < 150 and (legal := ours.legal_moves()):
-        usi = legal[chance.integers(len(legal))]
+        usi = legal[rng.integers(len(legal))]
         assert theirs.is_legal(shogi.Move.from_usi(usi)), f"{usi} in {ours.sfen()}"
         ours.push(usi)
         theirs.push_usi(usi)

@@ -42,10 +42,10 @@ def test_unvisited_moves_are_completed_with_the_mixed_value():
 
 @given(st.integers(0, 999), st.integers(1, 30), st.integers(1, 120), st.integers(1, 20))
 def test_it_follows_the_papers_algorithm(seed, count, playouts, considered):
-    chance = np.random.default_rng(seed)
-    logits, gumbels = chance.normal(size=count), chance.gumbel(size=count)
+    rng = np.random.default_rng(seed)
+    logits, gumbels = rng.normal(size=count), rng.gumbel(size=count)
     order = np.argsort(-logits - gumbels)
-    logits, gumbels, values = logits[order], gumbels[order], chance.uniform(0.4, 0.6, count)
+    logits, gumbels, values = logits[order], gumbels[order], rng.uniform(0.4, 0.6, count)
 
     left = list(range(min(count, playouts, considered)))
     phases, visits = max(1, math.ceil(math.log2(len(left)))), np.zeros(count, int)

@@ -1,4 +1,4 @@
-"""Runs searches on the stand-in network, which knows no shogi."""
+"""Runs searches on the fake network, which knows no shogi."""
 
 import threading
 

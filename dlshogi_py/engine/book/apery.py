@@ -63,7 +63,7 @@ class AperyBook:
         keys = np.frombuffer(head, "<u8")[::2]
         if np.any(keys[1:] < keys[:-1]) or not _is_move(_RECORD.unpack_from(head)[1]):
             raise UserError(f"{path} is not a .bin book, or is not sorted by key")
-        _zobrist()  # now, while no clock runs
+        _zobrist()  # fill its cache now, and not during a move
 
     def moves(self, board: Board) -> list[BookMove]:
         key, found = book_key(board), []

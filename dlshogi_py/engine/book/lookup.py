@@ -27,7 +27,7 @@ def open_book(path: Path) -> Book:
 
 
 def choose_book_move(
-    book: Book, board: Board, options: Options, chance: random.Random
+    book: Book, board: Board, options: Options, rng: random.Random
 ) -> BookMove | None:
     legal, least = board.legal_moves(), options.number("Min_Book_Score")
     entries = book.moves(board)
@@ -40,7 +40,7 @@ def choose_book_move(
         chosen = max(moves, key=lambda m: (m.count, m.score))
     else:
         counts = [m.count for m in moves]
-        chosen = chance.choices(moves, counts if any(counts) else None)[0]
+        chosen = rng.choices(moves, counts if any(counts) else None)[0]
     after = board.copy()
     after.push(chosen.move)
     if after.outcome() is not None:  # a book knows nothing of repetition, and the search does

@@ -20,7 +20,7 @@ cdef class Cache:
     cdef uint64_t* index  # by key: the value of `written` when its entry began
     cdef uint64_t ring_words
     cdef uint64_t index_size
-    cdef uint64_t written  # words, ever
+    cdef uint64_t written  # words written since the cache was made; it only grows
 
     cdef inline uint64_t* place_of(self, uint64_t key) noexcept nogil:
         return self.index + ((key >> 32) * self.index_size >> 32)

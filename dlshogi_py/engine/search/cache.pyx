@@ -34,6 +34,7 @@ cdef class Cache:
         free(self.ring)
 
     def clear(self):
+        # Moving `written` on by more than the ring's size makes every entry look overwritten.
         self.lock.acquire()
         self.written += 2 * self.ring_words - self.written % self.ring_words
         self.lock.release()

@@ -17,13 +17,16 @@ cdef struct Playout:
     int side  # to move at the leaf
     Evaluation evaluation
     Node* path[MAX_DEPTH + 1]
-    Move line[MAX_DEPTH]  # the moves of `path`, whose nodes other cores keep changing
+    Move line[MAX_DEPTH]  # the moves of `path`, copied so that replaying them reads no node
     Move moves[MAX_MOVES]  # from the leaf
     Prior priors[MAX_MOVES]
 
 
 cdef inline uint64_t rank(const Node* node) noexcept nogil:
-    """The quickest win, else the most visited move not known to lose, else the slowest loss."""
+    """A key for sorting moves, the greatest being the best.
+
+    First come the quickest wins, then unproved moves by their visits, then the slowest losses.
+    """
     cdef uint64_t standing = 256
     if loses(node.proof):
         standing = 512 - node.proof

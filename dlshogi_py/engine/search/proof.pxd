@@ -1,7 +1,8 @@
 # What is known for certain about a node, in one byte, for the side to move there.
 #
-# A decisive proof is a base plus the plies to the end: odd wins, even loses. The bases rank the
-# kinds of win, so the winner wants the least proof and the loser the greatest.
+# A win or loss is one of the BY_ constants plus the plies to the end. An odd sum is a win, and an
+# even one a loss. The surest kind has the least constant, so the winner prefers the least proof
+# (a quick mate) and the loser the greatest.
 from libc.stdint cimport uint8_t
 
 ctypedef uint8_t Proof

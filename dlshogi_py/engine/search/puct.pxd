@@ -20,7 +20,7 @@ cdef inline Node* best_child(Tree* tree, Node* node, const Puct* puct) noexcept 
     cdef Branch* head = branch_at(tree, node.link)
     cdef float one = 1  # a literal would make the sums double, and the divisions slow
     cdef uint32_t finished = node.visits - head.base_visits
-    cdef float passes = finished + node.in_flight - 1  # this playout is in flight already
+    cdef float passes = finished + node.in_flight - 1  # less this playout, already counted
     cdef float won = finished - (node.value_sum - head.base_value)
     cdef float weight = puct.c_init + logf((passes + puct.c_base + one) / puct.c_base)
     weight *= sqrtf(max(passes, one))
@@ -31,12 +31,12 @@ cdef inline Node* best_child(Tree* tree, Node* node, const Puct* puct) noexcept 
     cdef Node* best = NULL
     cdef Node* child = head.nodes
     cdef float score, visits, best_score = -1
-    cdef bint open_question = False
+    cdef bint any_unproven = False
     prefetch(branch_at(tree, head.next))
     prefetch(branch_at(tree, child.link))  # the first child is the likeliest
     while child != NULL:
         if child.proof <= DRAW:
-            open_question |= child.proof == UNPROVEN
+            any_unproven |= child.proof == UNPROVEN
             visits = child.visits + child.in_flight
             score = <float>child.value_sum / <float>child.visits if child.visits else first_play
             score += weight * unpack_prior(child.prior) / (one + visits)
@@ -46,7 +46,7 @@ cdef inline Node* best_child(Tree* tree, Node* node, const Puct* puct) noexcept 
     if head.untried:
         if first_play + weight * unpack_prior(head.untried >> 16) > best_score:
             return add_child(tree, node)
-    elif node == &tree.root and not open_question:
+    elif node == &tree.root and not any_unproven:
         return NULL
     return best
 

@@ -7,7 +7,7 @@ class Proven(NamedTuple):
     """A move's certain result, for the side that makes it."""
 
     result: Literal["win", "loss", "draw"]
-    # "recurrence" is the search's judgement of a cycle or a worse hand, not yet the rules'.
+    # "recurrence" is a position that comes again. The search ends it there, before the rules do.
     by: Literal["mate", "entering", "recurrence"] | None
     plies: int  # to the end, this move included
 

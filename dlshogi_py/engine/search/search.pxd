@@ -16,7 +16,7 @@ from dlshogi_py.rules.position cimport Position
 
 cdef enum Descent:
     NOTHING  # there is no playout to start for now
-    COLLIDED
+    COLLIDED  # it met a node that another playout is waiting on
     SETTLED  # it met a proof, and has been backed up
     OPENED  # it ends at a node that is now PENDING
 
@@ -46,7 +46,7 @@ cdef class Search:
     cdef LeafRules rules
     cdef float draw_values[2]
     cdef float temperature
-    cdef uint64_t key_salt  # priors for another temperature must not be found
+    cdef uint64_t key_salt  # mixed into the cache's keys, since priors depend on the temperature
     cdef bint nyugyoku
     cdef Node* forced  # the child of the root that the next playout takes, or NULL for PUCT's
 

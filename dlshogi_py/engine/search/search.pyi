@@ -4,10 +4,10 @@ from dlshogi_py.engine.search.settings import SearchSettings
 from dlshogi_py.rules.game import Game
 
 MIN_BYTES: int
-UNSOUND: str
+BAD_OUTPUTS: str
 
 class Search:
-    """Any thread may call anything at any time, but `begin` needs every batch to be back."""
+    """Any thread may call anything at any time, but `begin` needs no batch to be in flight."""
 
     def __init__(self, size: int, cache: Cache | None = None) -> None:
         """`size` is the tree's budget in bytes."""
@@ -20,7 +20,7 @@ class Search:
     def gather(self, batch: Batch, size: int, at_once: int = 1) -> int:
         """Fill up to `size` rows and return how many. Some playouts finish without a row.
 
-        `at_once` descents are made in each turn with the lock.
+        `at_once` descents are made each time that the tree's lock is taken.
         """
 
     def apply(self, batch: Batch) -> None: ...

@@ -26,7 +26,7 @@ from dlshogi_py.errors import UserError
 from dlshogi_py.rules.entering import winning_points
 
 MIN_BYTES = 1 << 16
-UNSOUND = "the model gave NaN, or a win rate outside 0 to 1"
+BAD_OUTPUTS = "the model gave NaN, or a win rate outside 0 to 1"
 
 cdef enum:
     # Each keeps a counter in Node from overflowing.
@@ -80,7 +80,7 @@ cdef class Search:
                 advance(&self.tree, move)
         else:
             clear(&self.tree)
-        self.tree.root.proof = UNPROVEN  # a move is wanted from it, whatever is known
+        self.tree.root.proof = UNPROVEN  # even a proved root must be searched, to get a move
         self.configure(settings, game)
         self.start_on(game.copy(), playouts)
 
@@ -129,13 +129,13 @@ cdef class Search:
             applied = self.apply_rows(batch, 0, count)
             self.empty(batch, applied)
         if applied < count:
-            raise UserError(UNSOUND)
+            raise UserError(BAD_OUTPUTS)
 
     def abandon(self, Batch batch not None):
         self.empty(batch, 0)
 
     cdef void gather_rows(self, Batch batch, int size, int at_once) noexcept nogil:
-        # Proofs and cache hits fill no row, and the caller must get its turn in the end.
+        # Proofs and cache hits fill no row, so a limit on attempts makes sure that this returns.
         cdef int wanted, attempts = 4 * size + 16
         while attempts > 0 and not self.halted.load():
             wanted = min(at_once, size - max(batch.count, batch.collisions))
@@ -146,7 +146,7 @@ cdef class Search:
             self.empty(batch, 0)
 
     cdef Descent start_playouts(self, Batch batch, int wanted) noexcept nogil:
-        """Says how the last descent ended. The batch must have rows for them all."""
+        """Make `wanted` descents, each of which needs a free row. Returns how the last ended."""
         cdef Playout* first = &batch.playouts[batch.count]
         cdef Playout* playout = first
         cdef Descent descent = OPENED
@@ -165,7 +165,7 @@ cdef class Search:
                 batch.collisions += 1
         self.lock.release()
         while first != playout:
-            move_descent(first, &batch.playouts[batch.count])  # up to the first free row
+            move_descent(first, &batch.playouts[batch.count])  # close the gap of unused rows
             self.open_leaf(batch)
             first += 1
         return descent
@@ -205,7 +205,7 @@ cdef class Search:
         if node.proof != UNPROVEN:
             self.finish(playout, self.value_of(node.proof, playout.side ^ 1))
             return SETTLED
-        if node.shape != FRESH:  # the path can grow no longer
+        if node.shape != FRESH:  # the path has reached MAX_DEPTH
             self.finish(playout, node.value_sum / node.visits)
             return SETTLED
         node.shape = PENDING
@@ -231,7 +231,7 @@ cdef class Search:
             batch.count += 1
 
     cdef bint needs_network(self, Playout* playout, Position* position) noexcept nogil:
-        """If not, the playout is finished here."""
+        """False if the rules, a short mate or the cache gave the result, and it is backed up."""
         cdef Evaluation* entry = &playout.evaluation
         if self.cache is not None:
             prefetch(self.cache.place_of(key_of(position) ^ self.key_salt))
@@ -252,7 +252,8 @@ cdef class Search:
             if plies:
                 self.settle(playout, BY_MATE + plies)
                 return False
-            if not position.state.repetitive:  # or the path may have hidden a mate
+            # "No mate" is cached only if no repetition on this path could have spoilt one.
+            if not position.state.repetitive:
                 entry.mate_depth = depth
         if cached:
             self.lock.acquire()
@@ -279,7 +280,7 @@ cdef class Search:
         self.counts.evaluations += not cached
 
     cdef bint read_row(self, Batch batch, int row) noexcept nogil:
-        """False if the network's answer is not sound."""
+        """Compute a row's priors, and cache them. False if its outputs are NaN or out of range."""
         cdef Playout* playout = &batch.playouts[row]
         if self.cache is not None:
             prefetch(self.cache.place_of(playout.evaluation.key))
@@ -296,11 +297,11 @@ cdef class Search:
         return True
 
     cdef int apply_rows(self, Batch batch, int first, int end) noexcept nogil:
-        """Returns where it stopped, which is short of `end` only at an answer that is not sound."""
+        """Returns `end`, or the first row whose outputs are bad."""
         cdef int row, stop = first
         while stop < end and self.read_row(batch, stop):
             stop += 1
-        # All at once, so that the top of the tree comes to this core's cache only once.
+        # Under one lock, so that the nodes near the root move to this core's cache only once.
         self.lock.acquire()
         for row in range(first, stop):
             self.expand(&batch.playouts[row], False)

@@ -37,12 +37,13 @@ cdef struct Node:
 cdef struct Branch:
     uint32_t next  # more children
     uint32_t discarded  # the next on the garbage list
-    # These are used in a node's first Branch only.
+    # The next five fields are used only in a node's first Branch.
     uint32_t edges
     Edge untried  # the best edge that has no child yet, or 0
     float explored  # the chosen child's prior, summed over every pass, as in dlshogi
-    uint32_t base_visits  # the node's totals before its first child,
-    double base_value  # so that the rest is the children's
+    # The node's totals when it got its first child. Its totals less these are its children's.
+    uint32_t base_visits
+    double base_value
     Node nodes[NODES_A_CELL]
 
 
@@ -56,7 +57,7 @@ cdef union Cell:
     Edges edges
 
 
-# A depth-first walk that prunes, and can be left and taken up again.
+# A depth-first walk that prunes, and can be paused after any step.
 cdef struct Sweep:
     uint32_t threshold  # subtrees with this many visits or fewer go
     uint64_t freed
@@ -82,12 +83,13 @@ cdef void close_tree(Tree* tree) noexcept nogil
 # These two take a time that does not depend on the tree's size. No playout may be in flight.
 cdef void clear(Tree* tree) noexcept nogil
 cdef void advance(Tree* tree, Move move) noexcept nogil
-# A bounded amount of freeing and pruning. Called once a playout, it keeps room for the next.
+# Frees and prunes a little. It is called before each playout, so that cells do not run out.
 cdef void tidy(Tree* tree) noexcept nogil
 # Makes `node` a LEAF; or FRESH if there is no room.
 cdef void store_edges(Tree* tree, Node* node, const Edge* edges, int count) noexcept nogil
 # Turns the best untried edge of a LEAF or BRANCH into a child. NULL if there is no room.
 cdef Node* add_child(Tree* tree, Node* node) noexcept nogil
+# The greatest edge that is less than `limit` in the list of Edges at `cell`, or 0.
 cdef Edge best_edge_below(Tree* tree, uint32_t cell, Edge limit) noexcept nogil
 
 

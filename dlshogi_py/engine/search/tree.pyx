@@ -8,10 +8,11 @@ from dlshogi_py.engine.search.hints cimport prefer_large_pages
 from dlshogi_py.engine.search.proof cimport UNPROVEN
 
 cdef enum:
-    # Steps of `tidy` for each playout, which takes about four cells.
+    # Steps of `tidy` before each playout: with room to spare, and when the tree is nearly full.
+    # A playout allocates about four cells.
     EASY_STEPS = 4
     URGENT_STEPS = 128
-    # A proof is dear to find again, so it stays until the threshold is this many times its visits.
+    # A proof is slow to find again, so in pruning each visit of a proved node counts as this many.
     PROOF_WEIGHT = 64
 
 assert sizeof(Cell) == sizeof(Branch) == sizeof(Edges) == 128
@@ -77,6 +78,7 @@ cdef inline void collapse(Tree* tree, Node* node) noexcept nogil:
 
 
 cdef void collect_one(Tree* tree) noexcept nogil:
+    """Free the first Branch on the garbage list. Its children's Branches join the list."""
     cdef uint32_t cell = tree.garbage
     cdef Branch* branch = branch_at(tree, cell)
     cdef int i
@@ -125,6 +127,7 @@ cdef void enter(Sweep* sweep, uint32_t cell) noexcept nogil:
 
 
 cdef void sweep_one(Tree* tree) noexcept nogil:
+    """One step of the pruning walk: drop a node's subtree if it has few visits, or go into it."""
     cdef Sweep* sweep = &tree.sweep
     if sweep.depth == 0:
         if tree.root.shape == BRANCH:
@@ -152,7 +155,7 @@ cdef void sweep_one(Tree* tree) noexcept nogil:
 
 
 cdef void retune(Sweep* sweep, uint32_t capacity) noexcept nogil:
-    """Aim for walks that free a quarter to a half of the tree."""
+    """Adjust the threshold so that one walk frees a quarter to a half of the tree."""
     if sweep.freed < capacity // 4 and sweep.threshold < 0x80000000U:
         sweep.threshold *= 2
     elif sweep.freed > capacity // 2 and sweep.threshold > 1:
@@ -192,10 +195,13 @@ cdef void store_edges(Tree* tree, Node* node, const Edge* edges, int count) noex
 
 
 cdef Edge best_edge_below(Tree* tree, uint32_t cell, Edge limit) noexcept nogil:
-    # Most nodes only ever get a child or two, so a scan for each costs less than sorting.
-    # Less `limit`, the edges below it wrap round to the top. Every CPU has a signed vector compare.
+    # Most nodes only ever get a child or two, so scanning for each one costs less than sorting.
+    #
+    # The scan is a plain maximum, which the compiler vectorises, with no test against `limit`:
+    # subtracting `limit` with wrap-around makes the edges below it the largest numbers, still in
+    # their order. Adding 2^31 then turns unsigned order into signed, which is all that SSE2 has.
     cdef Edge shift = 0x80000000U - limit
-    cdef int32_t best = <int32_t>shift  # that of an edge of 0
+    cdef int32_t best = <int32_t>shift  # the shifted form of 0, which means no edge
     cdef int i
     while cell:
         for i in range(EDGES_A_CELL):

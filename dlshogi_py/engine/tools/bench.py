@@ -23,7 +23,7 @@ def bench_positions() -> list[Board]:
 
 
 def signature() -> int:
-    """One thread and a stand-in network: a change that is only a speed-up leaves this alone."""
+    """One thread and a fake network: a change that is only a speed-up leaves this alone."""
     resources = Resources(lambda _: None, silent, load=lambda *_: FakeEvaluator())
     loaded = resources.loaded(Options({"USI_Hash": 64, "Mate_Root_Search": 0}))
     checksum = 0

@@ -1,4 +1,4 @@
-"""Takes the process's standard streams for the protocol, out of every library's reach."""
+"""Keeps standard input and output for the protocol, so that no library can print into it."""
 
 import os
 import sys

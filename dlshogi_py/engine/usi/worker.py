@@ -197,20 +197,20 @@ class Worker:
             turn.answer += f" ponder {decision.ponder}"
 
     def _solve(self, loaded: "LoadedEngine", board: Board, job: Job, seconds: float) -> str:
-        from dlshogi_py.engine.mates import MateHunt
+        from dlshogi_py.engine.mates import MateSearch
         from dlshogi_py.rules.dfpn import MAX_PLIES
         from dlshogi_py.rules.notation import format_move
 
         control = job.go.control
-        hunt = MateHunt(loaded.solver, game_of(board), MAX_PLIES)
+        mate_search = MateSearch(loaded.solver, game_of(board), MAX_PLIES)
         while True:
-            hunt.step()
+            mate_search.step()
             job.answer_pings(self._write)
-            if hunt.done or control.stopped or time.monotonic() - control.started >= seconds:
+            if mate_search.done or control.stopped or time.monotonic() - control.started >= seconds:
                 break
-        if hunt.mate is not None:
-            return " ".join(map(format_move, hunt.mate.line))
-        return "nomate" if hunt.refuted else "timeout"
+        if mate_search.mate is not None:
+            return " ".join(map(format_move, mate_search.mate.line))
+        return "nomate" if mate_search.refuted else "timeout"
 
     def _ponder_unasked(self, board: Board) -> None:
         """dlshogi's Stochastic_Ponder: search the opponent's position until any command comes."""

@@ -66,10 +66,10 @@ def test_a_full_tree_is_pruned_and_the_search_goes_on(size):
 def test_a_long_game_in_a_small_tree_leaks_nothing():
     """At the end, the tree takes as many cells as a new one that holds the same search."""
     size = 1 << 17  # 1,023 cells, so that hashfull counts them nearly one by one
-    search, board, chance = Search(size), Board(), random.Random(0)
+    search, board, rng = Search(size), Board(), random.Random(0)
     for _ in range(80):
         searched(board.usi(), 400, search=search, leaf_mate_depth=1)
-        board.push(chance.choice(list(visits(search))[:2]))
+        board.push(rng.choice(list(visits(search))[:2]))
     searched(board.usi(), 400, search=search, leaf_mate_depth=1)
     # A move with one visit has no subtree to keep, but moving to it does not clear the tree.
     board.push(next(move for move, count in visits(search).items() if count == 1))

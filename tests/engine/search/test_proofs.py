@@ -7,7 +7,7 @@ from dlshogi_py.engine.search.results import Proven
 from dlshogi_py.rules.board import game_of
 from dlshogi_py.rules.notation import format_move
 
-EVEN = {"temperature": 100.0}  # so that the stand-in's random priors hide no move
+EVEN = {"temperature": 100.0}  # so that the fake network's random priors hide no move
 SHUFFLE = "startpos moves 5i5h 5a5b 5h5i"
 NEARLY_DECLARING = "+R+R+B+B1GGGG/SSSS5/9/4K4/9/9/9/9/4k4 b - 1"
 
