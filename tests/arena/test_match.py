@@ -239,7 +239,7 @@ def test_a_folder_serves_one_command_and_one_run(match, tmp_path):
         (fake(), "--tc fast", "startpos", "SECONDS+INCREMENT"),
         (fake(), "--tc 1 --nodes 1", "startpos", "only one of"),
         (fake(), "--games 0", "startpos", "games must be"),
-        (fake(), "", "# none\n", "holds no opening"),
+        (fake(), "", "# none\n", "is not a game record"),
         (fake(), "", "\nstartpos moves 7g7e", "line 2: move 1"),
         (fake(), "--max-moves 1", "startpos moves 7g7f", "move limit of 1"),
         (fake(), "", "startpos\n" * 9 + "hello", "line 10"),
