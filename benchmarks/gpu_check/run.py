@@ -82,6 +82,7 @@ def _in_a_process(part: Part, setting: Setting, seconds: float) -> dict[str, Any
             stdout=stream,
             stderr=stream,
             env=environment,
+            cwd=setting.folder,  # in the source folder, `python -m` would take the unbuilt package
             **in_own_group(),
         )
         try:
@@ -92,6 +93,8 @@ def _in_a_process(part: Part, setting: Setting, seconds: float) -> dict[str, Any
             end_group(process.pid)
             process.wait()
     said = log.read_text("utf-8", "replace").splitlines()[-40:]
+    if found["status"] == "FAILED" and said:
+        found["summary"] += f": {said[-1][:200]}"
     return (json.loads(result.read_bytes()) if result.exists() else found) | {"log": said}
 
 
