@@ -151,7 +151,7 @@ class _Match:
         )
         self._entries, openings = stored["engines"], stored["openings"]
         if 2 * len(openings) < settings.games:
-            self._notify(f"there are only {len(openings)} openings, so they will repeat")
+            self._notify(f"there are too few openings ({len(openings)}), so they will repeat")
         for game in saved_games(folder, settings.games):
             self._count(game)
         missing = [n for n in range(1, settings.games + 1) if n not in self.standings.games]

@@ -93,7 +93,9 @@ class Resources:
     def loaded(self, chosen: Options) -> LoadedEngine:
         self.settle()
         model = Path(chosen.text("DNN_Model")).absolute() if chosen["DNN_Model"] else None
-        self._renew("ini", model and self._stamp(Path(f"{model}.ini")), lambda: self._ini(model))
+        self._renew(
+            "ini", model and self._stamp(Path(f"{model}.ini")), lambda: self._ini(model, chosen)
+        )
         options = chosen.over(self._suggested)
         key = [model and self._stamp(model), *(options[name] for name in _EVALUATOR_OPTIONS)]
         self._renew("network", key, lambda: self._open_network(model, options))
@@ -133,13 +135,17 @@ class Resources:
             make()
             self._keys[part] = key
 
-    def _ini(self, model: Path | None) -> None:
+    def _ini(self, model: Path | None, chosen: Options) -> None:
         self._suggested = {}
         path = Path(f"{model}.ini")
         if model is not None and os.path.exists(path):  # noqa: PTH110 (pathlib's may raise)
             self._suggested = dict(read_option_file(path, self._notify))
             self._suggested.pop("DNN_Model", None)
-            self._notify(f"{path} sets {', '.join(self._suggested) or 'nothing'}")
+            options = chosen.over(self._suggested)
+            used = [name for name, value in self._suggested.items() if options[name] == value]
+            others = ", ".join(name for name in self._suggested if name not in used)
+            yours = f"; your own value wins for {others}" if others else ""
+            self._notify(f"{path} sets {', '.join(used) or 'nothing'}{yours}")
 
     def _open_network(self, model: Path | None, options: Options) -> None:
         self.close()

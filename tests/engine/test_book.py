@@ -198,3 +198,10 @@ def test_a_position_with_only_illegal_moves_is_reported(tmp_path):
     (tmp_path / "a.db").write_text(f"sfen {Board().sfen()}\n7g7e none\n")
     with refused("7g7e is illegal"):
         pick(open_book(tmp_path / "a.db"), Board())
+
+
+def test_a_move_in_another_notation_is_an_error_even_beside_a_sound_one(tmp_path):
+    text = f"sfen {Board().sfen()}\n７六歩 none 25 20 30\n1g1f none 0 20 1\n"  # noqa: RUF001
+    (tmp_path / "a.db").write_text(text, "utf-8")
+    with refused("expected a move"):
+        open_book(tmp_path / "a.db").moves(Board())

@@ -89,7 +89,7 @@ def test_a_models_ini_sets_only_what_is_at_its_default(tmp_path):
 
 def test_a_firm_value_wins_over_a_models_ini_even_at_its_default(tmp_path):
     (tmp_path / "m.onnx.ini").write_text("C_init_root=200\nC_init=130\nC_base=20000\n")
-    resources = Resources(lambda _: None, silent, load=lambda *_: FakeEvaluator())
+    resources = Resources((notes := []).append, silent, load=lambda *_: FakeEvaluator())
     launched = Options({"DNN_Model": tmp_path / "m.onnx", "c_init_root": 116, "C_init": 150})
     chosen = launched.copy()
     chosen.set("C_init_root", 116, firm=False)  # a GUI sends back what the launcher gave
@@ -97,6 +97,7 @@ def test_a_firm_value_wins_over_a_models_ini_even_at_its_default(tmp_path):
     used = resources.loaded(chosen).options
     assert (used["C_init_root"], used["C_init"], used["C_base"]) == (116, 144, 20_000)
     assert launched["C_init"] == 150
+    assert notes[0].endswith("ini sets C_base; your own value wins for C_init_root, C_init")
 
 
 @pytest.mark.parametrize("preset", ["analysis.ini", "beginner.ini", "tournament.ini"])

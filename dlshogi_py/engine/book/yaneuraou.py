@@ -25,6 +25,7 @@ _BLOCK_BYTES = 1 << 15
 _MAX_BLOCK_BYTES = 1 << 20  # a sound book has an sfen line far more often than this
 _INDENT = b" \t\xef\xbb\xbf"  # a byte order mark too, which joined files have in the middle
 _HANDS = b"".join(b"(?:(?:1[0-8]|[2-9]|)%c|)" % piece for piece in b"RBGSNLPrbgsnlp")
+_MOVE = r"([1-9][a-i]|[RBGSNLP]\*)[1-9][a-i]\+?|[Nn]one|resign|win"
 _POSITION = rb"\S+ [bw] (?:-|(?=\S)%s)(?!\S)" % _HANDS
 # The group is the position without its move number. It is empty unless the position is spelled
 # as `Board.sfen` spells it, since only then can it be compared as text.
@@ -78,8 +79,10 @@ class YaneuraOuBook:
         text = [word.decode("ascii", "replace") for word in words]
         move, reply, score, depth, count = (text + ["none"] * 4)[:5]
         numbers = " ".join([score, depth, count]).lower()
-        if not re.fullmatch(r"\D\S*|[1-9][a-i]\S*", reply) or not re.fullmatch(
-            r"(none|[-+]?[0-9]{1,19}) (none|[-+]?[0-9]{1,19}) (none|[0-9]{1,20})", numbers
+        if not (
+            re.fullmatch(_MOVE, move)
+            and re.fullmatch(r"\D\S*|[1-9][a-i]\S*", reply)
+            and re.fullmatch(r"((none|[-+]?[0-9]{1,19}) ){2}(none|[0-9]{1,20})", numbers)
         ):
             raise UserError(
                 f"{self._path}: expected a move, reply, score, depth and count, "

@@ -15,6 +15,7 @@ from dlshogi_py.inference.fused.patterns import (
     Weights,
     join_swishes,
     pair_scale,
+    refusal,
     unknown,
     weights_of,
 )
@@ -106,7 +107,7 @@ class _Fusion:
                 needs[step] = [tensor.step for tensor in step.inputs]
                 pending += needs[step]
         if any(step.kind == Kind.BOARD for step in needs):
-            raise UserError("it does not know input1 going anywhere but into a convolution")
+            raise refusal("input1 going anywhere but into a convolution")
         return list(TopologicalSorter(needs).static_order())
 
     def _output(self, name: str, kind: Kind) -> Step:

@@ -11,8 +11,14 @@ from dlshogi_py.errors import UserError
 from dlshogi_py.onnx_model.graph import Graph, attribute
 
 
+def refusal(what: str) -> UserError:
+    return UserError(
+        f"native and triton do not know {what}; tensorrt, openvino or onnxruntime may run the model"
+    )
+
+
 def unknown(node: NodeProto, why: str = "") -> UserError:
-    return UserError(f"it does not know {node.op_type}{why and ' ' + why} (at {node.output[0]})")
+    return refusal(f"{node.op_type}{why and ' ' + why} (at {node.output[0]})")
 
 
 def join_swishes(graph: Graph) -> None:

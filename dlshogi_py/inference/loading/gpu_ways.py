@@ -9,7 +9,6 @@ from dlshogi_py.extras import is_installed, require
 from dlshogi_py.inference.cuda.driver import Driver, Gpu
 from dlshogi_py.inference.cuda.runtime import Cuda
 from dlshogi_py.inference.evaluator import Evaluator
-from dlshogi_py.inference.fused.fusion import fuse
 from dlshogi_py.inference.loading.gpus import OLDEST_FOR_TRITON, installed_gpu_backends
 from dlshogi_py.inference.loading.libraries import version_of
 from dlshogi_py.inference.loading.precision import Forms
@@ -17,7 +16,6 @@ from dlshogi_py.inference.loading.ranking import Attempt, Way, failed, fastest_f
 from dlshogi_py.inference.loading.selftest import tested_against
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.model import Model
-from dlshogi_py.onnx_model.simplify import simplify
 
 # Each of these costs a way 5%: being INT8, and so less exact; being INT8 with a plain swish, and
 # so less exact again; and being ours, not TensorRT, which has had far more use.
@@ -72,7 +70,6 @@ def _triton_ways(forms: Forms, request: Request, driver: Driver, gpus: list[Gpu]
 
     cuda = Cuda("triton")
     cuda.check_driver(driver)
-    fuse(simplify(forms.source.proto))  # refuses an unknown graph ahead of the slow calibration
     open_ = partial(TritonEvaluator, cuda=cuda, gpus=gpus)
     models = [] if forms.int8_only else [("fp16", forms.source, 1)]
     if int8 := forms.int8():
@@ -101,8 +98,11 @@ def gpu_attempts(forms: Forms, request: Request) -> Iterator[Attempt]:
         driver = Driver()
         gpus = driver.select(request.devices)
     except UserError as error:
+        if request.backend == "triton":
+            hint = "with TRITON_INTERPRET=1 its kernels run on the CPU, slowly"
+            yield failed("triton", UserError(f"{error}; {hint}"))
         # torch brings Triton with it, so only cuda-bindings shows that a GPU was expected.
-        if request.backend != "auto" or (names and is_installed("cuda")):
+        elif request.backend != "auto" or (names and is_installed("cuda")):
             yield failed(" or ".join(names), error)
         return
     if not names:

@@ -54,7 +54,7 @@ def load_evaluator(path: StrPath | None = None, request: Request | None = None) 
     check_request(request)
     # A way may be loaded twice, to be timed and to play. Its notes are given once.
     request = dataclasses.replace(request, notify=cache(request.notify))
-    if path is not None and request.backend in ("auto", "torch") and is_checkpoint(path):
+    if path is not None and is_checkpoint(path):
         attempts = _checkpoint_attempts(Path(path).absolute(), request)
     else:
         attempts = _onnx_attempts(load_model(path), request)
@@ -98,6 +98,11 @@ def _onnx_attempts(source: Model, request: Request) -> Iterator[Attempt]:
 
 
 def _checkpoint_attempts(path: Path, request: Request) -> Iterator[Attempt]:
+    if request.backend not in ("auto", "torch"):
+        raise UserError(
+            f"{path} is a checkpoint, which only the torch back end plays; "
+            f"for {request.backend}, `dlshogi-py export` makes it a model"
+        )
     if request.precision == "int8":
         raise UserError(f"{path} is a checkpoint; for int8, `dlshogi-py export` makes it a model")
     require("torch", "train")

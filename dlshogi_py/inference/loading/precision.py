@@ -12,6 +12,7 @@ from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize, recor
 from dlshogi_py.errors import UserError
 from dlshogi_py.files import read_bytes
 from dlshogi_py.inference.disk_cache import Entry
+from dlshogi_py.inference.fused.fusion import fuse
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.gpu_form import as_half
 from dlshogi_py.onnx_model.graph import Graph
@@ -89,6 +90,8 @@ def _calibrated(model: Model, request: Request, *, equalize: bool = True) -> Mod
     }
 
     def make() -> bytes:
+        if request.backend in ("native", "triton"):  # refuse an unknown graph before the slow part
+            fuse(simplify(model.proto))
         settings = CalibrationSettings(equalize=equalize)
         graph = quantize(model, settings, request.progress, request.cores)
         return bytes(graph.SerializeToString())

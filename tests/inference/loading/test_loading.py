@@ -88,9 +88,15 @@ def test_only_auto_falls_back_and_it_says_why_every_time(tmp_path, fake_speeds):
     for _ in range(2):
         backend, precision, (note,) = load(path)
         assert (backend, precision) == ("openvino", "int8")
-        assert note.startswith("not using native: it does not know")
-    with refused("does not know"):
+        assert note.startswith("not using native: native and triton do not know")
+    with refused("do not know Reshape.*; tensorrt, openvino or onnxruntime may run"):
         load(path, "native")
+
+
+def test_an_unknown_graph_is_refused_before_it_is_calibrated(tmp_path, monkeypatch):
+    monkeypatch.setattr("dlshogi_py.inference.loading.precision.quantize", None)
+    with refused("do not know Reshape"):
+        load(save(make_family("attending", blocks=1), tmp_path / "m.onnx"), "native", "int8")
 
 
 def test_a_back_end_that_was_mended_is_timed_before_it_is_taken(path, fake_speeds, monkeypatch):

@@ -144,8 +144,8 @@ def with_unsigned_levels():
 @pytest.mark.parametrize(
     ("make", "why"),
     [
-        (lambda: make_family("attending"), "does not know Reshape"),
-        (with_tanh, "does not know Tanh"),
+        (lambda: make_family("attending"), "do not know Reshape"),
+        (with_tanh, "do not know Tanh"),
         (with_dilation, "padding, strides or groups"),
         (with_unsigned_levels, "symmetric int8"),
     ],

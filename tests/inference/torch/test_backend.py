@@ -91,7 +91,7 @@ def test_weights_that_overflow_fp16_fail_the_self_test(path, monkeypatch):
 def test_what_does_not_go_together(path):
     with refused("torch back end plays checkpoints"):
         load_evaluator(None, Request("torch"))
-    with refused("is not an ONNX model.*export"):
+    with refused("is a checkpoint, which only the torch back end plays.*export"):
         load_evaluator(path, Request("openvino"))
     with refused("is a checkpoint; for int8.*export"):
         load_evaluator(path, Request(precision="int8"))

@@ -113,5 +113,5 @@ def test_auto_leaves_out_the_interpreter_and_graphs_that_triton_does_not_know(
     monkeypatch.setattr(gpu_ways, "_interprets", lambda: True)
     with load(tmp_path, backend="auto", precision="fp16", notify=notes.append) as second:
         assert second.info.backend == "tensorrt"
-    assert notes[0].startswith("not using triton: it does not know Reshape")
+    assert notes[0].startswith("not using triton: native and triton do not know Reshape")
     assert notes[1].startswith("not using triton: TRITON_INTERPRET is set")
