@@ -9,6 +9,7 @@ from dlshogi_py.cli import flags, output
 from dlshogi_py.errors import UserError
 
 if TYPE_CHECKING:
+    from dlshogi_py.data.record import Record
     from dlshogi_py.engine.analysis import Analysis
 
 _DEFAULT_NODES, _RECORD_NODES = 5000, 1500
@@ -53,7 +54,8 @@ def command(
 ) -> None:
     """Show the best lines of a position: an SFEN or `startpos`, then perhaps `moves ...`.
 
-    Or go through a game's record, and write it with its mistakes marked.
+    Or go through a game's record, and write it with its mistakes marked. A record with no
+    moves, such as a diagram, counts as a position.
     """
     from dlshogi_py import Board, Engine
     from dlshogi_py.engine.options import Options
@@ -61,12 +63,17 @@ def command(
     options = flags.engine_options(engine, output.note)
     # An SFEN has no dot, and any text may be given, which pathlib would raise on.
     if len(position) == 1 and (os.path.isfile(position[0]) or "." in position[0][-8:]):  # noqa: PTH113
-        limits = (nodes or (None if seconds is not None else _RECORD_NODES), seconds)
-        _review(Path(position[0]), game, kif, limits, options, as_json)
-        return
-    if len(position) == 1 and position[0] != "startpos" and os.path.isdir(position[0]):  # noqa: PTH112
+        record = _read_record(path := Path(position[0]), game)
+        if record.length:
+            limits = (nodes or (None if seconds is not None else _RECORD_NODES), seconds)
+            _review(path, record, game, kif, limits, options, as_json)
+            return
+        if kif:
+            raise UserError(f"{path} has no moves to mark; without --output its position is shown")
+        position = (record.sfen,)
+    elif len(position) == 1 and position[0] != "startpos" and os.path.isdir(position[0]):  # noqa: PTH112
         raise UserError(f"{position[0]} is a folder; give one record in it")
-    if game or kif:
+    elif game or kif:
         raise UserError("--game and --output go with a record, not a position")
     board = Board.from_usi(" ".join(position) or "startpos")
     if nodes is None and seconds is None:
@@ -86,8 +93,17 @@ def command(
         click.echo(f"{board}\n\n{_table(analysis)}\n{info}")
 
 
+def _read_record(path: Path, game: int | None) -> "Record":
+    from dlshogi_py.engine.tools.review import read_game
+
+    if path.suffix.lower() in (".onnx", ".pt"):
+        raise UserError(f"{path} is not a position or a record; a model goes after --model")
+    return read_game(path, game)
+
+
 def _review(
     path: Path,
+    record: "Record",
     game: int | None,
     kif: Path | None,
     limits: tuple[int | None, float | None],
@@ -97,13 +113,10 @@ def _review(
     from dlshogi_py import Engine
     from dlshogi_py.data.sources import ANALYSIS_SUFFIX
     from dlshogi_py.data.writers import KIF_ENCODINGS
-    from dlshogi_py.engine.tools.review import read_game, review
+    from dlshogi_py.engine.tools.review import review
     from dlshogi_py.engine.tools.review_files import write_review
     from dlshogi_py.files import refuse_overwriting
 
-    if path.suffix.lower() in (".onnx", ".pt"):
-        raise UserError(f"{path} is not a position or a record; a model goes after --model")
-    record = read_game(path, game)
     kif = kif or Path(f"{path.stem}{f'-{game}' if game else ''}{ANALYSIS_SUFFIX}")
     if kif.suffix.lower() not in KIF_ENCODINGS:
         raise UserError(f"{kif}: the output is a .kif, or a .kifu for UTF-8")

@@ -71,6 +71,8 @@ class Record:
     flags: int | None = None  # the result byte's upper bits, if they were read and not derived
     handicap_titles: bool = False  # the players are 下手 and 上手, not 先手 and 後手
     variations: Variations = Variations()
+    expected_lines: tuple[str, ...] = ()  # none, or for each move the text after its score in CSA
+    number_offset: int = 0  # the number that a KIF gave its first move, less one
 
     @classmethod
     def from_hcpe3(cls, game: bytes, kind: str = "hcpe3", first_number: int = 0) -> "Record":

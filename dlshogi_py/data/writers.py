@@ -47,8 +47,8 @@ def outside_cp932(text: str) -> set[str]:
     return set() if text.isascii() else {x for x in set(text) if not x.encode("cp932", "ignore")}
 
 
-def _listed(characters: set[str]) -> str:
-    return ", ".join(map(repr, sorted(characters)[:10])) + " and more" * (len(characters) > 10)
+def _listed(texts: set[str]) -> str:
+    return ", ".join(map(repr, sorted(texts)[:10])) + " and more" * (len(texts) > 10)
 
 
 def encoding_notes(kif: Path, unfit: set[str]) -> list[str]:
@@ -113,8 +113,10 @@ def _joined_writer(path: Path) -> Iterator[Writer]:
 def _csa_writer(path: Path) -> Iterator[Writer]:
     """The games wait in a temporary file, since the last of them can decide the encoding."""
     unfit: set[str] = set()
+    changed_names: set[str] = set()
 
     def put(record: Record) -> None:
+        changed_names.update(name for name in record.names if "," in name)
         text = "/\n" * (writer.games > 0) + csa_text(record)
         unfit.update(outside_cp932(text))
         waiting.write(text)
@@ -131,6 +133,9 @@ def _csa_writer(path: Path) -> Iterator[Writer]:
             stream.write(text.encode("utf-8" if unfit else "cp932"))
     if unfit:
         writer.notes.append(f"{path} is in UTF-8, as CP932 has no {_listed(unfit)}")
+    if changed_names:
+        change = f"a space for each comma in {_listed(changed_names)}"
+        writer.notes.append(f"{path} has {change}: in CSA a comma begins a new statement")
 
 
 @contextmanager

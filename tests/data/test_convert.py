@@ -166,7 +166,7 @@ def test_a_comment_does_not_become_a_score_in_csa(here):
     (here / "a.kifu").write_text("1 ７六歩(77)\n* 30 minutes\n** 5 stars\n* why\n2 投了\n", "utf-8")
     convert("a.kifu", "b.csa")
     ((*_, game),) = iter_records(here / "b.csa", refuse)
-    assert (game.scores, game.comments) == ([0], ("", "30 minutes\n * 5 stars\n why"))
+    assert (game.scores, game.comments) == ([0], ("", " 30 minutes\n* 5 stars\n why"))
 
 
 def test_positions_with_no_move_make_no_training_file(here):

@@ -87,7 +87,7 @@ def test_other_forms_of_visits(read, note, score, visits):
 # White is to move after these three moves.
 ENDINGS = {
     ("resignation", BLACK_WON): ["4 投了", "4 △投了", "投了", "4 Resign", "まで3手で先手勝ち"],
-    ("resignation", WHITE_WON): ["4 投了\nまで3手で後手の勝ち", "まで3手で乙九段の勝ち"],
+    ("resignation", WHITE_WON): ["まで3手で後手の勝ち", "まで3手で乙九段の勝ち"],
     ("time", BLACK_WON): ["4 時間切れ", "4  Time-up ( 0:0/)", "*時間切れにて終局", "4 切れ負け"],
     ("other", BLACK_WON): ["4 接続切れ", "*接続切れにて終局", "4 トライ!", "4 不戦敗"],
     ("other", WHITE_WON): ["4 中断\nまで3手で切断により後手の勝ち", "4 不戦勝", "勝者：乙"],
@@ -114,6 +114,83 @@ def test_endings(read, wanted, texts):
     for text in texts:
         (record,) = read("a.kif", f"先手：甲\n後手：乙\n{THREE}{text}\n")
         assert (record.length, (record.ending, record.result)) == (3, wanted), text
+
+
+@pytest.mark.parametrize("ending", ["投了", "切れ負け", "反則負け", "詰み", "持将棋", "千日手"])
+def test_a_winner_who_does_not_fit_the_ending_is_a_counted_skip(read, ending):
+    text, skips = f"{THREE}4 {ending}\nまで3手で後手の勝ち\n", Skips()
+    assert read("a.kif", text, skips) == [] and skips.counts == {"malformed": 1}
+    assert "line 5: White is named the winner, against the" in skips.examples[0]
+    assert read("a.kif", f"勝者：△\n{text}")[0].result == WHITE_WON
+
+
+def test_the_winner_is_the_side_named_last(read):
+    for ending in ("", "4 時間切れ\n"):
+        (record,) = read("a.kif", f"{THREE}{ending}まで3手で後手時間切れで先手の勝ち")
+        assert (record.ending, record.result) == ("time", BLACK_WON)
+
+
+@pytest.mark.parametrize("moves", [THREE, "▲７六歩 △３四歩 ▲２六歩"])
+@pytest.mark.parametrize(
+    ("diagram", "header"),
+    [
+        (BOD, "開始日時：1\n手合割：平手\n先手：甲\n"),
+        (f"{BOD}先手：丙\n", "開始日時：1\n先手：甲\n"),
+        (f"手合割：平手\n{BOD}", "手合割：平手\n開始日時：1\n先手：甲\n"),
+        (f"{BOD}手数＝0", "手合割：平手\n開始日時：1\n先手：甲\n"),
+        (f"{BOD}後手番", "開始日時：1\n手合割：平手\n先手：甲\n"),
+    ],
+    ids=lambda value: "",
+)
+def test_a_game_after_a_diagram_is_another_record(read, diagram, header, moves):
+    alone = read("a.bod", diagram) + read("a.kif", header + moves)
+    assert read("a.kif", diagram + header + moves) == alone
+    assert [(record.length, record.sfen == START_SFEN) for record in alone] == [(0, 0), (3, 1)]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [f"手合割：平手\n{BOD}", f"{BOD}手合割：その他\n", f"先手：甲\n{BOD}先手：甲\n後手：乙\n"],
+    ids=lambda value: "",
+)
+def test_a_header_round_a_diagram_is_one_games(read, header):
+    (record,) = read("a.kif", f"{header}1 ５二金打\n")
+    assert (record.sfen, moves_of(record)) == (BOD_SFEN, "G*5b")
+
+
+@pytest.mark.parametrize(
+    ("variation", "parted"),
+    [
+        ("▲６六歩", True),
+        ("▲６六歩 △８四歩 まで4手で中断", True),
+        ("▲６六歩 △８四歩 ▲投了", True),
+        ("▲６六歩 △８四歩", False),
+    ],
+)
+def test_a_ki2_game_with_no_header_after_a_variation(read, variation, parted):
+    first = f"▲７六歩 △３四歩 ▲２六歩\n変化：3手\n{variation}\n\n"
+    skips = Skips()
+    games = read("a.ki2", f"{first}▲５六歩 △５四歩\nまで2手で後手の勝ち", skips)
+    assert list(map(moves_of, games)) == ["7g7f 3c3d 2g2f", "5g5f 5c5d"][: 1 + parted]
+    assert skips.counts == ({} if parted else {"malformed": 1})
+
+
+@pytest.mark.parametrize(
+    ("line", "score", "expected", "comment"),
+    [
+        ("'* 30 minutes left", 0, "", " 30 minutes left"),
+        ("'*30", 0, "", "30"),
+        ("'**重要** 3筋", 0, "", "*重要** 3筋"),
+        ("'* 30", 30, "", ""),
+        ("'* -30 -3334FU %TORYO #12", -30, "-3334FU %TORYO #12", ""),
+        ("'* 30 3c3d 8h2b+ P*5e", 30, "3c3d 8h2b+ P*5e", ""),
+        ("'** 7 joseki", 7, "joseki", ""),
+    ],
+)
+def test_csa_scores_and_comments(read, line, score, expected, comment):
+    (record,) = read("a.csa", f"PI\n+\n+7776FU\n{line}")
+    texts = "".join(record.expected_lines), "".join(record.comments)
+    assert (record.scores, texts) == ([score], (expected, comment))
 
 
 def test_a_header_belongs_to_the_game_below_it(read):

@@ -117,10 +117,34 @@ def test_variations_are_kept_from_kif_to_kif_and_otherwise_said(converted):
     assert note.startswith("variations left out of b.kif: 1;")
 
 
-def test_variations_are_renumbered_with_the_main_line(converted):
+def test_a_kif_keeps_its_move_numbers(converted):
     text = (CASES / "move-count-line.kif").read_text("utf-8") + "変化：2手\n2 ８四歩(83)\n"
-    converted(text, "b.kif")
-    assert Path("b.kif").read_text("cp932").endswith("変化：1手\n   1 ８四歩(83)\n")
+    record, _ = converted(text, "b.kif")
+    written = Path("b.kif").read_text("cp932")
+    assert "\n手数＝1\n" in written and "\n   2 ３四歩(33)" in written and record.start[3] == 2
+    assert written.endswith("変化：2手\n   2 ８四歩(83)\n")
+
+
+def test_comments_come_back_from_csa_as_they_were(converted):
+    lines = ["*解析 0 評価値 -120", " *x", "30", " 30 minutes left", "* 2 ideas"]
+    record, _ = converted("1 ７六歩(77)\n" + "".join(f"*{x}\n" for x in [*lines, " 5"]), "b.csa")
+    assert (record.scores, record.comments[1].split("\n")) == ([0], [*lines, "5"])
+
+
+def test_csa_keeps_fields_and_expected_lines(converted):
+    fields = "$TIME:900+0+5\n$MAX_MOVES:320\n$NOTE:x\\ny\n"
+    moves = "+7776FU\n'** 50 -3334FU\n-3334FU\n'** 0 +2726FU\n"
+    text = f"N+a,b\nN-c\n{fields}$ROUND:3\nPI\n+\n{moves}%TORYO\n"
+    record, (note,) = converted(text, "b.csa", "a.csa")
+    assert record.names == ("a b", "c") and "a space for each comma in 'a,b'" in note
+    assert all(x in Path("b.csa").read_text() for x in (f"{fields}$ROUND:3\n", moves))
+    (theirs,) = cshogi.CSA.Parser.parse_file("b.csa")
+    assert (len(theirs.moves), theirs.win) == (2, WHITE_WON)
+
+    record, _ = converted(text, "b.kifu", "a.csa")
+    assert record.fields == (("持ち時間", "900+0+5"), ("最大手数", "320"), ("備考", "x\\ny"))
+    assert (record.scores, record.comments) == ([50, 0], ("", "読み筋 -3334FU", "読み筋 +2726FU"))
+    assert converted("持ち時間：各3時間\n1 ７六歩(77)\n", "c.csa")[0].fields == ()
 
 
 def test_an_analysis_keeps_variations_and_tells_of_lost_characters(read, tmp_path):

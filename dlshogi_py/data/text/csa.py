@@ -23,7 +23,23 @@ FIELDS = {
     "$START_TIME": "開始日時",
     "$END_TIME": "終了日時",
     "$OPENING": "戦型",
+    "$TIME_LIMIT": "持ち時間",
+    "$TIME": "持ち時間",
+    "$TIME+": "先手持ち時間",
+    "$TIME-": "後手持ち時間",
+    "$MAX_MOVES": "最大手数",
+    "$JISHOGI": "持将棋",
+    "$NOTE": "備考",
 }
+FIELD_KEY = re.compile(r"\$[A-Z][A-Z0-9_+-]*")  # one with no name in KIF is kept as it is
+# After `'**` and a score, engines write anything. After `'*`, which also begins people's
+# comments, a number is a score only if nothing but moves and a node count follows it.
+SCORE = re.compile(
+    r"'(?:\*\* *|\*#評価値=|\* +(?=\S+(?:\s+(?:[+-]?[0-9]{4}[A-Z]{2}|[+-]?[%#]\w+"
+    r"|(?:[1-9][a-i]|[PLNSBRG]\*)[1-9][a-i]\+?))*$))([+-]?[0-9]{1,12})(?:\s+|$)"
+)
+# Programs take a comment that begins so for a score. We write a space before it, and read past one.
+LIKE_A_SCORE = re.compile(r" *(?:\*|#評価値=)")
 # Our own comment, for an ending that shares its word with another.
 ENDING_COMMENT = "'ending:"
 _AOBA_MOVE_LIMIT = 512  # AobaZero ends a longer game with %CHUDAN
@@ -33,7 +49,6 @@ _HEADER = re.compile(r"V[0-9][0-9.]*$|N[+-]|PI(?:$|\s*[0-9])|P1[ *+-]")
 # What is left of a move, a rank or an ending must not pass for a title or a footer.
 _DAMAGED = re.compile(f"^(?:%|[+-][0-9]|P[0-9])|\ufffd|{'|'.join(map(re.escape, CSA_ENDINGS))}")
 _TIME = re.compile(r"T([0-9]{1,7}(?:\.[0-9]*)?)|T[0-9.]+")
-_SCORE = re.compile(r"'(?:\*\* *|\* +|\*#評価値=)(-?[0-9]{1,12})(?:\s|$)")
 _RATING = re.compile(r"'(black|white)_rate:.*:(-?[0-9]{1,5}(?:\.[0-9]*)?)")
 _SUMMARY = re.compile(r"'summary:([^:]*):(.{0,200}) (win|lose|draw):.{0,200} (?:win|lose|draw)")
 _MOVE_LIMIT = re.compile(r"(?:'Max_Moves|\$MAX_MOVES): *([0-9]{1,6})")
@@ -162,16 +177,18 @@ class _Reader:
 
     def _comment(self, text: str) -> None:
         draft = self._draft
-        if (score := _SCORE.match(text)) and draft.moves and not self._ended:
+        if (score := SCORE.match(text)) and draft.moves and not self._ended:
             draft.moves[-1].score = int(score[1])
-        elif text.startswith("'*") and not text.startswith("'**"):
-            draft.remark(text[2:])
-        elif (key := text.partition(":")[0]) in FIELDS:
-            draft.fields.append((FIELDS[key], text.partition(":")[2].strip()))
-        elif rating := _RATING.fullmatch(text):
-            draft.ratings[rating[1] == "white"] = float(rating[2])
+            draft.moves[-1].expected_line = text[score.end() :]
+        elif text.startswith("'*"):
+            draft.remark(text[2:].removeprefix(" ") if LIKE_A_SCORE.match(text, 2) else text[2:])
         elif limit := _MOVE_LIMIT.fullmatch(text):
             self._move_limit = int(limit[1])
+            draft.fields += [(FIELDS["$MAX_MOVES"], limit[1])] * (text[0] == "$")
+        elif FIELD_KEY.fullmatch(key := text.partition(":")[0]):
+            draft.fields.append((FIELDS.get(key, key), text.partition(":")[2].strip()))
+        elif rating := _RATING.fullmatch(text):
+            draft.ratings[rating[1] == "white"] = float(rating[2])
         elif text.startswith(ENDING_COMMENT):
             self._exact_ending = text.removeprefix(ENDING_COMMENT)
         elif _MATCH_AT_LIMIT.match(text):

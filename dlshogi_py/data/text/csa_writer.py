@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from dlshogi_py.data.record import DRAW, Record, win_for
-from dlshogi_py.data.text.csa import ENDING_COMMENT, FIELDS
+from dlshogi_py.data.text.csa import ENDING_COMMENT, FIELD_KEY, FIELDS, LIKE_A_SCORE, SCORE
 from dlshogi_py.data.text.diagram import WHITE
 from dlshogi_py.data.text.moves import CSA_NAMES, IN_HAND, PROMOTION, moved_pieces
 
@@ -24,6 +24,12 @@ _LOST = {
     **dict.fromkeys(("resignation", "checkmate", "other"), "TORYO"),
     "time": "TIME_UP",
     "foul": "ILLEGAL_MOVE",
+}
+# KIF has free text in these fields, and CSA a fixed form.
+_FIELD_FORMS = {
+    "$TIME_LIMIT": r"[0-9]+:[0-9]+\+[0-9]+",
+    **dict.fromkeys(("$TIME", "$TIME+", "$TIME-"), r"[0-9.]+\+[0-9.]+\+[0-9.]+"),
+    **dict.fromkeys(("$MAX_MOVES", "$JISHOGI"), "[0-9]+"),
 }
 _SQUARES = [f"{file}{rank}" for file in range(1, 10) for rank in range(1, 10)]
 
@@ -58,26 +64,38 @@ def _position(start: "Setup") -> list[str]:
 
 
 def _comment(text: str) -> list[str]:
-    """Readers take `'* 30`, and any line that begins with `'**`, for an engine's score."""
-    return [
-        f"'* {line}"
-        if line.startswith(("*", "#評価値="))
-        else "'*" + re.sub(r"^ +(?=-?\d)", "", line)
-        for line in text.splitlines()
+    """So that no line is taken for an engine's score."""
+    lines = []
+    for line in text.splitlines():
+        if LIKE_A_SCORE.match(line):
+            lines.append(f"'* {line}")
+        else:
+            lines.append("'*" + (line.lstrip() if SCORE.match(f"'*{line.rstrip()}") else line))
+    return lines
+
+
+def _fields(record: Record) -> list[str]:
+    fields = [(name, one_line(value)) for name, value in record.fields]
+    named = [
+        f"{key}:{value}"
+        for key, known in FIELDS.items()
+        for name, value in fields
+        if name == known and re.fullmatch(_FIELD_FORMS.get(key, ".*"), value)
     ]
+    return named + [f"{name}:{value}" for name, value in fields if FIELD_KEY.fullmatch(name)]
 
 
 def csa_text(
     record: Record, remarks: Sequence[str] = (), scores: Sequence[int | None] | None = None
 ) -> str:
     """`remarks` are comments for programs. `scores`, for Black, replace the record's."""
+    expected = record.expected_lines or [""] * record.length
     if scores is None:
-        scores = [score or None for score in record.black_scores]
+        pairs = zip(record.black_scores, expected, strict=True)
+        scores = [score if score or line else None for score, line in pairs]
     # A comma would begin a new statement.
     names = [one_line(name.replace(",", " ")) for name in record.names]
-    lines = ["V2.2", f"N+{names[0]}", f"N-{names[1]}"]
-    for key, name in FIELDS.items():
-        lines += [f"{key}:{one_line(value)}" for own, value in record.fields if own == name]
+    lines = ["V2.2", f"N+{names[0]}", f"N-{names[1]}", *_fields(record)]
     for side, name, rating in zip(("black", "white"), names, record.ratings, strict=True):
         lines += [f"'{side}_rate:{name}:{rating}"] * bool(rating)
     lines += [f"'{one_line(remark)}" for remark in remarks]
@@ -91,7 +109,7 @@ def csa_text(
         if record.seconds:
             lines.append(f"T{int(record.seconds[ply])}")
         if scores[ply] is not None:
-            lines.append(f"'** {scores[ply]}")
+            lines.append(one_line(f"'** {scores[ply]} {expected[ply]}"))
         if record.comments:
             lines += _comment(record.comments[ply + 1])
     return "\n".join([*lines, *_ending(record), ""])

@@ -124,6 +124,13 @@ class Diagram:
         again = _OWNERS[hand[1]] in self._hands if hand else _FILES.fullmatch(text)
         return len(self._ranks) >= 9 and bool(again)
 
+    def is_contradicted_by(self, handicap: str) -> bool:
+        """Whether the board is whole, and not that of a handicap which we know by this name."""
+        try:
+            return self._board() != named_start(handicap)[0]
+        except UserError:
+            return False
+
     def take(self, line: Line) -> None:
         text = line[1]
         if hand := _HAND.fullmatch(text):

@@ -46,6 +46,7 @@ class WrittenMove:
     notation: Notation
     seconds: float = 0
     score: int = 0  # for Black
+    expected_line: str = ""
     visits: Sequence[tuple[Notation, int]] = ()  # of the search that chose it
 
 
@@ -57,6 +58,8 @@ class Draft:
     last_target: int | None = None  # of the move that led to the start
     moves: list[WrittenMove] = field(default_factory=list)
     ending: Ending = UNFINISHED
+    named_winner: tuple[int, int] | None = None  # a line and a side, which must fit the ending
+    number_offset: int = 0
     names: list[str] = field(default_factory=lambda: ["", ""])
     handicap_titles: bool = False
     ratings: list[float] = field(default_factory=lambda: [0, 0])
@@ -115,6 +118,7 @@ class Draft:
         if named and (winner := (sides | SIDES).get(named, MARKS.get(named[0]))) is not None:
             decisive = self.ending.winner != NOBODY
             self.ending = Ending(self.ending.name if decisive else "other", winner)
+            self.named_winner = None
 
     def spoil(self, line: int, cause: str, reason: str = "malformed") -> None:
         if self.fault is None:
@@ -178,6 +182,7 @@ class Draft:
     def _record(self, start: "Setup", plies: list[bytes], result: int, ending: str) -> Record:
         comments = tuple("\n".join(self.comments.get(ply, ())) for ply in range(len(plies) + 1))
         seconds = tuple(move.seconds for move in self.moves[: len(plies)])
+        expected = tuple(move.expected_line for move in self.moves[: len(plies)])
         return Record(
             start,
             b"".join(plies),
@@ -192,6 +197,8 @@ class Draft:
             seconds=seconds if any(seconds) else (),
             handicap_titles=self.handicap_titles,
             variations=self.variations,
+            expected_lines=expected if any(expected) else (),
+            number_offset=self.number_offset,
         )
 
     def _end(self, game: Game) -> tuple[str, int]:
@@ -208,7 +215,12 @@ class Draft:
             points = winning_points(DEFAULT_RULE, game.setup())[game.side]
             return ("declaration", mover) if game.can_declare(points) else ("foul", other)
         results = {NOBODY: DRAW, SIDE_TO_MOVE: mover, LAST_MOVER: other}
-        return ending, results.get(winner, win_for(winner))
+        result = results.get(winner, win_for(winner))
+        if self.named_winner and result != win_for(self.named_winner[1]):
+            line, side = self.named_winner
+            cause = f"{('Black', 'White')[side]} is named the winner, against the {ending} above"
+            raise BadGame("malformed", line, f"{cause}; delete the line that is wrong")
+        return ending, result
 
 
 def _candidates(game: Game | ComposedGame, entry: WrittenMove) -> list[tuple[int, int]]:

@@ -12,7 +12,7 @@ from dlshogi_py.data.text.moves import JAPANESE_MOVE, MARK, MARKS, japanese_nota
 from dlshogi_py.data.text.unknown import looks_like_play, normalized, shown
 from dlshogi_py.errors import UserError
 
-# But for _FIELD, _JOINED and _NUMBER, these are for normalized text.
+# But for _FIELD, _LAST_LINE, _JOINED and _NUMBER, these are for normalized text.
 _MOVE = re.compile(JAPANESE_MOVE)
 _KIF_MOVE = re.compile(rf"([0-9]{{1,6}}?)[. ]*({JAPANESE_MOVE})(?=$|[ +]|\( ?[0-9]+:)")
 _NUMBERED = re.compile(rf"([0-9]{{1,6}})\.? {MARK}? ?(?![0-9 ]+$)(.*)")
@@ -23,12 +23,15 @@ _COLUMNS = re.compile(r"手数 ?(?:--|[-―─ー]* ?指し?手)")
 _VARIATION = re.compile(r"変化 ?:? ?([0-9]{0,6}) ?手?目?")
 _FIELD = re.compile(r"([^\uff1a:\s]+)\s*[\uff1a:]\s*(.*)")
 _FIRST_KEYS = (*SIDES, "開始日時", "棋戦", "手合割")  # after the moves, they begin another game
+_LAST_LINE = re.compile(rf"\d|{MARK}|まで|手数[\uff1d=]|{SIDE}(?:番|の持駒)")
 _JOINED = re.compile(rf"\ufeff|#KI[F2] |# ?--|手数--|(?:{'|'.join(_FIRST_KEYS)})[\uff1a:]")
 _ASSESSMENT = re.compile("良し|よし|有利|優勢|勝勢|互角")  # how a line in a book of openings ends
 _CLOSING_COMMENT = re.compile(r"(.*)にて終局")  # 81Dojo's, in place of an ending
-# Here the winner named in the last line outranks the turn: a player may resign out of turn, and
+_SUMMARY = re.compile(r"^まで[、,]? ?(?:([0-9]{1,6}) ?手)?(?:で|にて)?")
+_WINNER = re.compile(rf"{SIDE}(?:(?!{'|'.join(SIDES)})[^勝負]){{0,40}}(勝(?!勢)|負)")
+# Here the winner named in the last line outranks the turn: either player may be disconnected, and
 # MyShogi writes a try as a declaration.
-_NAMED_OUTRANKS = ("resignation", "declaration", "other")
+_NAMED_OUTRANKS = ("declaration", "other")
 
 
 def looks_like_kif(lines: Sequence[str]) -> bool:
@@ -60,8 +63,7 @@ def _holds_more_play(rest: str) -> bool:
 def _unjoined(lines: Iterable[Line]) -> Iterator[Line]:
     """A file with no final line end, joined to another, shares a line with it."""
     for number, line in lines:
-        last = line[0].isdigit() or line[0] in MARKS or line.startswith("まで")
-        if last and (joined := _JOINED.search(line)):
+        if _LAST_LINE.match(line) and (joined := _JOINED.search(line)):
             yield number, line[: joined.start()].rstrip()
             line = line[joined.start() :].lstrip("\ufeff \t")
         if line:
@@ -76,7 +78,7 @@ def read_kif(lines: Iterable[Line]) -> Iterator[Draft]:
         elif text := normalized(raw):
             if reader.is_over_at(text):
                 following = _Reader(number)
-                following.fields, reader.late_fields = reader.late_fields, []
+                following.fields = reader.give_up_fields(text)
                 yield from reader.finish()
                 reader = following
             reader.take(number, text, raw)
@@ -91,29 +93,52 @@ class _Reader:
         self._draft = Draft(line, "kif", self._diagram.setup)
         self.fields: list[tuple[str, str]] = []
         self.late_fields: list[tuple[str, str]] = []  # the next game's, if one follows
-        self._first_keys: set[str] = set()  # that this header has had
+        self._first_keys: dict[str, str] = {}  # that this header has had, with their values
+        self._fields_above = 0  # how many came before the diagram's last line
         self._has_columns = self._started = self._ended = self._summed_up = False
         self._number: int | None = None  # of the last numbered line of the main line
         self._offset = 0  # the first move's number, less one
         self._variations: list[list[tuple[int, str]]] = []
         self._can_keep_variations = True
+        self._ki2_sides: list[int] = []  # of each move of the last variation
+        self._hidden: Draft | None = None  # the skip for a game that was taken for a variation
         self._unknown: Line | None = None  # a footer, unless the game goes on after it
 
     def is_over_at(self, text: str) -> bool:
         if text[0].isdigit() and (numbered := _KIF_MOVE.match(text)):
             return int(numbered[1]) == 1 and (self._ended or self._is_later_in_variation())
         if text[0] in MARKS:
-            return self._ended and _MOVE.match(text) is not None
+            twice = self._ki2_sides[-1:] == [MARKS[text[0]]]
+            return (self._ended or twice) and _MOVE.match(text) is not None
         key = field[1] if (field := _FIELD.fullmatch(text)) else None
         if not self._started:
             if self._has_columns and (_COLUMNS.match(text) or key in self._first_keys):
                 return True
-            return self._diagram.is_followed_by_another(text)
+            return self._diagram.is_followed_by_another(text) or self._is_another_header(text)
         if key in _FIRST_KEYS or _COLUMNS.match(text) or Diagram.owns(text):
             return True
         numbered_here = self._variations and _NUMBERED.fullmatch(text)
         past = self._ended or bool(self._variations)
         return past and not numbered_here and not _is_play(text) and self._is_lost_play(text)
+
+    def _is_another_header(self, text: str) -> bool:
+        """Below a diagram. Above one, programs write 手合割:平手 whatever the position is."""
+        if not (self._diagram.is_drawn and (field := _FIELD.fullmatch(text))):
+            return False
+        key, value = field.groups()
+        if key == "手合割" and self._diagram.is_contradicted_by(value):
+            return True
+        return self._first_keys.get(key, value) != value
+
+    def give_up_fields(self, text: str) -> list[tuple[str, str]]:
+        """Those that belong to the game that `text` has shown to follow."""
+        if not (self._started or self._has_columns) and self._is_another_header(text):
+            end = self._fields_above
+            while end < len(self.fields) and self.fields[end][0] in SIDES:
+                end += 1  # a BOD has Black's name below the board
+            self.fields, self.late_fields = self.fields[:end], self.fields[end:]
+        given, self.late_fields = self.late_fields, []
+        return given
 
     def _is_later_in_variation(self) -> bool:
         return bool(self._variations) and self._variations[-1] != [(1 - self._offset, "")]
@@ -135,9 +160,9 @@ class _Reader:
         if self._started and (variation := _VARIATION.fullmatch(text)):
             self._variations.append([(int(variation[1] or 0) - self._offset, "")])
             self._can_keep_variations &= bool(variation[1])
-            self._ended = False
+            self._ended, self._ki2_sides = False, []
         elif self._variations:
-            self._variation_line(text, raw)
+            self._variation_line(number, text, raw)
         elif move := _KIF_MOVE.match(text):
             self._kif_move(number, move)
         elif text[0] in MARKS and (self._started or _MOVE.match(text) or kif_ending(text[1:])):
@@ -163,9 +188,10 @@ class _Reader:
     def _header(self, number: int, text: str, raw: str) -> None:
         field = _FIELD.fullmatch(raw)
         if field and field[1] in _FIRST_KEYS:
-            self._first_keys.add(field[1])
+            self._first_keys[field[1]] = normalized(field[2])
         if Diagram.owns(text):
             self._diagram.take((number, text))
+            self._fields_above = len(self.fields)
         elif _COLUMNS.match(text):
             self._has_columns = True
         elif self._is_lost_play(text) or "\ufffd" in (field[1] if field else text):
@@ -263,7 +289,7 @@ class _Reader:
     def _summary(self, number: int, text: str) -> None:
         """Such as まで77手で先手の勝ち. It is all that a KI2 says of the end."""
         draft, had_ending = self._draft, self._ended
-        said, rest = re.split(r"^まで[、,]? ?(?:([0-9]{1,6}) ?手)?(?:で|にて)?", text)[1:]
+        said, rest = _SUMMARY.split(text)[1:]
         ending, winner = kif_ending(rest, anywhere=True), self._named_winner(rest)
         if self._summed_up:
             return
@@ -276,6 +302,8 @@ class _Reader:
             self._end(ending or UNFINISHED)
         if winner is not None and (not had_ending or draft.ending.name in _NAMED_OUTRANKS):
             draft.ending = draft.ending._replace(winner=winner)
+        elif winner is not None:
+            draft.named_winner = number, winner
         if said and self._lacks_moves(int(said), had_ending):
             draft.spoil(number, f"the game should have {said} moves")
 
@@ -299,7 +327,7 @@ class _Reader:
         return self._draft.ending == Ending("resignation", side)
 
     def _named_winner(self, text: str) -> int | None:
-        if named := re.search(rf"{SIDE}[^勝負]{{0,40}}(勝(?!勢)|負)", text):
+        if named := _WINNER.search(text):
             return SIDES[named[1]] ^ (named[2] == "負")
         names = {SIDES[key]: normalized(name) for key, name in self.fields if key in SIDES}
         player, won, _ = text.partition("の勝")
@@ -311,21 +339,37 @@ class _Reader:
         ]
         return sides[0] if len(sides) == 1 else None
 
-    def _variation_line(self, text: str, raw: str) -> None:
+    def _variation_line(self, number: int, text: str, raw: str) -> None:
         lines = self._variations[-1]
         if numbered := _KIF_MOVE.match(text) or _NUMBERED.fullmatch(text):
             self._ended |= kif_ending(numbered[2]) is not None
             spaced = _NUMBER.match(raw) if " " in text[: numbered.start(2)] else None
             ply = int(numbered[1]) - self._offset
             lines.append((ply, raw[spaced.end() if spaced else numbered.end(1) :]))
-        elif text.startswith("まで"):
-            self._ended = True
-        elif text[0] in MARKS:
-            self._can_keep_variations = False
+        elif text[0] in MARKS or text.startswith("まで"):
+            self._ki2_variation_line(number, text)
         else:
             self._draft.count_other_line()
             if field := _FIELD.fullmatch(raw):
                 self.late_fields.append((field[1], field[2]))
+
+    def _ki2_variation_line(self, number: int, line: str) -> None:
+        """KI2 has no numbers, so only a closing line's count may show where a variation ended."""
+        line, closing, summary = line.partition("まで")
+        for text in _KI2_MOVE.findall(line):
+            self._can_keep_variations = False
+            if _MOVE.match(text):
+                self._ki2_sides.append(MARKS[text[0]])
+            else:
+                self._ended |= kif_ending(text[1:].lstrip()) is not None
+        if closing:
+            self._ended, said = True, _SUMMARY.split(closing + summary)[1]
+            played = self._variations[-1][0][0] - 1 + len(self._ki2_sides)
+            # One may be missing from the count, as a foul.
+            if said and self._ki2_sides and int(said) < played - 1 and not self._hidden:
+                self._hidden = Draft(number, "kif", lambda: EVEN)
+                cause = f"a game of {said} moves ends here, with no header to part it from"
+                self._hidden.spoil(number, f"{cause} the variation above")
 
     def finish(self) -> Iterator[Draft]:
         draft = self._draft
@@ -337,6 +381,7 @@ class _Reader:
                     draft.ending = kif_ending(closing[1]) or draft.ending
         draft.apply_result_fields()
         draft.last_target = self._diagram.last_target
+        draft.number_offset = max(0, self._offset)
         kept = tuple(map(tuple, self._variations)) if self._can_keep_variations else ()
         draft.variations = Variations(len(self._variations), kept)
         if not self._started and not self._diagram.is_drawn:
@@ -344,3 +389,5 @@ class _Reader:
                 return  # a title or a footer
             draft.spoil(draft.line, "the game has a header and no move", "empty")
         yield draft
+        if self._hidden:
+            yield self._hidden

@@ -65,11 +65,13 @@ def _header(record: Record, titles: tuple[str, str]) -> list[str]:
         f"{key}：{one_line(value)}" if is_plain_field(key) else f"# {one_line(f'{key} {value}')}"
         for key, value in record.fields
     ]
-    if name := _START_NAMES.get(record.start[:3]):
+    played = record.number_offset or (record.start[3] - 1) * (record.kind == "kif")
+    if not played and (name := _START_NAMES.get(record.start[:3])):
         lines.append(f"手合割：{name}")
     else:
         diagram = rsshogi.core.Board(f"{record.sfen.rpartition(' ')[0]} 1").to_bod()
         lines += diagram.replace("先手", titles[0]).replace("後手", titles[1]).splitlines()
+        lines += [f"手数＝{played}"] * bool(played)
     for title, name, rating in zip(titles, record.names, record.ratings, strict=True):
         lines += [f"{title}：{one_line(name)}"] * bool(name.strip())
         lines += [f"{title}レート：{rating:.0f}"] * (rating >= 1)
@@ -91,10 +93,18 @@ def _move_texts(record: Record) -> list[str]:
     return texts
 
 
+def _score_notes(record: Record) -> list[str]:
+    notes = [f"#評価値={score}\n" * bool(score) for score in record.black_scores]
+    for ply, line in enumerate(record.expected_lines):
+        notes[ply] += f"読み筋 {line}" * bool(line)
+    return notes
+
+
 def kif_text(record: Record, notes: Sequence[str] | None = None) -> str:
     """`notes` follow each move's comment. By default they are the scores, as ShogiHome has them."""
     if notes is None:
-        notes = [f"#評価値={score}" * bool(score) for score in record.black_scores]
+        notes = _score_notes(record)
+    offset, last = record.number_offset, record.number_offset + record.length
     handicap = record.handicap_titles or _START_NAMES.get(record.start[:3], "平手") != "平手"
     titles = ("下手", "上手") if handicap else ("先手", "後手")
     comments = record.comments or [""] * (record.length + 1)
@@ -103,15 +113,15 @@ def kif_text(record: Record, notes: Sequence[str] | None = None) -> str:
     lines = _header(record, titles) + _comment(comments[0])
     for ply, (text, note) in enumerate(zip(_move_texts(record), notes, strict=True), 1):
         lines += [
-            f"{ply:4} {text}{'+' * (ply in forks)}",
+            f"{offset + ply:4} {text}{'+' * (ply in forks)}",
             *_comment(comments[ply]),
             *_comment(note),
         ]
     word, summary = _ending(record, titles)
-    lines += [f"{record.length + 1:4} {word}", f"まで{record.length}手で{summary}"]
+    lines += [f"{last + 1:4} {word}", f"まで{last}手で{summary}"]
     for (first, _), *rest in variations:
-        lines += ["", f"変化：{first}手"]
+        lines += ["", f"変化：{offset + first}手"]
         for ply, text in rest:
             head, *more = text.splitlines() or [""]
-            lines += [f"{ply:4} {head}" if ply else head, *(f"*{line}" for line in more)]
+            lines += [f"{offset + ply:4} {head}" if ply else head, *(f"*{line}" for line in more)]
     return "\n".join([*lines, ""])

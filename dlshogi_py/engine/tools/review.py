@@ -46,8 +46,6 @@ def read_game(path: Path, number: int | None) -> Record:
             break
     if found is None or count < (number or 1):
         raise UserError(f"{path} has no game {number or 1}: it holds {count}")
-    if found.length == 0:
-        raise UserError(f"{path} has no moves; give its position instead: '{found.sfen}'")
     return found
 
 
@@ -76,5 +74,6 @@ def review(
         mark = next((name for name, least in _MARKS.items() if loss >= least), None)
         line: Sequence[str] = ("win",) if before.best_move == "win" else before.candidates[0].line
         black = reply if side == "white" else 1 - reply
-        verdicts.append(Verdict(ply + 1, side, moves[ply], black, loss, mark, tuple(line)))
+        number = record.number_offset + ply + 1
+        verdicts.append(Verdict(number, side, moves[ply], black, loss, mark, tuple(line)))
     return verdicts

@@ -65,10 +65,10 @@ def write_review(
 
     with picture(png) as axes:
         axes.axhline(50, color="black", linewidth=0.8)
-        rates = [100 * verdict.black_win_rate for verdict in verdicts]
-        axes.plot(range(1, len(rates) + 1), rates, color=BLUE, marker="." * (len(rates) < 20))
+        rates = {verdict.number: 100 * verdict.black_win_rate for verdict in verdicts}
+        axes.plot(list(rates), list(rates.values()), color=BLUE, marker="." * (len(rates) < 20))
         for mark, (_, color) in _STYLES.items():
             if numbers := [verdict.number for verdict in verdicts if verdict.mark == mark]:
-                axes.plot(numbers, [rates[n - 1] for n in numbers], "o", color=color, label=mark)
+                axes.plot(numbers, [rates[n] for n in numbers], "o", color=color, label=mark)
                 axes.legend(frameon=False)
         axes.set(xlabel="move", ylabel="Black's win rate, %", ylim=(-2, 102))

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 from dlshogi_py.cli.main import run
 from dlshogi_py.data.readers import iter_records
@@ -31,6 +32,22 @@ def test_a_blunder_is_marked_in_a_kif_that_reads_back(tmp_path, monkeypatch, cap
         1,
         1,
     ]
+
+
+def test_a_diagram_alone_is_a_position_and_its_moves_keep_their_numbers(
+    tmp_path, monkeypatch, capsys
+):
+    monkeypatch.chdir(tmp_path)
+    case = Path(__file__).parents[2] / "data/cases/move-count-line.kif"
+    (tmp_path / "a.bod").write_text(case.read_text("utf-8").partition("手数--")[0], "utf-8")
+    flags = ["--nodes", "20", "--threads", "1", "--json"]
+    assert run(["analyze", "a.bod", *flags]) == 0
+    assert "3c3d" in [x["move"] for x in json.loads(capsys.readouterr().out)["candidates"]]
+    assert run(["analyze", "a.bod", "-o", "a.kif"]) == 2
+    assert "has no moves to mark" in capsys.readouterr().err
+    assert run(["analyze", str(case), "-o", "a.kif", *flags]) == 0
+    assert json.loads(capsys.readouterr().out)["moves"][0]["number"] == 2
+    assert "   2 ３四歩" in (tmp_path / "a.kif").read_text("cp932")
 
 
 def test_refusals(tmp_path, capsys):
