@@ -14,6 +14,7 @@ from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.data.readers import iter_positions
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
+from dlshogi_py.onnx_model.fine_form import to_fine_form
 from dlshogi_py.onnx_model.measure import Outputs, legal_labels, measure_errors
 from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.onnx_model.reference import Reference
@@ -49,7 +50,9 @@ def main() -> None:
             started = time.perf_counter()
             calibrate(arguments.model, file, **settings)
             label = f"{settings or 'default'}, {time.perf_counter() - started:.0f} s"
-            report(label, Reference(load_model(file).proto).run(packed))
+            written = load_model(file).proto
+            report(label, Reference(to_fine_form(written)).run(packed))
+            report("  as written", Reference(written).run(packed))
             for backend in [] if settings else arguments.backend:
                 with load_evaluator(file, Request(backend)) as evaluator:
                     report(f"  on {backend}", evaluator.run(packed))

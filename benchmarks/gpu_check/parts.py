@@ -13,10 +13,13 @@ from usi_process import UsiProcess
 from dlshogi_py import Board, Engine, UserError
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.engine.tools.bench import bench_positions
+from dlshogi_py.inference.choices import FINE_BACKENDS
 from dlshogi_py.inference.cuda.batches import padded_sizes
-from dlshogi_py.inference.loading.load import load_evaluator
+from dlshogi_py.inference.loading.precision import Forms
 from dlshogi_py.inference.loading.throughput import positions_a_second
+from dlshogi_py.inference.native.backend import NativeEvaluator
 from dlshogi_py.inference.request import Request, available_cores
+from dlshogi_py.onnx_model.model import load_model
 from gpu_check.checks import CheckFailed, check_answers, check_streams, some_positions
 from gpu_check.setting import BUNDLED, Setting
 from gpu_check.sums import check_sums
@@ -39,8 +42,12 @@ def sums(setting: Setting) -> Result:
 def answers(setting: Setting, way: str) -> Result:
     """On the bundled network, against `native` in INT8 or in FP32."""
     hcps = some_positions(8 if setting.stand_ins else 256)
-    request = Request("native", "int8" if way.endswith("int8") else "fp32")
-    with load_evaluator(None, request) as native:
+    backend, precision = way.split()
+    # In the form of the INT8 file that the back end runs.
+    forms = Forms(load_model(), Request(precision=precision))
+    with NativeEvaluator(
+        forms.int8(fine=backend in FINE_BACKENDS) or forms.source, Request()
+    ) as native:
         reference = native.run(pack_positions(hcps, nyugyoku=False))
     with setting.load(way, BUNDLED) as evaluator:
         return {

@@ -17,6 +17,7 @@ from dlshogi_py.inference.triton.program import CONSTANTS, SCRATCH, Program, lay
 from dlshogi_py.inference.triton.tiles import Tile, candidates
 from gpu_check.checks import CheckFailed
 
+_ZERO_POINT = -100
 # Runs the program's one call with a tile, on this memory. False if the GPU cannot load that tile.
 _Run = Callable[[Program, Tile, int, NDArray[np.uint8]], bool]
 
@@ -59,9 +60,10 @@ def check_sums(device: int | None, widths: tuple[int, ...], count: int) -> str:
         weights = random.integers(-128, 128, (width, width, 3, 3), np.int16)
         expected = np.zeros(boards.shape, np.int64)
         for board, sums in zip(boards, expected, strict=True):
-            direct_sums(board, weights, sums)
+            direct_sums(board - _ZERO_POINT, weights, sums)
 
-        given = Step(Kind.HANDS, SQUARES, width)  # never run: its tensor is filled in below
+        # Never run: its tensor is filled in below.
+        given = Step(Kind.HANDS, SQUARES, width, zero_point=_ZERO_POINT)
         conv = Step(
             Kind.CONV_INT8, SQUARES, width, Tensor(given, levels=True), weights.astype("f4")
         )

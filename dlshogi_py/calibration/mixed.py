@@ -24,27 +24,26 @@ class ErrorBudget:
 
 
 def layers_within(
-    budget: ErrorBudget,
     layers: Sequence[Layer],
-    alone: Callable[[Layer], Errors],
-    together: Callable[[Sequence[Layer]], Errors],
+    used: float,
+    alone: Callable[[Layer], float],
+    together: Callable[[Sequence[Layer]], float],
 ) -> list[Layer]:
     """The most layers that fit, dropping first those that hurt most when quantised alone.
 
-    All of them together are known not to fit.
+    `used`, which is over 1, is the share of the budget that all of them take. The functions give
+    the share of one, roughly, and of several. `together` is slow, and is last called on the result.
     """
-    mildest_first = sorted(layers, key=lambda layer: budget.used(alone(layer)))
-
-    def mildest(count: int) -> list[Layer]:
-        return [layer for layer in layers if layer in mildest_first[:count]]
-
-    fits, too_many = 0, len(layers)
-    while too_many - fits > 1:
-        middle = (fits + too_many) // 2
-        if budget.used(together(mildest(middle))) <= 1:
-            fits = middle
-        else:
-            too_many = middle
-    if fits == 0:
-        raise UserError("even one INT8 layer exceeds the error budget; raise it, or use fp16")
-    return mildest(fits)
+    costs = {layer: alone(layer) for layer in layers}
+    kept = sorted(layers, key=costs.__getitem__)
+    while used > 1:
+        # The layers' own shares add up to about their share together, times a factor that the
+        # last measurement gives. So one try is usually enough.
+        allowed = sum(map(costs.__getitem__, kept)) / used
+        kept.pop()
+        while len(kept) > 1 and sum(map(costs.__getitem__, kept)) > allowed:
+            kept.pop()
+        if not kept:
+            raise UserError("even one INT8 layer exceeds the error budget; raise it, or use fp16")
+        used = together([layer for layer in layers if layer in kept])
+    return [layer for layer in layers if layer in kept]

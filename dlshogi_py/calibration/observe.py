@@ -16,18 +16,13 @@ _WIDTH_PERCENTILE = 99.5
 class Observation:
     def __init__(self) -> None:
         self.histogram = Histogram()
-        self._total = np.zeros(())
+        self.least = 0.0  # of its values and zero
         self._peaks: list[NDArray[np.float32]] = []
 
     def add(self, values: NDArray[np.float32]) -> None:
         self.histogram.add(values)
-        self._total = self._total + values.sum(axis=0, dtype=np.float64)
+        self.least = min(self.least, float(values.min()))
         self._peaks.append(np.abs(values).reshape(*values.shape[:2], -1).max(axis=2))
-
-    @property
-    def mean(self) -> NDArray[np.float64]:
-        """The tensor of an average position."""
-        return self._total / sum(map(len, self._peaks))
 
     @property
     def widths(self) -> NDArray[np.float64]:
@@ -44,7 +39,7 @@ def observe(
 ) -> dict[str, Observation]:
     observations = {name: Observation() for name in names}
     done = 0
-    for tensors in Reference(model, names, threads).batches(packed) if names else []:
+    for tensors in Reference(model, names, threads, optimize=True).batches(packed) if names else []:
         for name, values in tensors.items():
             if not np.abs(values).max() < 1e38:
                 raise UserError(f"the model computes infinity or NaN at {name}")

@@ -1,4 +1,4 @@
-"""Runs a graph a stretch at a time, so that each layer can be changed before it is reached."""
+"""Runs a graph a part at a time, so that each layer can be changed before it is reached."""
 
 from typing import Any
 
@@ -15,11 +15,14 @@ class PartialRun:
     """Holds, for all the positions, just the tensors that the rest of the graph still reads."""
 
     def __init__(self, model: onnx.ModelProto, packed: NDArray[np.uint8], threads: int) -> None:
-        self.graph = Graph(model)  # its constants may be changed between stretches
+        self.graph = Graph(model)  # its constants may be changed between parts
         self._model, self._threads = model, threads
         self._waiting = list(self.graph.nodes)
         planes = declared_shapes(model.graph.input)["input2"][1]
         self._batches = list(fixed_batches(packed, planes))
+
+    def holds(self, name: str) -> bool:
+        return name in self._batches[0][1]
 
     def compute(self, name: str) -> NDArray[np.float32]:
         """Run what `name` needs and has not run yet."""
@@ -46,7 +49,7 @@ class PartialRun:
         read = {name for node in nodes for name in node.input}
         graph = helper.make_graph(
             nodes,
-            "stretch",
+            "part",
             [
                 helper.make_tensor_value_info(
                     name, helper.np_dtype_to_tensor_dtype(known[name].dtype), known[name].shape
@@ -62,4 +65,4 @@ class PartialRun:
             functions=self._model.functions,
             ir_version=self._model.ir_version,
         )
-        return open_session(part, threads=self._threads, optimize=False)
+        return open_session(part, threads=self._threads)

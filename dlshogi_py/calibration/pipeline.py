@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,7 +26,8 @@ from dlshogi_py.progress import Progress, silent
 from dlshogi_py.recipes import check_range, load_settings
 
 _RECORD_KEY = "dlshogi_py.calibration"
-_RECORD_VERSION = 1
+_RECORD_VERSION = 2
+_RANKING_POSITIONS = 64  # for each layer, so that a deep network is ranked within a first start
 _MAX_INI_BYTES = 1 << 20
 
 
@@ -50,8 +52,14 @@ class CalibrationSettings:
 
 
 def quantize(
-    model: Model, settings: CalibrationSettings, progress: Progress = silent, threads: int = 0
+    model: Model,
+    settings: CalibrationSettings,
+    progress: Progress = silent,
+    threads: int = 0,
+    *,
+    fine_only: bool = False,
 ) -> onnx.ModelProto:
+    """The error budget holds for both forms of the result, or with `fine_only` for the fine one."""
     if model.is_int8:
         raise UserError(f"{model.path} is INT8 already; calibrate its FP32 source")
     plain = simplify(model.proto)
@@ -72,22 +80,22 @@ def quantize(
         progress=progress,
         threads=threads,
     )
-    quantized = quantizer.fitted(chosen)
-    errors, budget = (
-        quantizer.errors(quantized),
-        ErrorBudget(settings.max_kl, settings.max_value_error),
-    )
-    if budget.used(errors) > 1:
+    budget = ErrorBudget(settings.max_kl, settings.max_value_error)
+    quantized, errors = plain, dict[bool, Errors]()
 
-        def alone(layer: Layer) -> Errors:
-            progress("trying each layer", layers.index(layer), len(layers))
-            return quantizer.errors(quantizer.rough([layer]))
+    def together(some: Sequence[Layer]) -> float:
+        nonlocal quantized, errors
+        quantized = quantizer.fitted(some)
+        errors = {fine: quantizer.errors(quantized, fine=fine) for fine in (True, False)}
+        return max(budget.used(errors[fine]) for fine in ([True] if fine_only else errors))
 
-        chosen = layers_within(
-            budget, chosen, alone, lambda x: quantizer.errors(quantizer.fitted(x))
-        )
-        quantized = quantizer.fitted(chosen)
-        errors = quantizer.errors(quantized)
+    def alone(layer: Layer) -> float:
+        progress("trying each layer", layers.index(layer), len(layers))
+        rough = quantizer.rough([layer])
+        return budget.used(quantizer.errors(rough, fine=fine_only, positions=_RANKING_POSITIONS))
+
+    if (used := together(chosen)) > 1:
+        chosen = layers_within(chosen, used, alone, together)
     lint(quantized)
 
     record = {
@@ -97,7 +105,9 @@ def quantize(
         **dataclasses.asdict(settings),
         "data": [path.name for path in settings.data],
         "positions": len(hcps),
-        "errors": dataclasses.asdict(errors),
+        "errors": dataclasses.asdict(errors[True]),
+        "errors_as_written": dataclasses.asdict(errors[False]),
+        "int8_share": sum(x.products for x in chosen) / max(1, sum(x.products for x in layers)),
         "layers": [
             {
                 "name": layer.name,

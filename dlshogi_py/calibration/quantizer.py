@@ -12,6 +12,7 @@ from dlshogi_py.calibration.observe import observe
 from dlshogi_py.calibration.ranges import choose_range
 from dlshogi_py.calibration.rounding import fit_layers
 from dlshogi_py.data.batches import pack_positions
+from dlshogi_py.onnx_model.fine_form import store_fine_ranges, to_fine_form
 from dlshogi_py.onnx_model.graph import INPUTS
 from dlshogi_py.onnx_model.measure import Errors, legal_labels, measure_errors
 from dlshogi_py.onnx_model.qdq import Layer, insert_qdq
@@ -41,7 +42,7 @@ class Quantizer:
         packed = pack_positions(hcps, nyugyoku=nyugyoku)
         apart = min(max(1, len(hcps) // 4), _TEST_POSITIONS)
         self._apart, self._legal = packed[:apart], legal_labels(hcps[:apart])
-        self._expected = Reference(plain, threads=threads).run(self._apart)
+        self._expected = Reference(plain, threads=threads, optimize=True).run(self._apart)
         used = packed[apart:] if len(packed) > 1 else packed
         self._fitting = used[:_FITTING_POSITIONS]
         sources = list(dict.fromkeys(x.source for x in layers if x.source not in INPUTS))
@@ -52,23 +53,28 @@ class Quantizer:
             seen = watch(plain, packed=used[:_WIDTH_POSITIONS], progress=task)
             plain = equalize(plain, {name: seen[name].widths for name in sources})
         task = partial(progress, "measuring ranges")
-        seen = watch(plain, packed=self._fitting, progress=task)
-        self._means = {name: seen[name].mean for name in sources}
-        if len(used) > _FITTING_POSITIONS:
-            for name, more in watch(plain, packed=used[_FITTING_POSITIONS:], progress=task).items():
-                seen[name].histogram.counts += more.histogram.counts
+        seen = watch(plain, packed=used, progress=task)
         self._ranges = {name: choose_range(seen[name].histogram, method) for name in sources}
+        self._least = {name: max(seen[name].least, -self._ranges[name]) for name in sources}
         self._plain = plain
 
     def rough(self, layers: Sequence[Layer]) -> onnx.ModelProto:
-        return insert_qdq(self._plain, layers, self._ranges)
+        """With each weight rounded to its nearest level."""
+        model = insert_qdq(self._plain, layers, self._ranges)
+        sources = [layer.source for layer in layers if layer.source in self._ranges]
+        store_fine_ranges(model, {x: (self._least[x], self._ranges[x]) for x in sources})
+        return model
 
     def fitted(self, layers: Sequence[Layer]) -> onnx.ModelProto:
         task = partial(self._progress, f"fitting {len(layers)} layers")
         return fit_layers(
-            self.rough(layers), layers, self._means, self._fitting, task, self._threads
+            self.rough(layers), self._plain, layers, self._fitting, task, self._threads
         )
 
-    def errors(self, model: onnx.ModelProto) -> Errors:
-        outputs = Reference(model, threads=self._threads).run(self._apart)
-        return measure_errors(self._expected, outputs, self._legal)
+    def errors(self, model: onnx.ModelProto, *, fine: bool, positions: int | None = None) -> Errors:
+        """Of its fine form or as it is written, on the first `positions` of those kept apart."""
+        some = slice(positions)
+        graph = to_fine_form(model) if fine else model
+        outputs = Reference(graph, threads=self._threads, optimize=True).run(self._apart[some])
+        expected = self._expected[0][some], self._expected[1][some]
+        return measure_errors(expected, outputs, self._legal[some])

@@ -1,88 +1,152 @@
-"""Fits each INT8 layer's weights and bias to the inputs that it really gets.
+"""Fits each INT8 layer's weights and bias, so that its output comes nearest to FP32's.
 
-Weights are rounded one input at a time, and each rounding error is passed on to the weights of
-correlated inputs (the GPTQ method). Then the bias gives each channel the mean that it has in FP32.
-Layers are done in order, each on the output of the finished ones before it.
+Layers are done in order, each on the output of the finished ones before it:
+
+1. Least squares moves the weights to make up for what it can of the errors that reach the layer,
+   through its input and through the skip connection that is added to its output.
+2. The weights are rounded one input at a time, and each rounding error is passed on to the
+   weights of correlated inputs (the GPTQ method).
+3. The bias gives each channel the mean that it has in FP32.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import onnx
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
+from onnx import NodeProto
 
 from dlshogi_py.calibration.partial_run import PartialRun
-from dlshogi_py.onnx_model.qdq import LEVELS, Layer, pair_before
+from dlshogi_py.onnx_model.fine_form import to_fine_form
+from dlshogi_py.onnx_model.graph import Graph
+from dlshogi_py.onnx_model.qdq import LEVELS, Layer, pair_before, weight_scales
 from dlshogi_py.onnx_model.simplify import bias_of, is_plain_convolution
 
-_MAX_PATCHES = 16_384  # their correlations are most of the cost
+_Floats = NDArray[np.float32]
 
 
 def fit_layers(
     model: onnx.ModelProto,
+    floats: onnx.ModelProto,
     layers: Sequence[Layer],
-    means: Mapping[str, NDArray[np.float64]],
     packed: NDArray[np.uint8],
     progress: Callable[[int, int], None],
     threads: int = 0,
 ) -> onnx.ModelProto:
-    """`means` has each layer's mean input in FP32, over the same positions."""
-    partial_run = PartialRun(model, packed, threads)
-    graph = partial_run.graph
+    """`model` is `floats` with Q/DQ pairs. It is fitted in its fine form, if it has one."""
+    written = Graph(model)
+    rounded, exact = (PartialRun(x, packed, threads) for x in (to_fine_form(model), floats))
     for index, layer in enumerate(layers):
         progress(index, len(layers))
-        conv = graph.producer(layer.name)
-        assert conv is not None
-        pair = pair_before(graph, conv.input[1])
-        assert pair is not None
-        weight, scales = (graph.constants[name] for name in pair[0].input[:2])
-        if not is_plain_convolution(graph, conv, weight):
+        source, conv = exact.graph.producer(layer.name), rounded.graph.producer(layer.name)
+        assert source is not None and conv is not None
+        if not is_plain_convolution(exact.graph, source):
             continue
-        inputs, size = partial_run.compute(conv.input[0]), weight.shape[2]
-        rows = weight.reshape(len(weight), -1)
-        steps = round_weights(rows / scales[:, None], _some_patches(inputs, size))
-        rounded = (steps * scales[:, None]).astype(np.float32)
-        mean = inputs.mean(axis=0, dtype=np.float64)
-        shift = rows @ _mean_patch(means.get(layer.source, mean), size)
-        shift -= rounded @ _mean_patch(mean, size)
-        bias = np.asarray(bias_of(graph, conv, len(weight)) + shift, np.float32)
-        pair[0].input[0] = graph.constant(f"{layer.name}/rounded", rounded.reshape(weight.shape))
-        conv.input[2:] = [graph.constant(f"{layer.name}/corrected", bias)]
-    return graph.to_model()
+        inputs = rounded.compute(conv.input[0])
+        input_errors = exact.compute(layer.source) - inputs
+        weight, scales, shift = _fitted(
+            exact.graph.constants[source.input[1]],
+            inputs,
+            input_errors,
+            _skip_errors(layer, rounded, exact),
+        )
+        bias = np.asarray(bias_of(exact.graph, source) + shift, np.float32)
+        for graph in (rounded.graph, written):
+            _set_layer(graph, layer, weight, scales, bias)
+    return written.to_model()
 
 
-def round_weights(rows: NDArray[np.float32], patches: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Whole numbers near `rows` [outputs, n] whose products with `patches` [m, n] vary least."""
-    count, size = patches.shape
-    centred = patches - patches.mean(axis=0)  # the bias takes care of the mean
+def _skip_errors(layer: Layer, rounded: PartialRun, exact: PartialRun) -> _Floats | None:
+    """FP32's values less INT8's, of a board that is known already and is added to the layer's."""
+
+    def added(run: PartialRun) -> _Floats | None:
+        readers: list[NodeProto] = run.graph.consumers(layer.name)
+        others = [name for name in readers[0].input if name != layer.name]
+        if len(readers) > 1 or readers[0].op_type != "Add" or not others:
+            return None
+        return run.compute(others[0]) if run.holds(others[0]) else None
+
+    wanted, found = added(exact), added(rounded)
+    if wanted is None or found is None or found.shape[1:] != (layer.weights[0], 9, 9):
+        return None
+    return wanted - found
+
+
+def _patch_count(outputs: int, size: int) -> int:
+    """More patches fit better, but their correlations cost the square of a patch's size.
+
+    So layers of up to 64 channels take 1,024 for each output, and those from 128 on take 16,384.
+    """
+    affordable = max(16_384, round(16_384 * (9 * 128 / size) ** 2))
+    return min(1024 * outputs, affordable)
+
+
+def _fitted(
+    weight: _Floats, inputs: _Floats, input_errors: _Floats, skip_errors: _Floats | None
+) -> tuple[_Floats, _Floats, NDArray[np.float64]]:
+    """The rounded weights, their scales, and what to add to the bias."""
+    size = weight.shape[2]
+    rows = weight.transpose(0, 2, 3, 1).reshape(len(weight), -1)  # in the order of a patch
+    shape = (len(inputs), *inputs.shape[2:])
+    some = np.random.default_rng(0).permutation(np.prod(shape))[: _patch_count(*rows.shape)]
+    places = np.unravel_index(some, shape)
+
+    def patches(values: _Floats, size: int) -> _Floats:
+        return np.asarray(_windows(values, size)[places].reshape(len(some), -1))
+
+    def mean_patch(values: _Floats, size: int) -> NDArray[np.float64]:
+        mean = values.mean(axis=0, dtype=np.float64, keepdims=True)
+        return np.asarray(_windows(mean, size).mean(axis=(0, 1, 2)).reshape(-1))
+
+    missing = patches(input_errors, size) @ rows.T
+    shift = rows @ mean_patch(input_errors, size)
+    if skip_errors is not None and skip_errors.shape[2:] == inputs.shape[2:]:
+        missing += patches(skip_errors, 1)
+        shift += mean_patch(skip_errors, 1)
+    seen = patches(inputs, size)
+    seen -= seen.mean(axis=0)  # the bias takes care of the mean
+    covariance = damped_covariance(seen)
+    moved = (rows + np.linalg.solve(covariance, seen.T @ missing).T).astype(np.float32)
+    scales = weight_scales(moved)
+    fitted = round_weights(moved / scales[:, None], covariance) * scales[:, None]
+    shift += (rows - fitted) @ mean_patch(inputs, size)
+    return fitted.reshape(len(weight), size, size, -1).transpose(0, 3, 1, 2), scales, shift
+
+
+def damped_covariance(centred: _Floats) -> NDArray[np.float64]:
+    count, size = centred.shape
     covariance = (centred.T @ centred).astype(np.float64)
     # The fewer the patches, the less their correlations are to be trusted.
     damping = (0.01 + 0.1 * size / count) * covariance.trace() / size
     covariance[np.diag_indices(size)] += damping or 1
+    return covariance
+
+
+def round_weights(rows: _Floats, covariance: NDArray[np.float64]) -> _Floats:
+    """Whole numbers near `rows` [outputs, n] whose products with such inputs are off least."""
     lower = np.linalg.cholesky(covariance)
     shares = np.ascontiguousarray((lower / lower.diagonal()).T, np.float32)
     targets = np.ascontiguousarray(rows.T)
     errors = np.zeros_like(targets)
-    for k in reversed(range(size)):
+    for k in reversed(range(len(covariance))):
         wanted = targets[k] + shares[k, k + 1 :] @ errors[k + 1 :]
         errors[k] = targets[k] - np.rint(wanted).clip(-LEVELS, LEVELS)
     return np.asarray(np.rint(targets - errors).T)
 
 
 def _windows(values: NDArray[np.floating], size: int) -> NDArray[np.floating]:
-    """[n, channels, files, ranks, size, size]: what a convolution sees from each square."""
-    margin = [(0, 0)] * 2 + [(size // 2, size // 2)] * 2
-    return sliding_window_view(np.pad(values, margin), (size, size), axis=(2, 3))
+    """[n, files, ranks, size, size, channels]: what a convolution sees from each square."""
+    margin = [(0, 0), *[(size // 2, size // 2)] * 2, (0, 0)]
+    framed = np.pad(values.transpose(0, 2, 3, 1), margin)
+    return np.moveaxis(sliding_window_view(framed, (size, size), axis=(1, 2)), 3, 5)
 
 
-def _mean_patch(mean: NDArray[np.float64], size: int) -> NDArray[np.float64]:
-    return np.asarray(_windows(mean[None], size).mean(axis=(0, 2, 3)).reshape(-1))
-
-
-def _some_patches(inputs: NDArray[np.float32], size: int) -> NDArray[np.float32]:
-    shape = (len(inputs), *inputs.shape[2:])
-    places = np.random.default_rng(0).permutation(np.prod(shape))[:_MAX_PATCHES]
-    position, file, rank = np.unravel_index(places, shape)
-    patches = _windows(inputs, size)[position, :, file, rank]
-    return np.asarray(patches.reshape(len(places), -1), np.float32)
+def _set_layer(graph: Graph, layer: Layer, weight: _Floats, scales: _Floats, bias: _Floats) -> None:
+    conv = graph.producer(layer.name)
+    assert conv is not None
+    pair = pair_before(graph, conv.input[1])
+    assert pair is not None
+    pair[0].input[0] = graph.constant(f"{layer.name}/rounded", np.ascontiguousarray(weight))
+    pair[0].input[1] = pair[1].input[1] = graph.constant(f"{layer.name}/steps", scales)
+    conv.input[2:] = [graph.constant(f"{layer.name}/corrected", bias)]

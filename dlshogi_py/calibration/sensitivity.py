@@ -16,7 +16,12 @@ _POSITIONS = 256  # a quarter of them are run once for each layer
 
 
 def layer_errors(
-    model: Model, settings: CalibrationSettings, hcps: NDArray[np.uint8], progress: Progress
+    model: Model,
+    settings: CalibrationSettings,
+    hcps: NDArray[np.uint8],
+    progress: Progress,
+    *,
+    fine: bool,
 ) -> list[dict[str, Any]]:
     """With ranges only, before fitted rounding and bias correction."""
     plain = simplify(model.proto)
@@ -34,6 +39,6 @@ def layer_errors(
     rows = []
     for index, layer in enumerate(layers):
         progress("trying each layer", index, len(layers))
-        errors = quantizer.errors(quantizer.rough([layer]))
+        errors = quantizer.errors(quantizer.rough([layer]), fine=fine)
         rows.append({"name": layer.name, "policy_kl": errors.policy_kl})
     return rows

@@ -5,6 +5,14 @@ import click
 
 from dlshogi_py.cli import flags, output
 
+_ERRORS = (
+    ("same best move", "best_move_agreement", ".1%"),
+    ("policy KL", "policy_kl", ".5f"),
+    ("win-rate error, mean", "value_error_mean", ".2%"),
+    ("win-rate error, 99th percentile", "value_error_p99", ".2%"),
+    ("win-rate error, largest", "value_error_max", ".2%"),
+)
+
 
 @flags.command("calibrate", "model.onnx -o model.int8.onnx")
 @click.argument("model", type=flags.PATH, required=False)
@@ -46,14 +54,15 @@ def summary(record: dict[str, Any]) -> str:
     return "\n".join(
         [
             *(_layer_line(layer) for layer in layers),
+            f"{record['int8_share']:.0%} of the multiply-adds are INT8. "
             "Layers in float run as FP16 on a GPU, and as FP32 on a CPU.",
             f"Against FP32, on {errors['positions']} positions kept apart"
             + (":" if errors["positions"] >= 100 else " (too few to trust; raise --positions):"),
-            f"  same best move  {errors['best_move_agreement']:.1%}",
-            f"  policy KL       {errors['policy_kl']:.5f}",
-            f"  win-rate error  mean {errors['value_error_mean']:.2%}, "
-            f"99th percentile {errors['value_error_p99']:.2%}, "
-            f"largest {errors['value_error_max']:.2%}",
+            f"{'':36}{'native, triton':>16}{'other back ends':>18}",
+            *(
+                f"  {label:<34}{errors[key]:16{form}}{record['errors_as_written'][key]:18{form}}"
+                for label, key, form in _ERRORS
+            ),
             f"Wrote {record['output']}",
         ]
     )

@@ -53,6 +53,7 @@ class Evaluator(ABC):
     batch_size: int  # the preferred size, and the capacity of each slot
     lanes: Sequence[Sequence[Slot]]
     padded_sizes: Sequence[int] = ()  # if each batch is run as the next larger of a few sizes
+    precision_note: str | None = None  # if `auto` has left some layers out of INT8
     on_gpu = False
     simulated = False  # integers imitated in floats, or an interpreter: its speed shows nothing
     self_test: float | None = None  # its error as a share of the tolerance, once it is tested

@@ -1,4 +1,4 @@
-"""A stand-in for a network. It knows no shogi, and gives the same numbers on every computer."""
+"""A fake network. It knows no shogi, and gives the same numbers on every computer."""
 
 import zlib
 
@@ -12,7 +12,7 @@ _TABLE_SIZE = 1 << 16
 
 class FakeEvaluator(Evaluator):
     def __init__(self, batch_size: int = 8, lanes: int = 1, slots: int = 1) -> None:
-        self.info = EvaluatorInfo("stand-in", "CPU", "fp32", "none", "0" * 64)
+        self.info = EvaluatorInfo("fake", "CPU", "fp32", "none", "0" * 64)
         self.nyugyoku = False
         self.batch_size = batch_size
         self.lanes = [[Slot.allocate(batch_size) for _ in range(slots)] for _ in range(lanes)]

@@ -1,5 +1,6 @@
 """Places quantise/dequantise pairs as TensorRT wants them; docs/int8.md lists the rules."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -23,6 +24,7 @@ class Layer:
     op_type: str
     obstacle: str | None  # why it stays in floating point; None if it can be INT8
     weights: tuple[int, ...] = ()  # their shape, if they are constant
+    products: int = 0  # its multiply-adds for one position
 
 
 def find_layers(model: onnx.ModelProto) -> list[Layer]:
@@ -36,9 +38,19 @@ def find_layers(model: onnx.ModelProto) -> list[Layer]:
             node.op_type,
             _obstacle(graph, node, shapes),
             np.shape(graph.constants.get(node.input[1], 0)),
+            _products(graph, node, shapes),
         )
         for node in graph.of_type(*_WEIGHTED)
     ]
+
+
+def _products(graph: Graph, node: NodeProto, shapes: Mapping[str, tuple[int, ...]]) -> int:
+    source, result = (shapes.get(name, (0, 0)) for name in (node.input[0], node.output[0]))
+    if node.op_type != "Conv":
+        return math.prod(result[1:]) * math.prod(source[-1:])
+    weights = np.shape(graph.constants.get(node.input[1], ()))
+    # Each plane of input2 is one number, so its layer need be computed for only one square.
+    return math.prod(weights) * (1 if node.input[0] == "input2" else math.prod(result[2:]))
 
 
 def _obstacle(graph: Graph, node: NodeProto, shapes: Mapping[str, tuple[int, ...]]) -> str | None:

@@ -24,6 +24,8 @@ def open_session(model: onnx.ModelProto, *, threads: int = 0, optimize: bool = T
     options.log_severity_level = 4  # errors reach us as exceptions
     # Spinning threads would take cores from the search and from other engines.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    # Or it would replace Q/DQ pairs with integer kernels, whose arithmetic differs.
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
     if not optimize:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     try:
@@ -58,14 +60,19 @@ class Reference:
     """Computes named tensors of a graph exactly as written, always in batches of one shape."""
 
     def __init__(
-        self, model: onnx.ModelProto, names: Sequence[str] = OUTPUTS, threads: int = 0
+        self,
+        model: onnx.ModelProto,
+        names: Sequence[str] = OUTPUTS,
+        threads: int = 0,
+        *,
+        optimize: bool = False,
     ) -> None:
+        """`optimize` is quicker, and may change the last bits of a result."""
         exposed = onnx.ModelProto()
         exposed.CopyFrom(model)
         known = {output.name for output in model.graph.output}
         exposed.graph.output.extend(onnx.ValueInfoProto(name=n) for n in names if n not in known)
-        # Optimising may fuse an exposed tensor away, or replace Q/DQ with other arithmetic.
-        self._session = open_session(exposed, threads=threads, optimize=False)
+        self._session = open_session(exposed, threads=threads, optimize=optimize)
         self._names = list(names)
         shape = next(i.shape for i in self._session.get_inputs() if i.name == "input2")
         self._batch_size = shape[0] if isinstance(shape[0], int) else _BATCH_SIZE

@@ -21,6 +21,7 @@ from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.engine.options import Options
 from dlshogi_py.engine.resources import request_for
 from dlshogi_py.errors import UserError
+from dlshogi_py.inference.choices import FINE_BACKENDS
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.loading.throughput import positions_a_second
 from dlshogi_py.inference.request import available_cores
@@ -92,7 +93,8 @@ def measure(
         sides = [Side("int8", path, quantized.sha256, settings.backend), fp16]
         found = _measure_sides(sides, model, hcps, settings.seconds, progress, notify)
         sides = [dataclasses.replace(x, backend=found["int8"]["backend"]) for x in sides]
-        errors = layer_errors(model, settings, drawn, progress)
+        fine = found["int8"]["backend"] in FINE_BACKENDS
+        errors = layer_errors(model, settings, drawn, progress, fine=fine)
         sizes = _GPU_SIZES if found["int8"]["on_gpu"] else _CPU_SIZES
         batches = by_batch_size(sides, sizes, settings.rounds, settings.seconds, progress)
         nps, searched = search_speeds(sides, settings.rounds, settings.seconds, progress)

@@ -22,10 +22,10 @@ from dlshogi_py.calibration.equalize import equalize
 from dlshogi_py.calibration.mixed import ErrorBudget, layers_within
 from dlshogi_py.calibration.observe import observe
 from dlshogi_py.calibration.pipeline import record_of
-from dlshogi_py.calibration.rounding import fit_layers, round_weights
+from dlshogi_py.calibration.rounding import damped_covariance, fit_layers, round_weights
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.data.readers import iter_positions
-from dlshogi_py.inference.loading import precision
+from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.measure import Errors, legal_labels, measure_errors
 from dlshogi_py.onnx_model.model import load_model
@@ -84,7 +84,7 @@ def test_fitted_rounding_beats_nearest_on_new_correlated_inputs():
         random.normal(size=(2000, 8)) @ mixing + random.normal(0, 0.3, (2000, 40)) for _ in "ab"
     )
     rows = random.uniform(-127, 127, (30, 40)).astype(np.float32)
-    fitted = round_weights(rows, seen.astype(np.float32))
+    fitted = round_weights(rows, damped_covariance(seen.astype(np.float32)))
     assert np.array_equal(fitted, np.rint(fitted))
     assert np.abs(fitted).max() <= 127
     assert ((fitted - rows) @ new.T).std() < 0.6 * ((np.rint(rows) - rows) @ new.T).std()
@@ -92,38 +92,53 @@ def test_fitted_rounding_beats_nearest_on_new_correlated_inputs():
 
 def test_rounding_is_to_the_nearest_when_the_inputs_say_nothing():
     rows = np.array([[0.4, -1.6, 126.9]], np.float32)
-    assert round_weights(rows, np.ones((5, 3), np.float32)).tolist() == [[0, -2, 127]]
+    assert round_weights(rows, damped_covariance(np.zeros((5, 3), np.float32))).tolist() == [
+        [0, -2, 127]
+    ]
 
 
-def test_each_channel_gets_its_fp32_mean_even_with_coarse_steps():
+def test_each_blocks_sum_gets_its_fp32_mean_even_with_coarse_steps():
     model = simplify(make_network("swish", channels=8))
     layers, sources = trunk_of(model)
-    names, packed = [layer.name for layer in layers], some_packed(50)
-    means = {name: seen.mean for name, seen in observed(model, sources).items()}
+    sums = [node.output[0] for node in model.graph.node if node.op_type == "Add"][:3]
+    names, packed = [*sums, layers[1].name], some_packed(50)
     rough = insert_qdq(model, layers, dict.fromkeys(sources, 100.0))
-    fitted = fit_layers(rough, layers, means, packed, lambda *_: None, 1)
+    fitted = fit_layers(rough, model, layers, packed, lambda *_: None, 1)
 
-    def channel_means(graph):
-        return np.array([seen.mean.mean(axis=(1, 2)) for seen in observed(graph, names).values()])
+    def values(graph):
+        batches = list(Reference(graph, names).batches(packed))
+        return np.array([np.concatenate([batch[name] for batch in batches]) for name in names])
 
-    assert np.abs(channel_means(rough) - channel_means(model)).max() > 0.02
-    np.testing.assert_allclose(channel_means(fitted), channel_means(model), atol=1e-4)
+    exact, before, after = map(values, (model, rough, fitted))
+    assert np.abs((before - exact).mean(axis=(1, 3, 4))).max() > 0.02
+    np.testing.assert_allclose((after - exact).mean(axis=(1, 3, 4)), 0, atol=1e-4)
+    # Least squares takes away more than the mean.
+    assert (after - exact)[2].std(axis=(0, 2, 3)).mean() < 0.95 * (before - exact)[2].std(
+        axis=(0, 2, 3)
+    ).mean()
 
 
 def errors_of(kl, p99=0.0):
     return Errors(1, 1.0, kl, 0.0, p99, p99)
 
 
-@pytest.mark.parametrize(("limit", "kept"), [(14, "acde"), (9.5, "ade"), (3, "ae"), (1, "e")])
+@pytest.mark.parametrize(("limit", "kept"), [(14, "acde"), (9.5, "ade"), (3.5, "ae"), (1.5, "e")])
 def test_the_fewest_layers_are_dropped_and_the_order_is_kept(limit, kept):
     cost = dict(zip("abcde", (2, 90, 6, 4, 1), strict=True))
     layers = [Layer(name, "x", "Conv", None) for name in cost]
 
-    def together(some):
-        return errors_of(sum(cost[layer.name] for layer in some))
+    tried = []
 
-    chosen = layers_within(ErrorBudget(limit, 0), layers, lambda x: together([x]), together)
-    assert "".join(layer.name for layer in chosen) == kept
+    def share(some):
+        return sum(cost[layer.name] for layer in some) / limit
+
+    def together(some):
+        tried.append(some)
+        return share(some)
+
+    # Alone, each layer seems three times as bad as it is, which must not matter.
+    chosen = layers_within(layers, share(layers), lambda x: 3 * share([x]), together)
+    assert "".join(layer.name for layer in chosen) == kept and tried == [chosen]
 
 
 def test_a_budget_has_two_limits():
@@ -147,7 +162,7 @@ def test_a_budget_finds_the_layer_that_hurts(awkward, tmp_path):
     source, settings = awkward
     whole = calibrate(source, tmp_path / "a.onnx", **settings)["errors"]["policy_kl"]
     mixed = calibrate(source, tmp_path / "b.onnx", max_kl=whole / 20, **settings)
-    assert mixed["errors"]["policy_kl"] <= whole / 20
+    assert max(mixed[x]["policy_kl"] for x in ("errors", "errors_as_written")) <= whole / 20
     assert [x["name"] for x in mixed["layers"] if x["reason"] == "error budget"] == ["block1.conv2"]
     expected = run_exactly(load_model(source).proto, some_packed())
     a, b = (
@@ -158,25 +173,40 @@ def test_a_budget_finds_the_layer_that_hurts(awkward, tmp_path):
         calibrate(source, tmp_path / "c.onnx", max_kl=1e-15, **settings)
 
 
-def test_auto_keeps_out_of_int8_past_the_budget_and_int8_by_name_does_not(awkward):
-    model, notes = load_model(awkward[0]), []
-    request = Request(precision="auto", threads=1, notify=notes.append)
-    assert precision.Forms(model, request).int8() is None
-    assert "not using int8: its policy KL" in notes[0]
-    assert precision.Forms(model, Request(precision="int8")).int8().is_int8
+@pytest.mark.parametrize("backend", ["native", "openvino"])
+def test_auto_leaves_out_only_the_layer_that_hurts_and_says_so(awkward, monkeypatch, backend):
+    def seconds(evaluator):
+        return 1 if evaluator.info.precision == "int8" else 2
+
+    monkeypatch.setattr("dlshogi_py.inference.loading.ranking.seconds_a_position", seconds)
+    notes = []
+    for precision in ("auto", "int8"):  # by name there is no budget, and so no note
+        request = Request(backend, precision, threads=1, notify=notes.append)
+        assert load_evaluator(awkward[0], request).info.precision == "int8"
+    assert notes == [
+        "85% of the multiply-adds are INT8; to keep the error small, "
+        "1 more layer is left in floating point"
+    ]
 
 
-def test_the_reference_model_meets_its_targets(test_data, tmp_path):
-    source = test_data / "models/resnet4x64_fcl64_swish.onnx"
-    layers = calibrate(source, tmp_path / "int8.onnx")["layers"]
-    assert [x["precision"] for x in layers if x["weights"][2:] == [3, 3]] == ["int8"] * 9
+@pytest.mark.parametrize(
+    ("name", "layers", "same_move", "kl", "p99"),
+    [
+        ("resnet4x64_fcl64_swish", 9, 0.97, 0.0007, 0.012),
+        # Rounding differs between CPUs, so these leave room around 95.3%, 0.0039 and 0.036.
+        ("select766_resnet5x64_swish", 11, 0.942, 0.0044, 0.042),
+    ],
+)
+def test_trained_models_keep_their_errors(test_data, tmp_path, name, layers, same_move, kl, p99):
+    source = test_data / f"models/{name}.onnx"
+    record = calibrate(source, tmp_path / "int8.onnx")
+    trunk = [x["precision"] for x in record["layers"] if x["weights"][2:] == [3, 3]]
+    assert trunk == ["int8"] * layers and record["int8_share"] > 0.97
     hcps = np.concatenate(list(iter_positions(test_data / "floodgate-2000.hcpe")))
     before, after = (
-        Reference(load_model(path).proto).run(pack_positions(hcps))
-        for path in (source, tmp_path / "int8.onnx")
+        load_evaluator(path, Request("native", precision, threads=1)).run(pack_positions(hcps))
+        for path, precision in ((source, "fp32"), (tmp_path / "int8.onnx", "int8"))
     )
     errors = measure_errors(before, after, legal_labels(hcps))
-    assert errors.policy_kl <= 0.0018
-    assert errors.value_error_p99 <= 0.02
-    # Rounding differs between CPUs, and 2,000 positions give this figure a deviation of 0.004.
-    assert errors.best_move_agreement >= 0.955
+    assert errors.policy_kl <= kl and errors.value_error_p99 <= p99
+    assert errors.best_move_agreement >= same_move

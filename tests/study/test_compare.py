@@ -163,7 +163,7 @@ def test_a_model_that_changes_stops_the_study(
 
 
 def test_a_model_replaced_between_measurements_leaves_nothing(small, tmp_path, monkeypatch):
-    monkeypatch.setattr(measuring, "layer_errors", lambda *_: replace(tmp_path / "m.onnx"))
+    monkeypatch.setattr(measuring, "layer_errors", lambda *_, **__: replace(tmp_path / "m.onnx"))
     assert "m.onnx has been replaced" in small()
     assert not list(tmp_path.glob("study/[!.]*"))
 

@@ -25,7 +25,7 @@ def network(width):
     def step(kind, rows, channels, source=None, shape=None, **more):
         return Step(kind, rows, channels, source, shape and np.ones((channels, *shape)), **more)
 
-    swish, int8 = {"activation": Activation.SWISH}, {"level_step": 0.1}
+    swish, int8 = {"activation": Activation.SWISH}, {"level_step": 0.1, "zero_point": -100}
     hands = step(Kind.HANDS, 1, 57)
     scaled = step(Kind.COPY, 1, 57, Tensor(hands), activation=Activation.SIGMOID)
     shift = step(Kind.DENSE, 1, width, Tensor(hands), (57, 1))
@@ -35,7 +35,14 @@ def network(width):
     levels, square = Tensor(stem, levels=True), (width, 3, 3)
     gated = step(Kind.CONV_INT8, 81, width, levels, square, gate=Tensor(gate), skip=levels, **int8)
     conv = step(
-        Kind.CONV_INT8, 81, width, Tensor(gated, levels=True), square, skip=levels, **swish, **int8
+        Kind.CONV_INT8,
+        81,
+        width,
+        Tensor(gated, levels=True),
+        square,
+        skip=Tensor(gated),
+        **swish,
+        **int8,
     )
     widened = step(Kind.DEQUANTIZE, 81, width, Tensor(conv, levels=True), skip=Tensor(other))
     half = step(Kind.CONV_FLOAT, 81, width, Tensor(widened), square, skip=Tensor(conv), **swish)

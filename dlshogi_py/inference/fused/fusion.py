@@ -14,7 +14,7 @@ from dlshogi_py.errors import UserError
 from dlshogi_py.inference.fused.patterns import (
     Weights,
     join_swishes,
-    pair_scale,
+    pair_arguments,
     refusal,
     unknown,
     weights_of,
@@ -52,7 +52,8 @@ def _stage(step: Step) -> int:
 
 def _stem(board: Tensor, weights: Weights, bias: Numbers) -> Step:
     step = board.step.level_step
-    one = min(round(1 / step), 127) * step if board.levels else 1.0  # what a set bit has become
+    # What a set bit has become.
+    one = min(round(1 / step), 127 - board.step.zero_point) * step if board.levels else 1.0
     if board.levels and weights.steps is not None:
         kind, values, scale = Kind.STEM_INT8, weights.values, one * weights.steps
     else:
@@ -182,7 +183,9 @@ class _Fusion:
             return Tensor(Step(Kind.DENSE, rows, outputs, self._floats(source), matrix, bias=bias))
         if kernel != [3, 3] or rows != SQUARES or inputs > MAX_INT8_INPUTS:
             raise unknown(node, f"of {kernel} over {inputs} channels of this input")
-        if source.levels and weights.steps is not None:
+        # With a zero point a level may be twice as far from zero, so only half as many fit a sum.
+        fits = not source.step.zero_point or 2 * inputs <= MAX_INT8_INPUTS
+        if source.levels and weights.steps is not None and fits:
             scale = weights.steps * source.step.level_step
             return Tensor(Step(Kind.CONV_INT8, rows, outputs, source, weights.values, scale, bias))
         source = self._floats(source)
@@ -258,18 +261,19 @@ class _Fusion:
         return next((i for i in (0, 1) if node.input[i] not in self._tensors), None)
 
     def _quantize(self, node: NodeProto) -> Tensor:
-        source, scale = self._floats(self._input(node)), pair_scale(self._graph, node)
+        source, (scale, zero) = self._floats(self._input(node)), pair_arguments(self._graph, node)
         if scale.size != 1:
             raise unknown(node, "with a scale for each channel")
         step = source.step
-        if step.level_step not in (0, scale.item()):
+        if step.level_step and (step.level_step, step.zero_point) != (scale.item(), zero):
             step = Step(Kind.COPY, step.rows, step.channels, source)
-        step.level_step = scale.item()
+        step.level_step, step.zero_point = scale.item(), zero
         return Tensor(step, levels=True)
 
     def _dequantize(self, node: NodeProto) -> Tensor:
-        source, scale = self._input(node), pair_scale(self._graph, node)
-        if not source.levels or scale.size != 1 or scale.item() != source.step.level_step:
+        source, (scale, zero) = self._input(node), pair_arguments(self._graph, node)
+        quantized = source.step.level_step, source.step.zero_point
+        if not source.levels or scale.size != 1 or (scale.item(), zero) != quantized:
             raise unknown(node, "with another scale than its QuantizeLinear")
         return source
 

@@ -46,15 +46,18 @@ class Weights:
         return np.asarray((self.values.T * self.steps).T, np.float32)
 
 
-def pair_scale(graph: Graph, node: NodeProto) -> NDArray[np.float32]:
+def pair_arguments(graph: Graph, node: NodeProto) -> tuple[NDArray[np.float32], int]:
+    """The scale and the zero point."""
     scale, zero = (graph.constants.get(name) for name in [*node.input, ""][1:3])
     stored = graph.constants.get(node.input[0]) if node.op_type == "DequantizeLinear" else None
     typed = stored if zero is None else zero
     if scale is None or scale.ndim > 1 or not np.all(np.isfinite(scale) & (scale > 0)):
         raise unknown(node, "with such a scale")
-    if typed is None or typed.dtype != np.int8 or (zero is not None and zero.any()):
-        raise unknown(node, "other than to symmetric int8")
-    return scale
+    if typed is None or typed.dtype != np.int8:
+        raise unknown(node, "other than to signed int8")
+    if zero is not None and zero.size > 1 and zero.any():
+        raise unknown(node, "with a zero point for each channel")
+    return scale, 0 if zero is None else int(zero.sum())
 
 
 def weights_of(graph: Graph, node: NodeProto) -> Weights:
@@ -68,7 +71,10 @@ def weights_of(graph: Graph, node: NodeProto) -> Weights:
     if values is None:
         raise unknown(node, "with computed weights")
     for pair_node in filter(None, (quantize, dequantize)):
-        scale = pair_scale(graph, pair_node).reshape(-1)
+        scale, zero = pair_arguments(graph, pair_node)
+        scale = scale.reshape(-1)
+        if zero:
+            raise unknown(pair_node, "of weights with a zero point")
         if len(scale) > 1 and attribute(pair_node, "axis", 1) % values.ndim:
             raise unknown(pair_node, "along an axis other than 0")
         if pair_node is quantize:

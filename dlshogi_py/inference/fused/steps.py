@@ -40,6 +40,7 @@ class Step:
     activation: Activation = Activation.LINEAR
     slope: Numbers = 1.0
     level_step: float = 0.0  # of its INT8 result; 0 if it has none
+    zero_point: int = 0  # the INT8 value that stands for zero there
 
     @property
     def inputs(self) -> list["Tensor"]:

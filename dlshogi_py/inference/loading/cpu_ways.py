@@ -3,8 +3,11 @@
 from collections.abc import Iterator
 from functools import partial
 
+from dlshogi_py.errors import UserError
 from dlshogi_py.extras import is_installed, require
+from dlshogi_py.inference.choices import FINE_BACKENDS
 from dlshogi_py.inference.evaluator import Evaluator
+from dlshogi_py.inference.fused.fusion import fuse
 from dlshogi_py.inference.loading.precision import Forms, with_half_weights
 from dlshogi_py.inference.loading.ranking import Attempt, Way, fastest_first
 from dlshogi_py.inference.loading.selftest import tested_against
@@ -12,6 +15,7 @@ from dlshogi_py.inference.native.backend import NativeEvaluator
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.runtimes.onnxruntime_backend import OnnxRuntimeEvaluator
 from dlshogi_py.onnx_model.model import Model
+from dlshogi_py.onnx_model.simplify import simplify
 
 _MARGIN = 1.1  # by which each way must beat the one before it
 
@@ -27,21 +31,39 @@ def _load(backend: str, source: Model, model: Model, request: Request) -> Evalua
     return tested_against(kind(model, request), source, model, request)
 
 
+def _native_knows(model: Model) -> bool:
+    try:
+        fuse(simplify(model.proto))
+    except UserError:
+        return False
+    return True
+
+
 def cpu_attempts(forms: Forms, request: Request) -> Iterator[Attempt]:
     source, names = forms.source, [request.backend]
     if request.backend == "auto":
         names = ["native", *["openvino"] * is_installed("openvino"), "onnxruntime"]
     elif request.backend == "openvino":  # ahead of the slow calibration
         require("openvino", "openvino")
+    if (
+        request.backend == "auto"
+        and "openvino" in names
+        and forms.needs_more_calibrating(fine=False)
+    ):
+        # That is slow, and pays only where `native`, which loses fewer layers, cannot run.
+        integer_names = ["native"] if _native_knows(source) else names
+    else:
+        integer_names = names
     # ONNX Runtime only simulates integers, so it runs them only if nothing else is allowed.
-    int8 = forms.int8() if forms.int8_only or names != ["onnxruntime"] else None
-    models = {"int8": int8} if int8 else {}
+    integer_names = [name for name in integer_names if name != "onnxruntime" or forms.int8_only]
+    found = [(name, "int8", forms.int8(fine=name in FINE_BACKENDS)) for name in integer_names]
     if not forms.int8_only:
-        models["fp32"] = with_half_weights(source) if request.precision == "fp16" else source
-    pairs = [(name, precision) for precision in models for name in names]
-    pairs = [pair for pair in pairs if pair != ("onnxruntime", "int8") or forms.int8_only]
-    ways = [
-        Way(name, precision, partial(_load, name, source, models[precision]), _MARGIN**index)
-        for index, (name, precision) in enumerate(pairs)
-    ]
+        floats = with_half_weights(source) if request.precision == "fp16" else source
+        found += [(name, "fp32", floats) for name in names]
+    ways: list[Way] = []
+    for name, precision, model in found:
+        if model is not None:
+            ways.append(
+                Way(name, precision, partial(_load, name, source, model), _MARGIN ** len(ways))
+            )
     return fastest_first(ways, source.sha256, Request(threads=1), request)

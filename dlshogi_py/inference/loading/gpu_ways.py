@@ -46,7 +46,7 @@ def _tensorrt_ways(forms: Forms, request: Request, driver: Driver, gpus: list[Gp
     open_ = partial(TensorRtEvaluator, trt=trt, cuda=cuda, gpus=gpus)
     floats = "fp32" if request.precision == "fp32" else "fp16"
     models = [] if forms.int8_only else [(floats, forms.source, 0)]
-    if all(runs_int8(trt, gpu) for gpu in gpus) and (int8 := forms.int8()):
+    if all(runs_int8(trt, gpu) for gpu in gpus) and (int8 := forms.int8(fine=False)):
         models.append(("int8", int8, 1))
         # Equalising puts a Mul inside each swish, which may keep standard TensorRT from fusing
         # it. Only the card can tell. TensorRT-RTX fuses no INT8 convolution in either form.
@@ -72,7 +72,7 @@ def _triton_ways(forms: Forms, request: Request, driver: Driver, gpus: list[Gpu]
     cuda.check_driver(driver)
     open_ = partial(TritonEvaluator, cuda=cuda, gpus=gpus)
     models = [] if forms.int8_only else [("fp16", forms.source, 1)]
-    if int8 := forms.int8():
+    if int8 := forms.int8(fine=True):
         models.append(("int8", int8, 2))
     return _ways("triton", open_, forms.source, models)
 
@@ -85,7 +85,7 @@ def _interpreted(forms: Forms, request: Request) -> Evaluator:
     """Its times mean nothing, so the precision `auto` is INT8 wherever that is exact enough."""
     from dlshogi_py.inference.triton.interpreter import InterpretedEvaluator
 
-    model = forms.int8() or forms.source
+    model = forms.int8(fine=True) or forms.source
     return tested_against(InterpretedEvaluator(model, request), forms.source, model, request)
 
 

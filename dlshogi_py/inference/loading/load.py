@@ -60,6 +60,8 @@ def load_evaluator(path: StrPath | None = None, request: Request | None = None) 
         attempts = _onnx_attempts(load_model(path), request)
     evaluator = _first_that_works(attempts, request)
     info = evaluator.info
+    if evaluator.precision_note:
+        request.notify(evaluator.precision_note)
     if request.precision not in ("auto", info.precision):
         request.notify(f"{info.backend} has no {request.precision} here, and runs {info.precision}")
         if request.precision == "fp16" and info.backend != "torch":

@@ -36,7 +36,7 @@ def _build_without_gpu(path: StrPath | None, request: Request) -> EvaluatorInfo 
     else:
         return None
     forms = Forms(load_model(path), request)
-    model = forms.int8() or forms.source
+    model = forms.int8(fine=False) or forms.source
     plan = Plan(trt, model, request, None, Cuda().major_version())
     plan.fetch(bytes)
     trt.report_warnings(request.notify)

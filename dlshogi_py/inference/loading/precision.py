@@ -1,7 +1,7 @@
 """Gives a model the precision that was asked for, calibrating it once if need be."""
 
 import hashlib
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -11,9 +11,11 @@ from dlshogi_py.calibration.mixed import ErrorBudget
 from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize, record_of
 from dlshogi_py.errors import UserError
 from dlshogi_py.files import read_bytes
+from dlshogi_py.inference.choices import FINE_BACKENDS
 from dlshogi_py.inference.disk_cache import Entry
 from dlshogi_py.inference.fused.fusion import fuse
 from dlshogi_py.inference.request import Request
+from dlshogi_py.onnx_model import fine_form
 from dlshogi_py.onnx_model.gpu_form import as_half
 from dlshogi_py.onnx_model.graph import Graph
 from dlshogi_py.onnx_model.measure import Errors
@@ -21,7 +23,7 @@ from dlshogi_py.onnx_model.model import Model, parse_model
 from dlshogi_py.onnx_model.simplify import simplify
 
 # Raise this when a change to calibration should replace the cached INT8 forms.
-_CALIBRATION_REVISION = 2
+_CALIBRATION_REVISION = 3
 _AUTO_BUDGET = ErrorBudget(policy_kl=0.01, value_error_p99=0.05)
 _MAX_SET_BYTES = 1 << 20
 
@@ -36,30 +38,57 @@ class Forms:
             )
         self.source, self._request = source, request
         self.int8_only = source.is_int8 or request.precision == "int8"
+        self._calibrated = cache(partial(_calibrated, source, request))
         self.int8 = cache(self._int8)
 
-    def _int8(self) -> Model | None:
-        """None if floating point was asked for, or if `auto` finds INT8 not good enough."""
+    def _int8(self, *, fine: bool) -> Model | None:
+        """In its fine form, or as written. None if floating point was asked for."""
+        model = None
         if self.source.is_int8:
-            return self.source
-        if self.int8_only:
-            return _calibrated(self.source, self._request)
-        if self._request.precision == "auto":
+            model = self.source
+        elif self.int8_only:
+            model = self._calibrated(CalibrationSettings(), False)
+        elif self._request.precision == "auto":
             try:
-                return _within_budget(_calibrated(self.source, self._request))
-            except UserError as error:
+                model = self._within_budget(fine)
+            except UserError as error:  # it has no layer for INT8, or none that is exact enough
                 self._request.notify(f"not using int8: {error}")
-        return None
+        return fine_form.fine(model) if model and fine else model
+
+    def _within_budget(self, fine: bool) -> Model:
+        model = self._calibrated(CalibrationSettings(), False)
+        if _fits(model, fine):
+            return model
+        limits = CalibrationSettings(
+            max_kl=_AUTO_BUDGET.policy_kl, max_value_error=_AUTO_BUDGET.value_error_p99
+        )
+        return self._calibrated(limits, fine)
+
+    def needs_more_calibrating(self, *, fine: bool) -> bool:
+        """Whether `auto` would have to find layers to leave out of INT8 in that form."""
+        if self.int8_only or self.int8(fine=True) is None:
+            return False
+        return not _fits(self._calibrated(CalibrationSettings(), False), fine)
 
     def int8_with_plain_swish(self) -> Model | None:
-        """Calibrated without equalising, if that changed a swish and the error allows it."""
-        int8 = self.int8()
+        """As written and not equalised, if that changed a swish and the error allows it."""
+        int8 = self.int8(fine=False)
         if self.source.is_int8 or int8 is None or not has_scaled_swish(int8.proto):
             return None
-        try:
-            return _within_budget(_calibrated(self.source, self._request, equalize=False))
-        except UserError:
-            return None
+        plain = self._calibrated(CalibrationSettings(equalize=False), False)
+        return plain if _fits(plain, fine=False) else None
+
+
+def mixed_precision_note(model: Model) -> str | None:
+    """For a model of which `auto` left layers in floating point to keep within its budget."""
+    record = record_of(model.proto)
+    count = sum(layer["reason"] == "error budget" for layer in record["layers"])
+    if not count:
+        return None
+    return (
+        f"{record['int8_share']:.0%} of the multiply-adds are INT8; to keep the error small, "
+        f"{count} more {'layer is' if count == 1 else 'layers are'} left in floating point"
+    )
 
 
 def with_half_weights(model: Model) -> Model:
@@ -71,29 +100,24 @@ def with_half_weights(model: Model) -> Model:
     return Model(model.path, graph.to_model(), model.sha256)
 
 
-def _within_budget(model: Model) -> Model:
-    errors = Errors(**record_of(model.proto)["errors"])
-    if _AUTO_BUDGET.used(errors) > 1:
-        raise UserError(
-            f"its policy KL of {errors.policy_kl:.4f} or win-rate error of "
-            f"{errors.value_error_p99:.3f} exceeds the limits of {_AUTO_BUDGET.policy_kl} and "
-            f"{_AUTO_BUDGET.value_error_p99}; try `dlshogi-py calibrate --max-kl`"
-        )
-    return model
+def _fits(model: Model, fine: bool) -> bool:
+    errors = Errors(**record_of(model.proto)["errors" if fine else "errors_as_written"])
+    return _AUTO_BUDGET.used(errors) <= 1
 
 
-def _calibrated(model: Model, request: Request, *, equalize: bool = True) -> Model:
+def _calibrated(
+    model: Model, request: Request, settings: CalibrationSettings, fine_only: bool
+) -> Model:
     key = {
         "model": model.sha256,
         "positions": hashlib.sha256(read_bytes(bundled.POSITIONS, _MAX_SET_BYTES)).hexdigest(),
-        "method": [__version__, _CALIBRATION_REVISION, equalize],
+        "method": [__version__, _CALIBRATION_REVISION, repr(settings), fine_only],
     }
 
     def make() -> bytes:
-        if request.backend in ("native", "triton"):  # refuse an unknown graph before the slow part
+        if request.backend in FINE_BACKENDS:  # refuse an unknown graph before the slow part
             fuse(simplify(model.proto))
-        settings = CalibrationSettings(equalize=equalize)
-        graph = quantize(model, settings, request.progress, request.cores)
+        graph = quantize(model, settings, request.progress, request.cores, fine_only=fine_only)
         return bytes(graph.SerializeToString())
 
     graph = Entry("int8", key, request.notify).fetch(make, parse_model)

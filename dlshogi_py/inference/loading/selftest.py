@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from dlshogi_py.errors import UserError
 from dlshogi_py.inference.evaluator import Evaluator, Slot
 from dlshogi_py.inference.loading.expected import Expected, expected_of, probe_positions
+from dlshogi_py.inference.loading.precision import mixed_precision_note
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.measure import Outputs
 from dlshogi_py.onnx_model.model import Model
@@ -47,7 +48,10 @@ def tested_against(
     evaluator: Evaluator, source: Model, running: Model, request: Request
 ) -> Evaluator:
     """`source` is the file as loaded, and `running` the graph that the back end computes."""
-    return tested(evaluator, lambda: expected_of(source, running, request), request)
+    tested(evaluator, lambda: expected_of(source, running, request), request)
+    if running.is_int8 and not source.is_int8:
+        evaluator.precision_note = mixed_precision_note(running)
+    return evaluator
 
 
 def _answers_of(evaluator: Evaluator) -> dict[int, list[Outputs]]:

@@ -38,12 +38,10 @@ KERNEL Sums quarter(Sums a) { return {_mm256_srai_epi32(a.v, 2)}; }
 KERNEL Sums bits_of(Floats a) { return {_mm256_castps_si256(a.v)}; }
 KERNEL Floats as_exponent(Sums a) { return {_mm256_castsi256_ps(_mm256_slli_epi32(a.v, 23))}; }
 
-KERNEL void store_levels(int16_t* to, const Floats* block) {
+KERNEL void store_levels(int16_t* to, const Floats* block, int16_t least) {
     const __m256i mixed =
         _mm256_packs_epi32(_mm256_cvtps_epi32(block[0].v), _mm256_cvtps_epi32(block[1].v));
-    const __m256i capped = _mm256_min_epi16(mixed, _mm256_set1_epi16(127));
-    store_bits(to,
-               _mm256_permute4x64_epi64(_mm256_max_epi16(capped, _mm256_set1_epi16(-128)), 0xD8));
+    store_bits(to, _mm256_permute4x64_epi64(within_levels(mixed, least), 0xD8));
 }
 
 KERNEL Floats broadcast(const float* from) { return {_mm256_broadcast_ss(from)}; }

@@ -37,8 +37,8 @@ KERNEL Sums quarter(Sums a) { return {_mm512_srai_epi32(a.v, 2)}; }
 KERNEL Sums bits_of(Floats a) { return {_mm512_castps_si512(a.v)}; }
 KERNEL Floats as_exponent(Sums a) { return {_mm512_castsi512_ps(_mm512_slli_epi32(a.v, 23))}; }
 
-KERNEL void store_levels(int16_t* to, const Floats* block) {
-    store_bits(to, _mm256_cvtepi8_epi16(_mm512_cvtsepi32_epi8(_mm512_cvtps_epi32(block->v))));
+KERNEL void store_levels(int16_t* to, const Floats* block, int16_t least) {
+    store_bits(to, within_levels(_mm512_cvtsepi32_epi16(_mm512_cvtps_epi32(block->v)), least));
 }
 
 KERNEL Floats load_weights(const float* from) { return Floats::load(from); }

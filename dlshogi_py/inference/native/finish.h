@@ -54,6 +54,7 @@ void finish_rows(const Job& job, const Layer& layer, int position, int64_t chann
     const int16_t* skip_levels = tensor_or_null<int16_t>(job, layer.skip_levels, first);
     float* out = tensor_or_null<float>(job, layer.out, first);
     int16_t* out_levels = tensor_or_null<int16_t>(job, layer.out_levels, first);
+    const int16_t least_level = int16_t(layer.least_level);
 
     for (int64_t at = 0; at != end; at += ROWS * width, values += ROWS * stride) {
         int64_t place[PARTS * ROWS];
@@ -74,7 +75,7 @@ void finish_rows(const Job& job, const Layer& layer, int position, int64_t chann
         if (out_levels) {
             EVERY x.v[i] = x.v[i] * steps_in_one[i % PARTS];
             for (int i = 0; i < PARTS * ROWS; i += PARTS)
-                store_levels(out_levels + place[i], x.v + i);
+                store_levels(out_levels + place[i], x.v + i, least_level);
         }
     }
 }

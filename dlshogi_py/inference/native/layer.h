@@ -1,7 +1,8 @@
 // A network as the kernels see it: a list of fused layers over one block of constants.
 //
 // A tensor is [position][row][channel], with 81 rows for a board and 1 for a vector. Channels are
-// padded to a multiple of 16. It holds floats, or the levels of an INT8 tensor as int16.
+// padded to a multiple of 16. It holds floats, or the levels of an INT8 tensor as int16. A level is
+// the INT8 value less its zero point, so that 0 always stands for zero, as the board's edge needs.
 #pragma once
 #include <cstdint>
 
@@ -29,6 +30,7 @@ enum Activation { LINEAR, RELU, SWISH, SIGMOID, RAW_SUMS };  // the last is for 
 struct Layer {
     int64_t kind, activation;
     int64_t rows, inputs, outputs;
+    int64_t least_level;  // of its INT8 result, whose greatest is 255 more
     // Byte offsets of constants. All but the weights are floats, one for each output.
     int64_t weights, scale, bias;
     int64_t slope;  // multiplies the input of swish's sigmoid

@@ -78,7 +78,8 @@ def _row(
     skips = (None, skip) if skip is not None and skip.levels else (skip, None)
     tensors = (step.source, step.gate, step.shift, *skips, Tensor(step), Tensor(step, levels=True))
     return [
-        *(step.kind, step.activation, step.rows, _inputs(step), outputs, weights),
+        *(step.kind, step.activation, step.rows, _inputs(step), outputs),
+        *(-128 - step.zero_point, weights),
         *(constants.add(_for_each_channel(numbers, count)) for numbers in each),
         *(_NONE if tensor is None else places.get(tensor, _NONE) for tensor in tensors),
     ]

@@ -54,12 +54,12 @@ inline Floats as_exponent(Sums a) {
     return r;
 }
 
-inline void store_levels(int16_t* to, const Floats* block) {
+inline void store_levels(int16_t* to, const Floats* block, int16_t least) {
     // Adding 1.5 * 2^23 rounds to the nearest even whole number, and leaves it in the low bits.
     const Floats rounder = Floats::all(12582912.f);
-    const Floats least = Floats::all(-128.f), most = Floats::all(127.f);
-    const Floats low = smaller(larger(block[0], least), most);
-    const Floats high = smaller(larger(block[1], least), most);
+    const Floats bottom = Floats::all(float(least)), top = Floats::all(float(least + 255));
+    const Floats low = smaller(larger(block[0], bottom), top);
+    const Floats high = smaller(larger(block[1], bottom), top);
     const Sums first = bits_of(low + rounder), second = bits_of(high + rounder);
     EACH(8) to[i] = int16_t(first.lane[i]);
     EACH(8) to[8 + i] = int16_t(second.lane[i]);

@@ -14,3 +14,9 @@ struct Shorts {
     KERNEL Shorts operator+(Shorts b) const { return {_mm256_add_epi16(v, b.v)}; }
     KERNEL Shorts operator-(Shorts b) const { return {_mm256_sub_epi16(v, b.v)}; }
 };
+
+// Limits each number to the 256 levels from `least` up.
+KERNEL __m256i within_levels(__m256i v, int16_t least) {
+    const __m256i capped = _mm256_min_epi16(v, _mm256_set1_epi16(int16_t(least + 255)));
+    return _mm256_max_epi16(capped, _mm256_set1_epi16(least));
+}

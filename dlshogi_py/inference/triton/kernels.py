@@ -30,9 +30,10 @@ def _finish(
 ):  # fmt: skip
     """What every step does last, to the tile `x` of rows `m` and columns `n`.
 
-    `factors` has five rows: scale, bias, swish's slope, the skip's step and 1 / the result's step.
+    `factors` has a row each for scale, bias and swish's slope. Then come four numbers: the skip's
+    step and zero point, and 1 / the result's step and its zero point.
     """
-    in_width = n < WIDTH
+    in_width, numbers = n < WIDTH, factors + 3 * WIDTH
     inside = (m < count * ROWS)[:, None] & in_width[None, :]
     place = m[:, None] * WIDTH + n[None, :]
     if ACTIVATION == RAW_SUMS:
@@ -46,7 +47,10 @@ def _finish(
         if shift is not None:
             x += tl.load(shift + in_vector, inside)
         if skip is not None:
-            x += tl.load(skip + place, inside).to(tl.float32) * tl.load(factors + 3 * WIDTH)
+            added = tl.load(skip + place, inside).to(tl.float32)
+            if skip.dtype.element_ty == tl.int8:
+                added = (added - tl.load(numbers + 1)) * tl.load(numbers)
+            x += added
 
         if ACTIVATION == RELU:
             x = tl.maximum(x, 0.0)
@@ -58,10 +62,11 @@ def _finish(
         if out is not None:
             tl.store(out + place, _stored(x, out), inside)
         if out_levels is not None:
-            level = tl.minimum(tl.maximum(x * tl.load(factors + 4 * WIDTH), -128.0), 127.0)
+            zero = tl.load(numbers + 3)
+            level = tl.minimum(tl.maximum(x * tl.load(numbers + 2), -128.0 - zero), 127.0 - zero)
             # Adding 1.5 * 2^23 rounds to the nearest even whole number, and leaves that number
             # in the low bits. It does so alike on a GPU, in the interpreter and in `native`.
-            rounded = (level + 12582912.0).to(tl.int32, bitcast=True)
+            rounded = (level + 12582912.0).to(tl.int32, bitcast=True) + zero.to(tl.int32)
             tl.store(out_levels + place, rounded.to(tl.int8), inside)
         if result is not None:  # the network's outputs have channels first, and no padding
             label = n[None, :] * ROWS + (m % ROWS)[:, None]
@@ -81,7 +86,8 @@ def _stored(x, target):
 
 @triton.jit
 def product(
-    count, source, weights, factors, gate, shift, skip, out, out_levels, result, result_bias,
+    count, source, weights, offsets,
+    factors, gate, shift, skip, out, out_levels, result, result_bias,
     ROWS: tl.constexpr, WIDTH: tl.constexpr, CHANNELS: tl.constexpr, ACTIVATION: tl.constexpr,
     DEPTH: tl.constexpr, TAPS: tl.constexpr, PACKED: tl.constexpr,
     TILE_M: tl.constexpr, TILE_N: tl.constexpr, TILE_K: tl.constexpr,
@@ -89,6 +95,8 @@ def product(
     """A 3x3 convolution (nine taps) or a dense layer (one), as one matrix product.
 
     `weights` is [WIDTH, TAPS, DEPTH]. With PACKED, `source` is the bit-packed positions.
+    `offsets` takes the source's zero point out of the sums. That differs at the board's edges,
+    where some taps read nothing, so it is [3 kinds of file, 3 kinds of rank, WIDTH].
     """
     # Neighbouring programs take the same rows, which then stay in the GPU's cache.
     TILES_ACROSS: tl.constexpr = (WIDTH + TILE_N - 1) // TILE_N
@@ -99,7 +107,11 @@ def product(
     # Columns past the last read the first ones' weights again, and are never stored.
     columns = weights + (n % WIDTH)[None, :] * (TAPS * DEPTH) + k[:, None]
     SUM: tl.constexpr = tl.int32 if weights.dtype.element_ty == tl.int8 else tl.float32
-    sums = tl.full((TILE_M, TILE_N), 0, SUM)
+    if offsets is None:
+        sums = tl.full((TILE_M, TILE_N), 0, SUM)
+    else:
+        kind = (file + 6) // 7 * 3 + (rank + 6) // 7  # each is 0 for the first, and 2 for the last
+        sums = tl.load(offsets + kind[:, None] * WIDTH + (n % WIDTH)[None, :])
 
     TILES_DEEP: tl.constexpr = (DEPTH + TILE_K - 1) // TILE_K
     for index in range(TAPS * TILES_DEEP):

@@ -92,13 +92,26 @@ def _matrix(step: Step, weights: NDArray[Any]) -> NDArray[Any]:
     return ordered.reshape(len(taps), 1, -1) if step.kind == Kind.DENSE else ordered
 
 
+def _offsets(step: Step) -> NDArray[np.int32] | None:
+    """For each kind of square, minus the zero point times the weights that fall on the board."""
+    if step.kind != Kind.CONV_INT8 or step.source is None or not step.source.step.zero_point:
+        return None
+    assert step.weights is not None
+    on_board = np.array([[0, 1, 1], [1, 1, 1], [1, 1, 0]])  # the taps from the first, inner, last
+    sums = np.einsum("fy,rx,oyx->fro", on_board, on_board, step.weights.sum(axis=1, dtype=np.int64))
+    extra = [(0, 0), (0, 0), (0, padded(step.channels) - step.channels)]
+    return np.pad(-step.source.step.zero_point * sums, extra).astype(np.int32)
+
+
 def _factors(step: Step) -> NDArray[np.float32]:
-    skip_step = step.skip.step.level_step if step.skip and step.skip.levels else 1.0
-    rows = (step.scale, step.bias, step.slope, skip_step, 1 / (step.level_step or 1))
-    factors = np.zeros((len(rows), padded(step.channels)), np.float32)
-    for target, numbers in zip(factors, rows, strict=True):
+    bias = step.bias
+    if step.kind == Kind.DEQUANTIZE and step.source is not None:
+        bias = bias - step.source.step.zero_point * step.scale
+    rows = np.zeros((3, padded(step.channels)))
+    for target, numbers in zip(rows, (step.scale, bias, step.slope), strict=True):
         target[: step.channels] = numbers
-    return factors
+    skip = (step.skip.step.level_step, step.skip.step.zero_point) if step.skip else (0, 0)
+    return np.array([*rows.flat, *skip, 1 / (step.level_step or 1), step.zero_point], np.float32)
 
 
 def _call(
@@ -112,7 +125,9 @@ def _call(
         return Pointer(SCRATCH, places[which], _item_of(which))
 
     def constant(values: NDArray[Any]) -> Pointer:
-        item = {"int8": "i8", "float16": "fp16", "float32": "fp32"}[values.dtype.name]
+        item = {"int8": "i8", "int32": "i32", "float16": "fp16", "float32": "fp32"}[
+            values.dtype.name
+        ]
         return Pointer(CONSTANTS, constants.add(values), item)
 
     packed = _reads_bits(step)
@@ -129,6 +144,7 @@ def _call(
     else:
         matrix = _matrix(step, step.weights)
         pointers["weights"] = constant(matrix)
+        pointers["offsets"] = None if (offsets := _offsets(step)) is None else constant(offsets)
         settings |= {"TAPS": matrix.shape[1], "DEPTH": matrix.shape[2]}
     pointers |= {
         "factors": constant(_factors(step)),

@@ -1,4 +1,5 @@
 import hashlib
+import shutil
 import subprocess
 import sys
 
@@ -32,7 +33,10 @@ def load(path, backend="auto", precision="auto"):
     return info.backend, info.precision, notes
 
 
-def test_with_no_option_the_bundled_network_runs_in_int8(fake_speeds):
+def test_with_no_option_the_bundled_network_runs_in_int8(private_cache, tmp_path, request):
+    load_evaluator(None, Request("native", "int8", threads=1))  # calibrated once for all tests
+    shutil.copytree(private_cache, tmp_path / "cache", ignore=shutil.ignore_patterns("*.speeds"))
+    request.getfixturevalue("fake_speeds")
     with load_evaluator() as evaluator:
         policy, value = evaluator.run(some_packed())
     assert evaluator.info.precision == "int8"
@@ -118,7 +122,7 @@ def test_openvino_is_optional(path, fake_speeds, monkeypatch):
 
 
 def test_a_model_that_cannot_be_calibrated(path, fake_speeds, monkeypatch):
-    def fail(*_):
+    def fail(*_, **__):
         raise UserError("it has no convolution")
 
     monkeypatch.setattr("dlshogi_py.inference.loading.precision.quantize", fail)

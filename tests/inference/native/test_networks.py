@@ -23,6 +23,7 @@ from dlshogi_py.inference.fused.steps import Kind
 from dlshogi_py.inference.native.backend import BEST, NativeEvaluator
 from dlshogi_py.inference.native.layout import Kernels
 from dlshogi_py.inference.request import Request
+from dlshogi_py.onnx_model.fine_form import store_fine_ranges, to_fine_form
 from dlshogi_py.onnx_model.graph import Graph
 from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.onnx_model.qdq import find_layers, insert_qdq
@@ -50,7 +51,9 @@ def assert_as_written(int8, source, kernels=BEST):
 def test_families(family, activation, kernels):
     model = make_family(family, activation, channels=24)
     assert_same(native(model, kernels).run(some_packed(11)), run_exactly(model, some_packed(11)))
-    assert_as_written(quantized(model), model, kernels)
+    int8 = quantized(model)
+    assert_as_written(int8, model, kernels)
+    assert_as_written(to_fine_form(int8), model, kernels)
 
 
 @pytest.mark.parametrize(
@@ -68,6 +71,15 @@ def test_any_layer_may_be_left_in_float(in_float):
     layers = [layer for layer in find_layers(model) if layer.obstacle is None]
     del layers[in_float]
     assert_as_written(insert_qdq(model, layers, {x.source: 3.0 for x in layers}), model)
+
+
+@pytest.mark.parametrize("kernels", KERNELS)
+def test_values_past_either_end_of_a_fine_range_are_clipped(kernels):
+    model = simplify(make_network("swish", channels=16))
+    layers = [layer for layer in find_layers(model) if layer.obstacle is None]
+    int8 = insert_qdq(model, layers, {x.source: 3.0 for x in layers})
+    store_fine_ranges(int8, {x.source: (-0.1, 0.5) for x in layers[1:]})
+    assert_as_written(to_fine_form(int8), int8, kernels)
 
 
 def test_a_residual_network_is_one_step_a_layer():
@@ -98,7 +110,7 @@ def test_a_result_does_not_depend_on_its_batch(int8, kernels):
 @pytest.mark.parametrize("kernels", KERNELS[1:])
 def test_all_kernels_give_a_swish_trunk_the_same_levels(kernels):
     """One level apart anywhere would show as a difference a thousand times this."""
-    model = quantized(change_weight(make_network("swish"), "hands.w", np.zeros_like))
+    model = to_fine_form(quantized(change_weight(make_network("swish"), "hands.w", np.zeros_like)))
     both = (Kernels.PORTABLE, kernels)
     assert_same(*(native(model, each).run(some_packed(40)) for each in both), 1e-5)
 
@@ -147,7 +159,7 @@ def with_unsigned_levels():
         (lambda: make_family("attending"), "do not know Reshape"),
         (with_tanh, "do not know Tanh"),
         (with_dilation, "padding, strides or groups"),
-        (with_unsigned_levels, "symmetric int8"),
+        (with_unsigned_levels, "signed int8"),
     ],
 )
 def test_an_unknown_graph_is_refused_with_the_reason(make, why):

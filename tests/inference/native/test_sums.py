@@ -43,6 +43,7 @@ def plain_sums(boards, weights):
 
 def levels(kind, shape, random):
     choices = {"any": np.arange(-128, 128), "extremes": [-128, 127], "least": [-128], "most": [127]}
+    choices["offset"] = [255]  # the greatest level with a zero point
     return random.choice(choices[kind], shape).astype(np.int16)
 
 
@@ -57,6 +58,7 @@ widths = st.one_of(st.integers(1, 70), st.sampled_from([192, 407, 408, 512]))
 @example(1024, 17, 2, "extremes", "any", 0)
 @example(MAX_INT8_INPUTS, 1, 1, "least", "least", 0)
 @example(MAX_INT8_INPUTS, 1, 1, "least", "most", 0)
+@example(MAX_INT8_INPUTS // 2, 1, 1, "offset", "least", 0)
 def test_the_sums_are_exact(kernels, inputs, outputs, count, board_kind, weight_kind, seed):
     random = np.random.default_rng(seed)
     boards = levels(board_kind, (count, 81, inputs), random)

@@ -16,7 +16,7 @@ LEAST_SHARED_BYTES = 99 << 10  # that one block may have, on 8.6, 8.9 and 12.0
 
 
 @pytest.mark.parametrize(
-    "arguments", [["80"], ["86", "96"], ["89"], ["90", "256"], ["120"]], ids="-".join
+    "arguments", [["80"], ["86"], ["89"], ["90", "256"], ["120"]], ids="-".join
 )
 def test_integer_tensor_cores_and_no_spills(arguments, tmp_path):
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}

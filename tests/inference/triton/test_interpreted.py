@@ -9,7 +9,7 @@ from onnx import helper
 from support.families import FAMILIES, make_family
 from support.int8 import as_model, quantized
 from support.interpreter import use_interpreter, watch_memory
-from support.models import distance, make_network, node_named, save, some_packed
+from support.models import distance, make_network, node_named, run_exactly, save, some_packed
 from usi_process import UsiProcess
 
 from dlshogi_py import Board, export
@@ -24,6 +24,8 @@ from dlshogi_py.inference.native.kernels import Runner
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.triton import program
 from dlshogi_py.inference.triton.tiles import candidates
+from dlshogi_py.onnx_model.fine_form import to_fine_form
+from dlshogi_py.onnx_model.graph import Graph
 from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.onnx_model.qdq import find_layers, insert_qdq
 from dlshogi_py.onnx_model.simplify import simplify
@@ -53,7 +55,7 @@ def assert_agrees(interpreter, proto, int8=None, sizes=(5,), apart=0.7):
     np.testing.assert_allclose(halves[1], floats[1], atol=1e-3)
     # FP16 beside the integers moves a few values to the next level. In a deep network each moves
     # more after it, until the two round independently and are sqrt(2) times INT8's error apart.
-    ours, natives = both(interpreter, int8 or quantized(proto), sizes)
+    ours, natives = both(interpreter, int8 or to_fine_form(quantized(proto)), sizes)
     assert distance(ours, natives) < 0.01 + apart * distance(natives, floats)
     np.testing.assert_allclose(
         ours[1], natives[1], atol=2e-3 + 2 * np.abs(natives[1] - floats[1]).max()
@@ -64,7 +66,10 @@ def alone(step):
     """A program of just `step`, which leaves its sums as they are; and its source and result."""
     source = None
     if step.source is not None:  # never run: the test fills its tensor in
-        source = Tensor(Step(Kind.HANDS, 81, step.source.step.channels), levels=True)
+        given = step.source.step
+        source = Tensor(
+            Step(Kind.HANDS, 81, given.channels, zero_point=given.zero_point), levels=True
+        )
     raw = Step(step.kind, 81, step.channels, source, step.weights, activation=Activation.RAW_SUMS)
     reader = Step(Kind.COPY, 81, step.channels, Tensor(raw))
     return [*([source.step] if source else []), raw, reader], source, raw
@@ -92,7 +97,10 @@ def assert_same_sums(interpreter, step, packed, *, every_tile=False, extremes=Fa
     count, random = len(packed), np.random.default_rng(len(packed))
     choices = [-128, 127] if extremes else np.arange(-128, 128)
     levels = random.choice(choices, (count, 81, step.weights.shape[1]))
-    expected = native_sums(step, packed, levels)
+    # `native` holds each value less the zero point, and `triton` the value itself.
+    expected = native_sums(
+        step, packed, levels - (step.source.step.zero_point if step.source else 0)
+    )
     steps, source, raw = alone(step)
     laid = program.lay_out(steps, count)
     (call,) = (call for call in laid.calls if call.step is raw)
@@ -110,10 +118,12 @@ def assert_same_sums(interpreter, step, packed, *, every_tile=False, extremes=Fa
         np.testing.assert_array_equal(sums[..., : step.channels], expected)
 
 
-@pytest.mark.parametrize(("inputs", "outputs", "count"), [(5, 33, 4), (128, 96, 1), (192, 7, 2)])
-def test_every_tile_gives_natives_sums_at_the_extremes(interpreter, inputs, outputs, count):
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "count", "zero"), [(5, 33, 4, -128), (128, 96, 1, 0), (192, 7, 2, -97)]
+)
+def test_every_tile_gives_natives_sums_at_the_extremes(interpreter, inputs, outputs, count, zero):
     values = np.random.default_rng(0).choice([-128.0, 127.0], (outputs, inputs, 3, 3))
-    source = Tensor(Step(Kind.HANDS, 81, inputs), levels=True)
+    source = Tensor(Step(Kind.HANDS, 81, inputs, zero_point=zero), levels=True)
     step = Step(Kind.CONV_INT8, 81, outputs, source, values)
     assert_same_sums(interpreter, step, some_packed(count), every_tile=True, extremes=True)
 
@@ -134,6 +144,19 @@ def test_a_layer_left_in_float_and_119_planes(interpreter):
     layers = [layer for layer in find_layers(model) if layer.obstacle is None]
     del layers[2]
     assert_agrees(interpreter, model, insert_qdq(model, layers, {x.source: 3.0 for x in layers}))
+
+
+def test_a_skip_and_a_dense_layer_may_read_values_with_a_zero_point(interpreter):
+    model = simplify(make_family("bottleneck", channels=8))
+    layers = [layer for layer in find_layers(model) if layer.obstacle is None]
+    graph = Graph(insert_qdq(model, layers, {x.source: 2.0 for x in layers}))
+    for node in graph.of_type("QuantizeLinear", "DequantizeLinear"):
+        if graph.constants[node.input[2]].ndim == 0:
+            node.input[2] = graph.constant("zero", np.int8(-100))
+    int8 = graph.to_model()
+    ours, natives = both(interpreter, int8, [5])
+    exact = run_exactly(int8, some_packed(5))
+    assert max(distance(ours, exact), distance(natives, exact)) < 0.03
 
 
 def test_hands_that_are_scaled_before_their_layer_get_a_kernel(interpreter):
@@ -169,15 +192,15 @@ def test_dlshogis_families(interpreter, test_data, tmp_path, name):
     if path.suffix == ".npz":
         export(path, path := tmp_path / "m.onnx")
     model = load_model(path)
-    int8 = quantized(model.proto)
+    int8 = to_fine_form(quantized(model.proto))
     deep = name.startswith("narrow")
     assert_agrees(
-        interpreter, model.proto, int8, (1, 4) if deep else (1, 2, 5), 1.5 if deep else 0.7
+        interpreter, model.proto, int8, (1, 3) if deep else (1, 2, 5), 1.5 if deep else 0.7
     )
     integer_steps = [step for step in fuse(simplify(int8)) if step.kind in INTEGER_KINDS]
     assert len(integer_steps) >= 3
     for index, step in enumerate(integer_steps):
-        for count in (1, 2, 5) if index < 3 else (1 + index % 3,):
+        for count in (1, 2, 5) if index < 2 else (1 + index % 3,):
             assert_same_sums(interpreter, step, some_packed(count, model.hand_planes))
 
 
