@@ -39,7 +39,7 @@ def observe(
 ) -> dict[str, Observation]:
     observations = {name: Observation() for name in names}
     done = 0
-    for tensors in Reference(model, names, threads, optimize=True).batches(packed) if names else []:
+    for tensors in Reference(model, names, threads).batches(packed) if names else []:
         for name, values in tensors.items():
             if not np.abs(values).max() < 1e38:
                 raise UserError(f"the model computes infinity or NaN at {name}")

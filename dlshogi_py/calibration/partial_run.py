@@ -65,4 +65,4 @@ class PartialRun:
             functions=self._model.functions,
             ir_version=self._model.ir_version,
         )
-        return open_session(part, threads=self._threads)
+        return open_session(part, threads=self._threads, optimize=False)

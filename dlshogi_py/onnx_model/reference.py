@@ -67,7 +67,7 @@ class Reference:
         *,
         optimize: bool = False,
     ) -> None:
-        """`optimize` is quicker, and may change the last bits of a result."""
+        """`optimize` is quicker, but may fuse away any tensor other than the graph's outputs."""
         exposed = onnx.ModelProto()
         exposed.CopyFrom(model)
         known = {output.name for output in model.graph.output}

@@ -76,7 +76,9 @@ def test_the_trained_model_in_fp32_and_int8(test_data, floodgate, backend):
     errors = measure_errors(exact, int8.run(packed), legal_labels(hcps))
     # Saturating kernels agree on about 0.79 of best moves.
     assert errors.best_move_agreement > 0.9
-    assert errors.policy_kl < 0.005 and errors.value_error_p99 < 0.05
+    # Without VNNI, OpenVINO's weights are rounded again to 7 bits, which shifts the win rates.
+    most = 0.07 if backend == "openvino" else 0.05
+    assert errors.policy_kl < 0.005 and errors.value_error_p99 < most
 
 
 def test_accuracy_is_what_dlshogis_trainer_reports(test_data, floodgate):

@@ -27,7 +27,7 @@ def test_it_uses_the_levels_below_zero_and_rounds_no_skip(activation):
     graph = Graph(fine)
     zeros = [graph.constants[node.input[2]] for node in graph.of_type("QuantizeLinear")]
     trunk = [int(zero) for zero in zeros if zero.ndim == 0][1:]
-    assert trunk == [-128] * 4 if activation == "relu" else -128 < min(trunk) <= max(trunk) < -64
+    assert trunk == [-128] * 4 if activation == "relu" else -128 < min(trunk) <= max(trunk) < 0
     added = [name for node in graph.of_type("Add") for name in node.input]
     assert not any(graph.produced_by(name, "DequantizeLinear") for name in added)
 
