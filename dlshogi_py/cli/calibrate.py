@@ -58,7 +58,7 @@ def summary(record: dict[str, Any]) -> str:
             "Layers in float run as FP16 on a GPU, and as FP32 on a CPU.",
             f"Against FP32, on {errors['positions']} positions kept apart"
             + (":" if errors["positions"] >= 100 else " (too few to trust; raise --positions):"),
-            f"{'':36}{'native, triton':>16}{'other back ends':>18}",
+            f"{'':36}{'native, triton':>16}{'as written':>18}",
             *(
                 f"  {label:<34}{errors[key]:16{form}}{record['errors_as_written'][key]:18{form}}"
                 for label, key, form in _ERRORS
