@@ -38,7 +38,7 @@ _BATCH_SIZE, _PEAK_RATE = 128, 0.004
 
 
 def distil(teacher: Path, games: Path, name: str, minutes: float) -> PolicyValueNetwork:
-    """On one core. The learning rate follows the clock, so the run ends when it is due."""
+    """On one core. The learning rate follows the CPU time, so other work does not shorten it."""
     torch.manual_seed(0)
     torch.set_num_threads(1)
     hcps, random = np.concatenate(list(iter_positions(games))), np.random.default_rng(0)
@@ -47,9 +47,9 @@ def distil(teacher: Path, games: Path, name: str, minutes: float) -> PolicyValue
     named = list(network.named_parameters())
     groups = [{"params": [p for _, p in named if (p.ndim > 1) == wide]} for wide in (True, False)]
     hidden = [p for n, p in named if p.ndim > 1 and not n.startswith(("policy.", "value_fc2."))]
-    optimizer, steps, started = Muon(groups, hidden, 0.01), 0, time.monotonic()
+    optimizer, steps, started = Muon(groups, hidden, 0.01), 0, time.process_time()
     with load_evaluator(teacher, Request("native", "fp32", threads=1)) as evaluator:
-        while (done := (time.monotonic() - started) / 60 / minutes) < 1:
+        while (done := (time.process_time() - started) / 60 / minutes) < 1:
             packed = pack_positions(hcps[random.integers(len(hcps), size=_BATCH_SIZE)])
             logits, win_rates = map(torch.from_numpy, evaluator.run(packed))
             policy, value = network(*unpack(torch.from_numpy(packed), network.hand_planes))

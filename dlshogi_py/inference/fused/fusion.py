@@ -20,6 +20,7 @@ from dlshogi_py.inference.fused.patterns import (
     weights_of,
 )
 from dlshogi_py.inference.fused.steps import (
+    MAX_INT8_DEPTH,
     MAX_INT8_INPUTS,
     SQUARES,
     Activation,
@@ -179,8 +180,7 @@ class _Fusion:
         if source.step.kind == Kind.BOARD and kernel in ([1, 1], [3, 3]):
             return Tensor(_stem(source, weights, bias))
         if kernel == [1, 1]:
-            matrix = weights.real()[..., 0]
-            return Tensor(Step(Kind.DENSE, rows, outputs, self._floats(source), matrix, bias=bias))
+            return Tensor(self._product(source, weights, rows, 1.0, bias))
         if kernel != [3, 3] or rows != SQUARES or inputs > MAX_INT8_INPUTS:
             raise unknown(node, f"of {kernel} over {inputs} channels of this input")
         # With a zero point a level may be twice as far from zero, so only half as many fit a sum.
@@ -192,16 +192,28 @@ class _Fusion:
         return Tensor(Step(Kind.CONV_FLOAT, rows, outputs, source, weights.real(), bias=bias))
 
     def _dense(self, node: NodeProto) -> Tensor:
-        source, matrix = self._floats(self._input(node)), weights_of(self._graph, node).real()
-        matrix = matrix if attribute(node, "transB", 0) else matrix.T
+        source, weights = self._input(node), weights_of(self._graph, node)
+        if not attribute(node, "transB", 0):
+            weights = Weights(weights.real().T)
         size = source.step.channels * source.step.rows
-        is_flat = self._shapes.get(node.input[0], ())[1:] == matrix.shape[1:] == (size,)
+        is_flat = self._shapes.get(node.input[0], ())[1:] == weights.values.shape[1:] == (size,)
         if not is_flat or attribute(node, "transA", 0):
             raise unknown(node, "other than on a flattened position")
-        weights = matrix.reshape(len(matrix), source.step.channels, -1)
-        scale = attribute(node, "alpha", 1.0)
-        bias = self._bias(node, len(matrix)) * attribute(node, "beta", 1.0)
-        return Tensor(Step(Kind.DENSE, 1, len(matrix), source, weights, scale, bias))
+        bias = self._bias(node, len(weights.values)) * attribute(node, "beta", 1.0)
+        return Tensor(self._product(source, weights, 1, attribute(node, "alpha", 1.0), bias))
+
+    def _product(
+        self, source: Tensor, weights: Weights, rows: int, scale: float, bias: Numbers
+    ) -> Step:
+        """A dense layer: in integers if both its input and its weights are."""
+        outputs = len(weights.values)
+        shape = (outputs, source.step.channels, -1)
+        if source.levels and weights.steps is not None and weights.values[0].size <= MAX_INT8_DEPTH:
+            steps = scale * weights.steps * source.step.level_step
+            matrix = weights.values.reshape(shape)
+            return Step(Kind.DENSE_INT8, rows, outputs, source, matrix, steps, bias)
+        matrix = weights.real().reshape(shape)
+        return Step(Kind.DENSE, rows, outputs, self._floats(source), matrix, scale, bias)
 
     def _norm(self, node: NodeProto) -> Tensor:
         source = self._input(node)

@@ -21,8 +21,8 @@ constexpr int64_t NONE = -1;
 
 // steps.py mirrors the first two, and layout.py the third.
 enum Kind {
-    HANDS, STEM_INT8, STEM_FLOAT, CONV_INT8, CONV_FLOAT, DENSE, COPY, DEQUANTIZE, MEAN, MAX, POLICY,
-    VALUE
+    HANDS, STEM_INT8, STEM_FLOAT, CONV_INT8, CONV_FLOAT, DENSE_INT8, DENSE, ATTENTION, COPY,
+    DEQUANTIZE, MEAN, MAX, POLICY, VALUE
 };
 enum Activation { LINEAR, RELU, SWISH, SIGMOID, RAW_SUMS };  // the last is for tests
 
