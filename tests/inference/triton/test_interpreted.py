@@ -101,6 +101,11 @@ def assert_same_sums(interpreter, step, packed, *, every_tile=False, extremes=Fa
     expected = native_sums(
         step, packed, levels - (step.source.step.zero_point if step.source else 0)
     )
+    assert_sums(interpreter, step, packed, levels, expected, every_tile)
+
+
+def assert_sums(interpreter, step, packed, levels, expected, every_tile):
+    count = len(packed)
     steps, source, raw = alone(step)
     laid = program.lay_out(steps, count)
     (call,) = (call for call in laid.calls if call.step is raw)
@@ -126,6 +131,16 @@ def test_every_tile_gives_natives_sums_at_the_extremes(interpreter, inputs, outp
     source = Tensor(Step(Kind.HANDS, 81, inputs, zero_point=zero), levels=True)
     step = Step(Kind.CONV_INT8, 81, outputs, source, values)
     assert_same_sums(interpreter, step, some_packed(count), every_tile=True, extremes=True)
+
+
+@pytest.mark.parametrize("zero", [0, -97])
+def test_a_dense_layer_gives_exact_sums(interpreter, zero):
+    random = np.random.default_rng(0)
+    levels, values = (random.choice([-128, 127], shape) for shape in ((2, 81, 70), (33, 70, 1)))
+    source = Tensor(Step(Kind.HANDS, 81, 70, zero_point=zero), levels=True)
+    step = Step(Kind.DENSE_INT8, 81, 33, source, values.astype(float))
+    expected = (levels - zero) @ values[..., 0].T
+    assert_sums(interpreter, step, some_packed(2), levels, expected, every_tile=True)
 
 
 def test_the_stem_gives_natives_sums(interpreter):
