@@ -59,6 +59,17 @@ class Graph:
         self._taken = {name for node in graph.node for name in (node.name, *node.output)}
         self._taken |= {*self.constants, *(item.name for item in self.inputs)}
 
+    def constant_operand(self, node: NodeProto) -> tuple[str, NDArray[Any]] | None:
+        """Of an Add or Mul with a constant: its other input, and that constant."""
+        for other, name in (node.input[:], node.input[::-1]):
+            if name in self.constants:
+                return other, self.constants[name]
+        return None
+
+    def only_consumer(self, name: str) -> NodeProto | None:
+        readers = self.consumers(name)
+        return readers[0] if len(readers) == 1 and name not in OUTPUTS else None
+
     def of_type(self, *op_types: str) -> list[NodeProto]:
         return [node for node in self.nodes if node.op_type in op_types]
 

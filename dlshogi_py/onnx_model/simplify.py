@@ -6,18 +6,21 @@ from numpy.typing import NDArray
 from onnx import NodeProto
 
 from dlshogi_py.errors import UserError, first_line
+from dlshogi_py.onnx_model.folding import fold_constants
 from dlshogi_py.onnx_model.graph import BATCH, OUTPUTS, Graph, attribute
 
 MIN_OPSET = 19  # the first with FP16 scales
+LINES = ((9, 1), (1, 9))  # the kernels that span a whole rank or file
 
 
 def simplify(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Free the batch size, merge parallel convolutions, and fold batch norms into convolutions."""
-    graph = Graph(_raise_opset(free_batch(model)))
+    """Free the batch size, fold constants and batch norms, and merge parallel convolutions."""
+    graph = fold_constants(_raise_opset(free_batch(model)))
+    for norm in graph.of_type("BatchNormalization"):
+        if all(name in graph.constants for name in norm.input[1:]):
+            _fold_norm(graph, norm)
     for add in graph.of_type("Add"):
         _merge_parallel(graph, add)
-    for norm in graph.of_type("BatchNormalization"):
-        _fold_norm(graph, norm)
     return graph.to_model()
 
 
@@ -72,7 +75,7 @@ def set_weights(
 def is_plain_convolution(
     graph: Graph, node: NodeProto | None, weight: NDArray[np.float32] | None = None
 ) -> bool:
-    """Constant square weights, one group, and padding that keeps the board's size.
+    """Constant weights, one group, and a square kernel that keeps the board's size or a bare line.
 
     Give `weight` if the node reads it through other nodes.
     """
@@ -83,8 +86,9 @@ def is_plain_convolution(
         return False
     kernel = weight.shape[2:]
     return (
-        kernel in ((1, 1), (3, 3), (5, 5))
-        and attribute(node, "pads", [0] * 4) == [kernel[0] // 2] * 4
+        kernel in (*LINES, (1, 1), (3, 3), (5, 5), (7, 7), (9, 9))
+        and attribute(node, "pads", [0] * 4) == [min(kernel) // 2] * 4
+        and attribute(node, "auto_pad", b"NOTSET") in (b"NOTSET", b"VALID")
         and attribute(node, "strides", [1, 1]) == attribute(node, "dilations", [1, 1]) == [1, 1]
         and attribute(node, "group", 1) == 1
     )
@@ -104,13 +108,13 @@ def _summed_convolutions(graph: Graph, name: str) -> list[NodeProto] | None:
 
 
 def _merge_parallel(graph: Graph, add: NodeProto) -> None:
-    """A 1x1 convolution added to a 3x3 one of the same input is that one's centre tap."""
+    """A 1x1 convolution added to a larger one of the same input is that one's centre tap."""
     left, right = (_summed_convolutions(graph, name) or [] for name in add.input)
     if len(left) != 1 or len(right) != 1 or left[0].input[0] != right[0].input[0]:
         return
     small, large = sorted(left + right, key=lambda conv: graph.constants[conv.input[1]].size)
     centre, weight = graph.constants[small.input[1]], graph.constants[large.input[1]].copy()
-    if centre.shape != (*weight.shape[:2], 1, 1):
+    if centre.shape != (*weight.shape[:2], 1, 1) or weight.shape[2:] in LINES:
         return
     middle = weight.shape[2] // 2
     weight[:, :, middle, middle] += centre[:, :, 0, 0]
@@ -121,16 +125,36 @@ def _merge_parallel(graph: Graph, add: NodeProto) -> None:
 
 
 def _fold_norm(graph: Graph, norm: NodeProto) -> None:
-    convolutions = _summed_convolutions(graph, norm.input[0])
-    source = graph.producer(norm.input[0])
-    if not convolutions or source is None or any(n not in graph.constants for n in norm.input[1:]):
-        return
+    """Into the convolutions that make its input, or else into those that read its output."""
     gamma, beta, mean, variance = (graph.constants[name] for name in norm.input[1:])
     factor = gamma / np.sqrt(variance + attribute(norm, "epsilon", 1e-5))
     shift = beta - mean * factor
+    convolutions = _summed_convolutions(graph, norm.input[0])
+    source = graph.producer(norm.input[0])
+    if not convolutions or source is None:
+        _fold_into_readers(graph, norm, factor, shift)
+        return
     for conv in convolutions:
         weight = graph.constants[conv.input[1]] * factor[:, None, None, None]
         set_weights(graph, conv, weight, bias_of(graph, conv) * factor + shift)
         shift = np.zeros_like(shift)
     source.output[0] = norm.output[0]
+    graph.remove(norm)
+
+
+def _fold_into_readers(
+    graph: Graph, norm: NodeProto, factor: NDArray[np.float32], shift: NDArray[np.float32]
+) -> None:
+    readers = graph.consumers(norm.output[0])
+    # Padding is zero after the norm, and would not be before it.
+    if norm.output[0] in OUTPUTS or not all(
+        is_plain_convolution(graph, conv) and not any(attribute(conv, "pads", []))
+        for conv in readers
+    ):
+        return
+    for conv in readers:
+        weight = graph.constants[conv.input[1]]
+        bias = bias_of(graph, conv) + weight.sum(axis=(2, 3)) @ shift
+        set_weights(graph, conv, weight * factor[:, None, None], bias)
+        conv.input[0] = norm.input[0]
     graph.remove(norm)

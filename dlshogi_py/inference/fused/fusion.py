@@ -11,8 +11,13 @@ from numpy.typing import NDArray
 from onnx import NodeProto
 
 from dlshogi_py.errors import UserError
+from dlshogi_py.inference.fused import layers
+from dlshogi_py.inference.fused.attention import BATCH, OPERATORS, Block, join_attention
+from dlshogi_py.inference.fused.layers import floats
+from dlshogi_py.inference.fused.moves import PICKS, RESHAPES, moved, only_moves
 from dlshogi_py.inference.fused.patterns import (
     Weights,
+    add_lines_to_boards,
     join_swishes,
     pair_arguments,
     refusal,
@@ -20,7 +25,6 @@ from dlshogi_py.inference.fused.patterns import (
     weights_of,
 )
 from dlshogi_py.inference.fused.steps import (
-    MAX_INT8_DEPTH,
     MAX_INT8_INPUTS,
     SQUARES,
     Activation,
@@ -29,44 +33,45 @@ from dlshogi_py.inference.fused.steps import (
     Step,
     Tensor,
 )
+from dlshogi_py.onnx_model.attention import order_attention
 from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS, Graph, attribute
-from dlshogi_py.onnx_model.simplify import is_plain_convolution
+from dlshogi_py.onnx_model.shapes import shapes_at
+from dlshogi_py.onnx_model.simplify import LINES, is_plain_convolution
 from dlshogi_py.rules.features import LABELS
 
-# What a step does after its own work, in order. It can take on only what comes later than it has.
-_AFFINE, _GATE, _SHIFT, _SKIP, _ACTIVATION, _CLOSED = range(6)
+# What a step does after its own work, in order. It can take on only what comes later than it has,
+# or a term of the sum that it does not have yet.
+_STAGES = {
+    "affine": 0,
+    "gate": 1,
+    **dict.fromkeys(("shift", "file_shift", "rank_shift", "embedding", "skip"), 2),
+    "activation": 3,
+    "factor": 4,
+}
 
 
 def fuse(simplified: onnx.ModelProto) -> list[Step]:
     """The steps in the order they run. Raises UserError for a graph that it does not know."""
-    joined = Graph(simplified)
+    ordered = order_attention(simplified)
+    joined = Graph(ordered)
     shapes = joined.shapes()
     join_swishes(joined)
-    return _Fusion(Graph(joined.to_model()), shapes).steps()
+    add_lines_to_boards(joined, shapes)
+    blocks = join_attention(joined, shapes_at(ordered, BATCH)) if joined.of_type("Softmax") else {}
+    return _Fusion(Graph(joined.to_model()), shapes, blocks).steps()
 
 
-def _stage(step: Step) -> int:
-    done = (step.gate, step.shift, step.skip, step.activation or None)
-    stages = [stage + 1 for stage, part in enumerate(done, _GATE) if part is not None]
-    return _CLOSED if step.level_step else max(stages, default=_AFFINE)
-
-
-def _stem(board: Tensor, weights: Weights, bias: Numbers) -> Step:
-    step = board.step.level_step
-    # What a set bit has become.
-    one = min(round(1 / step), 127 - board.step.zero_point) * step if board.levels else 1.0
-    if board.levels and weights.steps is not None:
-        kind, values, scale = Kind.STEM_INT8, weights.values, one * weights.steps
-    else:
-        kind, values, scale = Kind.STEM_FLOAT, weights.real(), np.full(len(weights.values), one)
-    margin = (3 - values.shape[2]) // 2
-    taps = np.pad(values, [(0, 0), (0, 0), (margin, margin), (margin, margin)])
-    return Step(kind, SQUARES, len(taps), None, taps, scale, bias)
+def _can_take(step: Step, part: str) -> bool:
+    unset = (None, Activation.LINEAR)
+    has = [x for x in _STAGES if not any(getattr(step, x, None) is value for value in unset)]
+    return not step.level_step and all(x != part and _STAGES[x] <= _STAGES[part] for x in has)
 
 
 class _Fusion:
-    def __init__(self, graph: Graph, shapes: dict[str, tuple[int, ...]]) -> None:
-        self._graph, self._shapes = graph, shapes
+    def __init__(
+        self, graph: Graph, shapes: dict[str, tuple[int, ...]], blocks: dict[str, Block]
+    ) -> None:
+        self._graph, self._shapes, self._blocks = graph, shapes, blocks
         self._readers = Counter(n for x in graph.nodes if x.op_type != "Shape" for n in x.input)
         self._readers.update(OUTPUTS)
         board, hands = (shapes[name][1] for name in INPUTS)
@@ -88,20 +93,22 @@ class _Fusion:
             **dict.fromkeys(("Relu", "Sigmoid", "Swish"), self._activate),
             **dict.fromkeys(("GlobalAveragePool", "ReduceMean"), self._pool),
             **dict.fromkeys(("GlobalMaxPool", "ReduceMax"), self._pool),
-            **dict.fromkeys(("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Identity"), self._view),
-            "Expand": self._view,
+            **dict.fromkeys((*RESHAPES, "Identity", "Expand"), self._view),
+            "SelfAttention": self._attention,
         }
 
     def steps(self) -> list[Step]:
         self._shared |= {tensor.step for tensor in self._tensors.values()}
-        for node in self._graph.nodes:
-            # The rest work on weights or shapes, and are looked at by the nodes that use them.
-            if node.op_type != "Shape" and any(name in self._tensors for name in node.input):
-                if node.op_type not in self._handlers:
-                    raise unknown(node)
-                tensor = self._tensors[node.output[0]] = self._handlers[node.op_type](node)
-                if self._readers[node.output[0]] > 1:
-                    self._shared.add(tensor.step)
+        nodes = self._nodes_on_positions()
+        # An operator that is never known says more than the first that is in an unknown place.
+        for node in nodes:
+            if node.op_type not in (*self._handlers, *PICKS, *OPERATORS):
+                raise unknown(node)
+        for node in nodes:
+            for name in node.output if node.op_type in PICKS else node.output[:1]:
+                self._tensors[name] = self._result(node, name)
+                if self._readers[name] > 1:
+                    self._shared.add(self._tensors[name].step)
         pending = [self._output(OUTPUTS[0], Kind.POLICY), self._output(OUTPUTS[1], Kind.VALUE)]
         needs: dict[Step, list[Step]] = {}
         while pending:
@@ -112,9 +119,25 @@ class _Fusion:
             raise refusal("input1 going anywhere but into a convolution")
         return list(TopologicalSorter(needs).static_order())
 
+    def _nodes_on_positions(self) -> list[NodeProto]:
+        """The rest work on weights or shapes, and are looked at by the nodes that use them."""
+        varying, nodes = set(INPUTS), []
+        for node in self._graph.nodes:
+            if node.op_type != "Shape" and varying.intersection(node.input):
+                varying.update(filter(None, node.output))
+                nodes.append(node)
+        return nodes
+
+    def _result(self, node: NodeProto, output: str) -> Tensor:
+        if node.op_type in PICKS:
+            return self._pick(node, output)
+        if node.op_type not in self._handlers:
+            raise unknown(node, "other than in self-attention")
+        return self._handlers[node.op_type](node)
+
     def _output(self, name: str, kind: Kind) -> Step:
         size = LABELS if kind == Kind.POLICY else 1
-        source = self._floats(self._tensors[name]) if name in self._tensors else None
+        source = floats(self._tensors[name]) if name in self._tensors else None
         if source is None or source.step.rows * source.step.channels != size:
             raise UserError(f"{name} is not {size} numbers that depend on the position")
         bias = self._output_biases.get(name, 0.0)
@@ -125,26 +148,20 @@ class _Fusion:
             raise unknown(node, "of such inputs")
         return self._tensors[node.input[index]]
 
-    def _floats(self, tensor: Tensor) -> Tensor:
-        if not tensor.levels:
-            return tensor
-        step = tensor.step
-        return Tensor(
-            Step(Kind.DEQUANTIZE, step.rows, step.channels, tensor, scale=step.level_step)
-        )
+    def _is_open(self, tensor: Tensor, part: str) -> bool:
+        return tensor.step not in self._shared and _can_take(tensor.step, part)
 
-    def _is_open(self, tensor: Tensor, stage: int) -> bool:
-        return tensor.step not in self._shared and _stage(tensor.step) <= stage
+    def _open(self, tensor: Tensor, part: str) -> Step:
+        """A step that gives `tensor` and can still take on `part`."""
+        tensor = floats(tensor)
+        if self._is_open(tensor, part):
+            return tensor.step
+        return Step(Kind.COPY, tensor.step.rows, tensor.step.channels, tensor)
 
-    def _open(self, tensor: Tensor, stage: int) -> Step:
-        """A step that gives `tensor` and can still take on `stage`."""
-        tensor = self._floats(tensor)
-        step = tensor.step
-        return (
-            step
-            if self._is_open(tensor, stage)
-            else Step(Kind.COPY, step.rows, step.channels, tensor)
-        )
+    def _attach(self, tensor: Tensor, part: str, value: Tensor | NDArray[np.float32]) -> Tensor:
+        step = self._open(tensor, part)
+        setattr(step, part, value)
+        return Tensor(step)
 
     def _constant(self, node: NodeProto, index: int) -> NDArray[np.float64]:
         if node.input[index] not in self._graph.constants:
@@ -166,7 +183,7 @@ class _Fusion:
         return values.reshape(-1)
 
     def _affine(self, tensor: Tensor, scale: Numbers, bias: Numbers) -> Tensor:
-        step = self._open(tensor, _AFFINE)
+        step = self._open(tensor, "affine")
         step.scale, step.bias = step.scale * scale, step.bias * scale + bias
         return Tensor(step)
 
@@ -177,19 +194,18 @@ class _Fusion:
         if not plain or inputs != source.step.channels:
             raise unknown(node, f"of {kernel} with such padding, strides or groups")
         rows, bias = source.step.rows, self._bias(node, outputs)
-        if source.step.kind == Kind.BOARD and kernel in ([1, 1], [3, 3]):
-            return Tensor(_stem(source, weights, bias))
+        is_line = tuple(kernel) in LINES
+        if source.step.kind == Kind.BOARD and not is_line:
+            return Tensor(layers.stem(source, weights, bias))
         if kernel == [1, 1]:
-            return Tensor(self._product(source, weights, rows, 1.0, bias))
+            return Tensor(layers.dense(source, weights, rows, 1.0, bias))
+        if is_line and rows == SQUARES:
+            step = layers.dense(source, weights, 9, 1.0, bias)
+            step.by_rank = kernel == [9, 1]
+            return Tensor(step)
         if kernel != [3, 3] or rows != SQUARES or inputs > MAX_INT8_INPUTS:
             raise unknown(node, f"of {kernel} over {inputs} channels of this input")
-        # With a zero point a level may be twice as far from zero, so only half as many fit a sum.
-        fits = not source.step.zero_point or 2 * inputs <= MAX_INT8_INPUTS
-        if source.levels and weights.steps is not None and fits:
-            scale = weights.steps * source.step.level_step
-            return Tensor(Step(Kind.CONV_INT8, rows, outputs, source, weights.values, scale, bias))
-        source = self._floats(source)
-        return Tensor(Step(Kind.CONV_FLOAT, rows, outputs, source, weights.real(), bias=bias))
+        return Tensor(layers.convolution(source, weights, bias))
 
     def _dense(self, node: NodeProto) -> Tensor:
         source, weights = self._input(node), weights_of(self._graph, node)
@@ -200,20 +216,31 @@ class _Fusion:
         if not is_flat or attribute(node, "transA", 0):
             raise unknown(node, "other than on a flattened position")
         bias = self._bias(node, len(weights.values)) * attribute(node, "beta", 1.0)
-        return Tensor(self._product(source, weights, 1, attribute(node, "alpha", 1.0), bias))
+        return Tensor(layers.dense(source, weights, 1, attribute(node, "alpha", 1.0), bias))
 
-    def _product(
-        self, source: Tensor, weights: Weights, rows: int, scale: float, bias: Numbers
-    ) -> Step:
-        """A dense layer: in integers if both its input and its weights are."""
-        outputs = len(weights.values)
-        shape = (outputs, source.step.channels, -1)
-        if source.levels and weights.steps is not None and weights.values[0].size <= MAX_INT8_DEPTH:
-            steps = scale * weights.steps * source.step.level_step
-            matrix = weights.values.reshape(shape)
-            return Step(Kind.DENSE_INT8, rows, outputs, source, matrix, steps, bias)
-        matrix = weights.real().reshape(shape)
-        return Step(Kind.DENSE, rows, outputs, self._floats(source), matrix, scale, bias)
+    def _pick(self, node: NodeProto, output: str) -> Tensor:
+        """Some channels of a layer's result are a narrower layer."""
+        source, shape = self._input(node), self._shapes.get(node.input[0], ())
+        if only_moves(self._graph, node) and len(shape) > 1 and shape[1] == source.step.channels:
+            places = np.arange(BATCH * math.prod(shape[1:])).reshape(BATCH, *shape[1:])
+            kept = moved(self._graph, node, places, output, ())
+            is_one_axis = node.op_type == "Slice" or attribute(node, "axis", 0) % len(shape) == 1
+            if is_one_axis and kept.size and kept.shape[:1] + kept.shape[2:] == (BATCH, *shape[2:]):
+                channels = kept[0].reshape(kept.shape[1], -1)[:, 0] // math.prod(shape[2:]) % shape[1]
+                step = layers.picked([(source, channels)])
+                if step is not None and np.array_equal(kept, places[:, channels]):
+                    return Tensor(step)
+        raise unknown(node, "other than of a layer's channels")
+
+    def _attention(self, node: NodeProto) -> Tensor:
+        block = self._blocks[node.output[0]]
+        parts = [(self._input(node, index), some) for index, some in enumerate(block.channels)]
+        source = layers.picked(parts)
+        if source is None or source.rows != SQUARES:
+            raise unknown(node, "of anything but layers that have one input")
+        channels = len(block.channels[0])
+        step = Step(Kind.ATTENTION, SQUARES, channels, Tensor(source), attention=block.attention)
+        return Tensor(step)
 
     def _norm(self, node: NodeProto) -> Tensor:
         source = self._input(node)
@@ -225,7 +252,7 @@ class _Fusion:
 
     def _activate(self, node: NodeProto) -> Tensor:
         source = self._input(node)
-        step = self._open(source, _ACTIVATION)
+        step = self._open(source, "activation")
         step.activation = Activation[node.op_type.upper()]
         alpha = attribute(node, "alpha", 1.0)
         step.slope = self._per_channel(node, 1, source) if len(node.input) > 1 else alpha
@@ -237,6 +264,8 @@ class _Fusion:
         first, second = (self._shapes.get(name, ()) for name in node.input)
         if not first or len(first) != len(second) or a.step.channels != b.step.channels:
             raise unknown(node, "of such shapes")
+        if a.step.rows == b.step.rows == 9 and first[2:] != second[2:]:
+            raise unknown(node, "of files and ranks without a board")
         return (a, b) if a.step.rows >= b.step.rows else (b, a)
 
     def _add(self, node: NodeProto) -> Tensor:
@@ -246,16 +275,20 @@ class _Fusion:
             if node.output[0] in OUTPUTS and values.shape[-1:] == (values.size,) == (LABELS,):
                 self._output_biases[node.output[0]] = values.reshape(-1)
                 return source
+            shape = self._shapes.get(node.output[0], ())[1:]
+            is_board = source.step.rows == SQUARES and shape == (source.step.channels, 9, 9)
+            if is_board and math.prod(values.shape[-2:]) > 1 and math.prod(values.shape[:-3]) == 1:
+                planes = np.broadcast_to(values, (1, *shape)).reshape(-1, SQUARES)
+                return self._attach(source, "embedding", planes.T.astype(np.float32, order="C"))
             return self._affine(source, 1.0, self._per_channel(node, index, source))
         a, b = self._operands(node)
-        if a.step.rows != b.step.rows:
-            step = self._open(a, _SHIFT)
-            step.shift = self._floats(b)
-        else:
-            a, b = (a, b) if self._is_open(a, _SKIP) else (b, a)
-            step = self._open(a, _SKIP)
-            step.skip = b
-        return Tensor(step)
+        if a.step.rows == b.step.rows:
+            a, b = (a, b) if self._is_open(a, "skip") else (b, a)
+            return self._attach(a, "skip", b)
+        if b.step.rows == 1:
+            return self._attach(a, "shift", floats(b))
+        has_files = any(self._shapes[name][2:] == (9, 1) for name in node.input)
+        return self._attach(a, "file_shift" if has_files else "rank_shift", floats(b))
 
     def _multiply(self, node: NodeProto) -> Tensor:
         index = self._constant_operand(node)
@@ -263,17 +296,18 @@ class _Fusion:
             source = self._input(node, 1 - index)
             return self._affine(source, self._per_channel(node, index, source), 0.0)
         a, b = self._operands(node)
-        if b.step.rows != 1:
-            raise unknown(node, "of two boards")
-        step = self._open(a, _GATE)
-        step.gate = self._floats(b)
-        return Tensor(step)
+        if b.step.rows == 1:
+            return self._attach(a, "gate", floats(b))
+        if a.step.rows != b.step.rows:
+            raise unknown(node, "of a board and a line")
+        a, b = (a, b) if self._is_open(a, "factor") else (b, a)
+        return self._attach(a, "factor", floats(b))
 
     def _constant_operand(self, node: NodeProto) -> int | None:
         return next((i for i in (0, 1) if node.input[i] not in self._tensors), None)
 
     def _quantize(self, node: NodeProto) -> Tensor:
-        source, (scale, zero) = self._floats(self._input(node)), pair_arguments(self._graph, node)
+        source, (scale, zero) = floats(self._input(node)), pair_arguments(self._graph, node)
         if scale.size != 1:
             raise unknown(node, "with a scale for each channel")
         step = source.step
@@ -290,7 +324,7 @@ class _Fusion:
         return source
 
     def _pool(self, node: NodeProto) -> Tensor:
-        source = self._floats(self._input(node))
+        source = floats(self._input(node))
         over_board = self._shapes.get(node.input[0], ())[2:] == (9, 9)
         if node.op_type.startswith("Reduce"):
             over_board &= len(node.input) > 1 and sorted(self._constant(node, 1) % 4) == [2, 3]
@@ -312,6 +346,6 @@ class _Fusion:
         keeps_size = (
             math.prod(before[1:]) == math.prod((shape or ())[1:]) or node.op_type == "Expand"
         )
-        if not shape or shape[1:] not in allowed or not keeps_size:
+        if not shape or shape[1:] not in allowed or not keeps_size or rows == 9:
             raise unknown(node, f"to {shape}")
         return source

@@ -1,5 +1,6 @@
-"""Reads the idioms of a simplified ONNX graph: swish, and weights behind Q/DQ pairs."""
+"""Reads the idioms of a simplified ONNX graph: swish, sums of lines, and quantised weights."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,6 +34,20 @@ def join_swishes(graph: Graph) -> None:
                 product.op_type, product.input[:] = "Swish", [x]
             elif scaled is not None and scaled.input[0] == x and scaled.input[1] in graph.constants:
                 product.op_type, product.input[:] = "Swish", [x, scaled.input[1]]
+
+
+def add_lines_to_boards(graph: Graph, shapes: Mapping[str, tuple[int, ...]]) -> None:
+    """(files + ranks) + board becomes (board + files) + ranks, which needs no step of its own."""
+    for inner in graph.of_type("Add"):
+        if {shapes.get(name, ())[2:] for name in inner.input} != {(9, 1), (1, 9)}:
+            continue
+        outer = graph.only_consumer(inner.output[0])
+        if outer is None or outer.op_type != "Add":
+            continue
+        board = next((name for name in outer.input if name != inner.output[0]), "")
+        if shapes.get(board, ())[1:] == shapes.get(inner.output[0], ())[1:]:
+            outer.input[:] = [inner.output[0], inner.input[1]]
+            inner.input[:] = [board, inner.input[0]]
 
 
 @dataclass(frozen=True)
