@@ -44,7 +44,8 @@ def network(width):
         **swish,
         **int8,
     )
-    widened = step(Kind.DEQUANTIZE, 81, width, Tensor(conv, levels=True), skip=Tensor(other))
+    dense = step(Kind.DENSE_INT8, 81, width, Tensor(conv, levels=True), (width, 1), **int8)
+    widened = step(Kind.DEQUANTIZE, 81, width, Tensor(dense, levels=True), skip=Tensor(other))
     half = step(Kind.CONV_FLOAT, 81, width, Tensor(widened), square, skip=Tensor(conv), **swish)
     mean = step(Kind.MEAN, 1, width, Tensor(half))
     peak = step(Kind.MAX, 1, width, Tensor(half), skip=Tensor(mean))
@@ -52,8 +53,8 @@ def network(width):
     value = step(Kind.DENSE, 1, 1, Tensor(policy), (27, 81), activation=Activation.SIGMOID)
     last = step(Kind.COPY, 1, width, Tensor(peak))
     results = [step(Kind.POLICY, 81, 27, Tensor(policy)), step(Kind.VALUE, 1, 1, Tensor(value))]
-    layers = [hands, scaled, shift, gate, stem, other, gated, conv, widened, half, mean, peak, last]
-    return [*layers, policy, value, *results]
+    layers = [hands, scaled, shift, gate, stem, other, gated, conv, dense, widened, half, mean]
+    return [*layers, peak, last, policy, value, *results]
 
 
 def main():

@@ -2,10 +2,11 @@
 
 import pytest
 
-from dlshogi_py.inference.native.backend import BEST
-from dlshogi_py.inference.native.layout import Kernels
+from dlshogi_py.inference.native.kernel_sets import KERNEL_SETS
 
 KERNELS = [
-    pytest.param(each, id=each.name, marks=pytest.mark.skipif(each > BEST, reason="an older CPU"))
-    for each in Kernels
+    pytest.param(
+        each, id=each.name, marks=pytest.mark.skipif(not each.runs_here, reason="not on this CPU")
+    )
+    for each in KERNEL_SETS
 ]

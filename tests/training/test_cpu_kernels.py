@@ -7,12 +7,11 @@ import pytest
 import torch
 from support.networks import tiny_network
 
-from dlshogi_py.inference.native.backend import BEST
-from dlshogi_py.inference.native.layout import Kernels
+from dlshogi_py.inference.native.kernels import CAPABILITIES
 from dlshogi_py.training.cpu import kernels
 from dlshogi_py.training.cpu.layers import KernelArithmetic
 
-pytestmark = pytest.mark.skipif(BEST < Kernels.AVX2, reason="the kernels need AVX2")
+pytestmark = pytest.mark.skipif("avx2" not in CAPABILITIES, reason="the kernels need AVX2")
 needs_bf16 = pytest.mark.skipif(not kernels.suits_bf16(32), reason="no AVX-512 bfloat16 here")
 
 

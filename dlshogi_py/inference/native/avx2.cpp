@@ -1,12 +1,11 @@
-// The kernels for x86 with AVX2 and FMA. Only this file's own functions are compiled for them.
+// The kernels for x86 with AVX2 and FMA. Its own product of bytes saturates, so all is in words.
 #include <cstring>
+#include <type_traits>
 
 #include "bits.h"
 #include "layer.h"
 
-#if !NATIVE_X86_64
-void native::run_avx2(const Job& job) { run_portable(job); }
-#else
+#if NATIVE_X86_64
 #define TARGET "avx2,fma"
 #include "target_begin.h"
 
@@ -14,14 +13,32 @@ namespace native {
 namespace {
 
 #include "avx2_vectors.h"
+
+using Direct = Words;
+
+KERNEL void accumulate(Words, Sums& low, Sums& high, Sums input, Sums first, Sums second) {
+#if defined(__GNUC__)
+    // The quickest order on Zen. Left to itself, GCC reorders them until it runs out of registers.
+    __m256i product;
+    asm("vpmaddwd %4, %2, %3; vpmaddwd %5, %2, %2; vpaddd %3, %0, %0; vpaddd %2, %1, %1"
+        : "+x"(low.v), "+x"(high.v), "+&x"(input.v), "=&x"(product)
+        : "x"(first.v), "x"(second.v));
+#else
+    low.v = _mm256_add_epi32(low.v, _mm256_madd_epi16(input.v, first.v));
+    high.v = _mm256_add_epi32(high.v, _mm256_madd_epi16(input.v, second.v));
+#endif
+}
+
 #include "matmul.h"
 #include "network.h"
 
 }  // namespace
 
-void run_avx2(const Job& job) { run_layers(job); }
+const RunLayers avx2 = run_layers;
 
 }  // namespace native
 
 #include "target_end.h"
+#else
+const native::RunLayers native::avx2 = nullptr;
 #endif

@@ -1,5 +1,7 @@
 // The vector types of the AVX2 kernels. Include it after target_begin.h, inside a namespace.
-#include "shorts.h"
+#include "x86_vectors.h"
+
+using WideShorts = Shorts;
 
 struct Floats {
     static constexpr int lanes = 8;
@@ -26,6 +28,7 @@ struct Sums {
 
 KERNEL Floats larger(Floats a, Floats b) { return {_mm256_max_ps(a.v, b.v)}; }
 KERNEL Floats smaller(Floats a, Floats b) { return {_mm256_min_ps(a.v, b.v)}; }
+KERNEL Floats square_root(Floats a) { return {_mm256_sqrt_ps(a.v)}; }
 
 KERNEL Floats load_floats(const float* from) { return Floats::load(from); }
 KERNEL Floats load_floats(const uint32_t* from) { return {_mm256_cvtepi32_ps(load_bits(from))}; }
@@ -44,50 +47,15 @@ KERNEL void store_levels(int16_t* to, const Floats* block, int16_t least) {
     store_bits(to, _mm256_permute4x64_epi64(within_levels(mixed, least), 0xD8));
 }
 
+// What matmul.h needs. Integers come four bytes to a lane, whatever their size.
 KERNEL Floats broadcast(const float* from) { return {_mm256_broadcast_ss(from)}; }
-KERNEL Shorts broadcast(const int16_t* pair) {
-    int both;
-    std::memcpy(&both, pair, sizeof both);
-    return {_mm256_set1_epi32(both)};
-}
-KERNEL void accumulate(Floats& low, Floats& high, Floats input, Floats first, Floats second) {
-    low.v = _mm256_fmadd_ps(input.v, first.v, low.v);
-    high.v = _mm256_fmadd_ps(input.v, second.v, high.v);
-}
-KERNEL void accumulate(Sums& low, Sums& high, Shorts input, Shorts first, Shorts second) {
-#if defined(__GNUC__)
-    // The quickest order on Zen. Left to itself, GCC reorders them until it runs out of registers.
-    __m256i product;
-    asm("vpmaddwd %4, %2, %3; vpmaddwd %5, %2, %2; vpaddd %3, %0, %0; vpaddd %2, %1, %1"
-        : "+x"(low.v), "+x"(high.v), "+&x"(input.v), "=&x"(product)
-        : "x"(first.v), "x"(second.v));
-#else
-    low.v = _mm256_add_epi32(low.v, _mm256_madd_epi16(input.v, first.v));
-    high.v = _mm256_add_epi32(high.v, _mm256_madd_epi16(input.v, second.v));
-#endif
+KERNEL Sums broadcast(const void* from) { return {_mm256_set1_epi32(four_bytes(from))}; }
+KERNEL Floats load_weights(const float* from) { return Floats::load(from); }
+KERNEL Sums load_weights(const void* from) { return {load_bits(from)}; }
+
+KERNEL void accumulate(Real, Floats& sums, Floats input, Floats weights) {
+    sums.v = _mm256_fmadd_ps(input.v, weights.v, sums.v);
 }
 
 // Six rows by two vectors, with the operands, fill the 16 registers.
-constexpr int MAX_ROWS = 6;
-
-// One row's sums for a block of outputs.
-template <class Math> struct BlockSums {
-    using Inputs = typename Math::Inputs;
-    using Outputs = typename Math::Outputs;
-    struct Weights {
-        Inputs first, second;
-    };
-    Outputs low, high;
-
-    static KERNEL Weights weights(const typename Math::Input* from) {
-        return {Inputs::load(from), Inputs::load(from + Inputs::lanes)};
-    }
-    KERNEL void clear() { low = high = Outputs::all(0); }
-    KERNEL void add(const typename Math::Input* input, Weights by) {
-        accumulate(low, high, broadcast(input), by.first, by.second);
-    }
-    KERNEL void store(typename Math::Output* to) const {
-        low.store(to);
-        high.store(to + Outputs::lanes);
-    }
-};
+constexpr int MAX_ROWS = 6, PANEL_BLOCKS = 1;

@@ -1,5 +1,15 @@
 // The vector types of the AVX-512 kernels. Include it after target_begin.h, inside a namespace.
-#include "shorts.h"
+#include "x86_vectors.h"
+
+struct WideShorts {
+    static constexpr int lanes = 32;
+    __m512i v;
+    static KERNEL WideShorts all(int16_t value) { return {_mm512_set1_epi16(value)}; }
+    static KERNEL WideShorts load(const int16_t* from) { return {_mm512_loadu_si512(from)}; }
+    KERNEL void store(int16_t* to) const { _mm512_storeu_si512(to, v); }
+    KERNEL WideShorts operator+(WideShorts b) const { return {_mm512_add_epi16(v, b.v)}; }
+    KERNEL WideShorts operator-(WideShorts b) const { return {_mm512_sub_epi16(v, b.v)}; }
+};
 
 struct Floats {
     static constexpr int lanes = 16;
@@ -26,6 +36,7 @@ struct Sums {
 
 KERNEL Floats larger(Floats a, Floats b) { return {_mm512_max_ps(a.v, b.v)}; }
 KERNEL Floats smaller(Floats a, Floats b) { return {_mm512_min_ps(a.v, b.v)}; }
+KERNEL Floats square_root(Floats a) { return {_mm512_sqrt_ps(a.v)}; }
 
 KERNEL Floats load_floats(const float* from) { return Floats::load(from); }
 KERNEL Floats load_floats(const uint32_t* from) { return {_mm512_cvtepi32_ps(Sums::load(from).v)}; }
@@ -41,34 +52,15 @@ KERNEL void store_levels(int16_t* to, const Floats* block, int16_t least) {
     store_bits(to, within_levels(_mm512_cvtsepi32_epi16(_mm512_cvtps_epi32(block->v)), least));
 }
 
+// What matmul.h needs. Integers come four bytes to a lane, whatever their size.
+KERNEL Floats broadcast(const float* from) { return Floats::all(*from); }
+KERNEL Sums broadcast(const void* from) { return {_mm512_set1_epi32(four_bytes(from))}; }
 KERNEL Floats load_weights(const float* from) { return Floats::load(from); }
-KERNEL Sums load_weights(const int16_t* from) { return {_mm512_loadu_si512(from)}; }  // in pairs
+KERNEL Sums load_weights(const void* from) { return {_mm512_loadu_si512(from)}; }
 
-KERNEL void accumulate(Floats& sums, const float* input, Floats weights) {
-    sums.v = _mm512_fmadd_ps(_mm512_set1_ps(*input), weights.v, sums.v);
-}
-KERNEL void accumulate(Sums& sums, const int16_t* pair, Sums weights) {
-#if defined(__GNUC__)
-    // GCC would broadcast with an instruction of its own, and copy the sums between registers.
-    asm("vpdpwssd %2%{1to16%}, %1, %0"
-        : "+v"(sums.v)
-        : "v"(weights.v), "m"(*reinterpret_cast<const int16_t(*)[2]>(pair)));
-#else
-    int both;
-    std::memcpy(&both, pair, sizeof both);
-    sums.v = _mm512_dpwssd_epi32(sums.v, weights.v, _mm512_set1_epi32(both));
-#endif
+KERNEL void accumulate(Real, Floats& sums, Floats input, Floats weights) {
+    sums.v = _mm512_fmadd_ps(input.v, weights.v, sums.v);
 }
 
-constexpr int MAX_ROWS = 12;
-
-// One row's sums for a block of outputs.
-template <class Math> struct BlockSums {
-    using Weights = typename Math::Outputs;
-    typename Math::Outputs sums;
-
-    static KERNEL Weights weights(const typename Math::Input* from) { return load_weights(from); }
-    KERNEL void clear() { sums = Math::Outputs::all(0); }
-    KERNEL void add(const typename Math::Input* input, Weights by) { accumulate(sums, input, by); }
-    KERNEL void store(typename Math::Output* to) const { sums.store(to); }
-};
+// Twelve rows by two vectors, with the operands, nearly fill the 32 registers.
+constexpr int MAX_ROWS = 12, PANEL_BLOCKS = 2;

@@ -1,11 +1,17 @@
 """The evaluator: one program, shared by threads that each take a batch of their own."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from numpy.typing import NDArray
+
 from dlshogi_py.inference.evaluator import Evaluator, EvaluatorInfo, Slot
 from dlshogi_py.inference.fused.fusion import fuse
 from dlshogi_py.inference.fused.memory import aligned_bytes
 from dlshogi_py.inference.fused.steps import INTEGER_KINDS
-from dlshogi_py.inference.native.kernels import BEST_KERNELS, Runner
-from dlshogi_py.inference.native.layout import Kernels, lay_out
+from dlshogi_py.inference.native.kernel_sets import BEST, KernelSet
+from dlshogi_py.inference.native.kernels import Runner
+from dlshogi_py.inference.native.layout import lay_out
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.model import Model
 from dlshogi_py.onnx_model.simplify import simplify
@@ -13,16 +19,10 @@ from dlshogi_py.onnx_model.simplify import simplify
 # Enough to spread the cost of reading the weights, and few enough to stay in a core's cache.
 GROUP = 4
 _FEW_WEIGHTS = 2_000_000  # with fewer, a group is over so soon that Python's turn would show
-BEST = Kernels(BEST_KERNELS)
-_DEVICES = {
-    Kernels.PORTABLE: "CPU",
-    Kernels.AVX2: "CPU with AVX2",
-    Kernels.AVX512: "CPU with AVX-512",
-}
 
 
 class NativeEvaluator(Evaluator):
-    def __init__(self, model: Model, request: Request, *, kernels: Kernels = BEST) -> None:
+    def __init__(self, model: Model, request: Request, *, kernels: KernelSet = BEST) -> None:
         self.steps = fuse(simplify(model.proto))
         self.nyugyoku = model.nyugyoku
         weights = sum(step.weights.size for step in self.steps if step.weights is not None)
@@ -40,11 +40,37 @@ class NativeEvaluator(Evaluator):
             for (slot,) in self.lanes
         }
         precision = "int8" if {step.kind for step in self.steps} & INTEGER_KINDS else "fp32"
-        device = _DEVICES[kernels]
-        self.info = EvaluatorInfo("native", device, precision, str(model.path), model.sha256)
+        self.info = EvaluatorInfo(
+            "native", kernels.device, precision, str(model.path), model.sha256
+        )
 
     def submit(self, slot: Slot, count: int) -> None:
         self.runners[slot].run(count)
 
     def wait(self, slot: Slot) -> None:
         """The work was done in `submit`."""
+
+    def run(self, packed: NDArray[np.uint8]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+        """Gives each lane a thread, since `submit` does the work itself."""
+        results = Slot.allocate(len(packed))
+        starts = range(0, len(packed), self.batch_size)
+        slots = [slot for (slot,) in self.lanes][: len(starts)]
+        if len(slots) < 2:
+            return super().run(packed)
+        pending = iter(starts)
+
+        def work(slot: Slot) -> None:
+            for start in pending:
+                span = slice(start, start + self.batch_size)
+                count = len(packed[span])
+                slot.packed[:count] = packed[span]
+                self.submit(slot, count)
+                results.policy[span], results.value[span] = slot.policy[:count], slot.value[:count]
+
+        with ThreadPoolExecutor(len(slots), "native") as pool:
+            try:
+                list(pool.map(work, slots))
+            finally:
+                for _ in pending:  # leaves the threads nothing more to take after Ctrl-C
+                    pass
+        return results.policy, results.value

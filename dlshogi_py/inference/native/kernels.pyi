@@ -4,7 +4,8 @@ from numpy.typing import NDArray
 from dlshogi_py.inference.evaluator import Slot
 from dlshogi_py.inference.native.layout import Program
 
-BEST_KERNELS: int
+CAPABILITIES: frozenset[str]  # the names of processor.h that this processor has
+RUNNABLE: dict[str, int]  # the sets of kernels that are built and can run here
 
 class Runner:
     """One thread's use of a program, on `memory` of its own."""

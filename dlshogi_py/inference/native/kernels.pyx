@@ -1,13 +1,19 @@
 """The way into the C++ kernels. layout.py makes the programs, and answers for their offsets."""
 
 from libc.stdint cimport int16_t, int64_t, uint8_t
+from libcpp.vector cimport vector
 
 from dlshogi_py.rules.features cimport LABEL_COUNT, PACKED_SIZE
 
 
 cdef extern from "layer.h" namespace "native" nogil:
     cdef struct Layer:
-        pass
+        int64_t kind, activation, rows, inputs, outputs, taps, tap_count
+        int64_t least_level, least_source_level, heads, head_channels, gated
+        int64_t weights, embedding, first_sums, score_bias, epsilon
+        int64_t scale, bias, slope, skip_step, out_steps_in_one
+        int64_t source, gate, shift, file_shift, rank_shift, skip, skip_levels, factor
+        int64_t out, out_levels
 
     cdef struct Job:
         const Layer* layers
@@ -20,28 +26,40 @@ cdef extern from "layer.h" namespace "native" nogil:
         float* policy
         float* value
 
-    cdef enum:
-        AVX2
-        AVX512
-
-    void run_portable(const Job&)
-    void run_avx2(const Job&)
-    void run_avx512(const Job&)
+    ctypedef void (*RunLayers)(const Job&) noexcept
 
 
-cdef extern from "processor.h" namespace "native" nogil:
-    int best_kernels()
+cdef extern from "kernel_sets.h" namespace "native" nogil:
+    cdef struct Capabilities:
+        bint avx2, avx_vnni, avx512, avx512_vnni, avx512_bf16, amx, dotprod, i8mm
+
+    cdef struct KernelSet:
+        const char* name
+        RunLayers run
+
+    const int KERNEL_SETS
+    Capabilities capabilities()
+    KernelSet kernel_set(int)
 
 
 cdef extern from "plain_convolution.h" nogil:
     void convolve_directly(const int16_t*, const int16_t*, int, int, int64_t*)
 
 
-BEST_KERNELS = best_kernels()
+CAPABILITIES = frozenset(name for name, has in dict(capabilities()).items() if has)
+RUNNABLE = {kernel_set(i).name.decode(): i for i in range(KERNEL_SETS) if kernel_set(i).run != NULL}
+
+
+cdef Layer _layer(dict fields) except *:
+    """Copies each field by its name, so the two languages need not agree on an order."""
+    cdef Layer layer = fields
+    if dict(layer) != fields or len(fields) * sizeof(int64_t) != sizeof(Layer):
+        raise ValueError("these are not the fields of `Layer` in layer.h")
+    return layer
 
 
 cdef class Runner:
-    cdef const int64_t[:, ::1] layers
+    cdef vector[Layer] layers
     cdef const uint8_t[::1] constants
     cdef uint8_t[::1] memory
     cdef const uint8_t[:, ::1] packed
@@ -49,16 +67,19 @@ cdef class Runner:
     cdef float[::1] value
     cdef int64_t scratch
     cdef int group
-    cdef int kernels
+    cdef RunLayers run_layers
 
     def __cinit__(self, program, memory, slot):
-        self.layers, self.constants, self.memory = program.layers, program.constants, memory
+        self.constants, self.memory = program.constants, memory
         self.packed, self.policy, self.value = slot.packed, slot.policy, slot.value
-        self.scratch, self.group, self.kernels = program.scratch, program.group, program.kernels
+        self.scratch, self.group = program.scratch, program.group
+        for fields in program.layers:
+            self.layers.push_back(_layer(fields))
+        if program.kernels.name not in RUNNABLE:
+            raise ValueError(f"this processor cannot run the {program.kernels.name} kernels")
+        self.run_layers = kernel_set(RUNNABLE[program.kernels.name]).run
         if not (
-            self.layers.shape[1] * sizeof(int64_t) == sizeof(Layer)
-            and self.kernels <= best_kernels()
-            and len(self.memory) >= program.memory_bytes
+            len(self.memory) >= program.memory_bytes
             and len(self.packed) == len(self.policy) == len(self.value)
             and self.packed.shape[1] == PACKED_SIZE and self.policy.shape[1] == LABEL_COUNT
         ):
@@ -66,11 +87,11 @@ cdef class Runner:
 
     def run(self, int count, int first_layer=0, int layer_count=1 << 30):
         cdef Job job
-        cdef int start = 0
-        if not (0 < count <= len(self.value) and 0 <= first_layer < len(self.layers)):
+        cdef int start = 0, layers = self.layers.size()
+        if not (0 < count <= len(self.value) and 0 <= first_layer < layers):
             raise ValueError("the batch or the layer is out of range")
-        job.layers = <const Layer*>&self.layers[first_layer, 0]
-        job.layer_count = min(layer_count, len(self.layers) - first_layer)
+        job.layers = &self.layers[first_layer]
+        job.layer_count = min(layer_count, layers - first_layer)
         job.constants = <const char*>&self.constants[0]
         job.memory, job.scratch = <char*>&self.memory[0], self.scratch
         with nogil:
@@ -78,12 +99,7 @@ cdef class Runner:
                 job.count = min(self.group, count - start)
                 job.packed = &self.packed[start, 0]
                 job.policy, job.value = &self.policy[start, 0], &self.value[start]
-                if self.kernels == AVX512:
-                    run_avx512(job)
-                elif self.kernels == AVX2:
-                    run_avx2(job)
-                else:
-                    run_portable(job)
+                self.run_layers(job)
                 start += job.count
 
 

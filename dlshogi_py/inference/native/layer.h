@@ -11,6 +11,11 @@
 #else
 #define NATIVE_X86_64 0
 #endif
+#if defined(__aarch64__) && defined(__GNUC__)
+#define NATIVE_ARM64 1
+#else
+#define NATIVE_ARM64 0
+#endif
 
 namespace native {
 
@@ -19,24 +24,34 @@ constexpr int SQUARES = 81;
 constexpr int CACHE_LINE = 64;
 constexpr int64_t NONE = -1;
 
-// steps.py mirrors the first two, and layout.py the third.
+// fused/steps.py mirrors these two.
 enum Kind {
     HANDS, STEM_INT8, STEM_FLOAT, CONV_INT8, CONV_FLOAT, DENSE_INT8, DENSE, ATTENTION, COPY,
     DEQUANTIZE, MEAN, MAX, POLICY, VALUE
 };
 enum Activation { LINEAR, RELU, SWISH, SIGMOID, RAW_SUMS };  // the last is for tests
 
-// A layer computes x, then activation((x * scale + bias) * gate + shift + skip).
+// Which rows of its source a dense layer multiplies for one row of its result. The last is a 3x3
+// convolution without Winograd's method. layout.py mirrors this.
+enum Taps { CONSECUTIVE, SAME_RANK, NEIGHBOURS };
+
+// fused/steps.py says what a layer computes.
 struct Layer {
     int64_t kind, activation;
     int64_t rows, inputs, outputs;
-    int64_t least_level;  // of its INT8 result, whose greatest is 255 more
-    // Byte offsets of constants. All but the weights are floats, one for each output.
-    int64_t weights, scale, bias;
+    int64_t taps, tap_count;  // a stem has the square of its kernel's side
+    // An INT8 tensor's greatest level is 255 more than its least.
+    int64_t least_level, least_source_level;
+    int64_t heads, head_channels, gated;  // of attention
+    // Byte offsets of constants. From `scale` on they are floats, one for each output.
+    int64_t weights, embedding;
+    int64_t first_sums;           // what a product of bytes starts from: see dense.h
+    int64_t score_bias, epsilon;  // of attention
+    int64_t scale, bias;
     int64_t slope;  // multiplies the input of swish's sigmoid
     int64_t skip_step, out_steps_in_one;
-    // Byte offsets of tensors in the calling thread's memory. `gate` and `shift` are vectors.
-    int64_t source, gate, shift, skip, skip_levels, out, out_levels;
+    // Byte offsets of tensors in the calling thread's memory.
+    int64_t source, gate, shift, file_shift, rank_shift, skip, skip_levels, factor, out, out_levels;
 };
 
 struct Job {
@@ -50,6 +65,9 @@ struct Job {
     float* policy;
     float* value;
 
+    template <class T> const T* constant_or_null(int64_t offset) const {
+        return offset == NONE ? nullptr : constant<T>(offset);
+    }
     template <class T> const T* constant(int64_t offset) const {
         return reinterpret_cast<const T*>(constants + offset);
     }
@@ -58,19 +76,19 @@ struct Job {
     }
 };
 
-// A kind of arithmetic: the type of an input and of a sum, and a vector of each.
-template <class In, class Ins, class Out, class Outs> struct Arithmetic {
+// The types in a matrix product. The 32-bit sums are unsigned, so that wrapping is defined.
+template <class In, class By, class Out> struct Arithmetic {
     using Input = In;
-    using Inputs = Ins;
+    using Weight = By;
     using Output = Out;
-    using Outputs = Outs;
 };
+using Real = Arithmetic<float, float, float>;
+using Words = Arithmetic<int16_t, int16_t, uint32_t>;
+using UnsignedBytes = Arithmetic<uint8_t, int8_t, uint32_t>;
+using SignedBytes = Arithmetic<int8_t, int8_t, uint32_t>;
 
-// Each needs more of the processor than the last. layout.py mirrors them.
-enum Kernels { PORTABLE, AVX2, AVX512 };
-
-void run_portable(const Job& job);
-void run_avx2(const Job& job);
-void run_avx512(const Job& job);
+// One for each .cpp file: null if this compiler, or the kind of processor it is for, has none.
+using RunLayers = void (*)(const Job&);
+extern const RunLayers portable, avx2, avx_vnni, avx512, avx512_vnni, neon_dotprod, neon_i8mm;
 
 }  // namespace native

@@ -1,5 +1,6 @@
 """Gives each step's constants and tensors their places, as layer.h describes."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -9,28 +10,43 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dlshogi_py.inference.fused.memory import ALIGNMENT, Constants, place_tensors
-from dlshogi_py.inference.fused.steps import SQUARES, Kind, Numbers, Step, Tensor
-from dlshogi_py.inference.native.weights import BLOCK, for_convolution, for_dense, for_stem, padded
+from dlshogi_py.inference.fused.steps import (
+    DENSE_KINDS,
+    INTEGER_KINDS,
+    SQUARES,
+    Kind,
+    Numbers,
+    Step,
+    Tensor,
+)
+from dlshogi_py.inference.native.kernel_sets import KernelSet
+from dlshogi_py.inference.native.weights import (
+    QUERIES,
+    STEM_WIDTH,
+    first_sums,
+    for_attention,
+    for_dense,
+    for_stem,
+    for_winograd,
+    padded,
+)
 
 _NONE = -1
+_OPTIONAL_CONSTANTS = ("weights", "embedding", "first_sums", "score_bias", "epsilon")
+_STEMS = (Kind.STEM_INT8, Kind.STEM_FLOAT)
 _CONVOLUTIONS = (Kind.CONV_INT8, Kind.CONV_FLOAT)
-
-
-class Kernels(IntEnum):
-    PORTABLE = 0
-    AVX2 = 1
-    AVX512 = 2
+Taps = IntEnum("Taps", "CONSECUTIVE SAME_RANK NEIGHBOURS", start=0)
 
 
 @dataclass(frozen=True)
 class Program:
-    layers: NDArray[np.int64]  # a row is a `struct Layer`
+    layers: list[dict[str, int]]  # the fields of each `struct Layer`
     constants: NDArray[np.uint8]
     places: dict[Tensor, int]
     scratch: int
     memory_bytes: int  # that each thread needs
     group: int  # positions that go through the network together
-    kernels: Kernels  # the portable ones order their weights differently
+    kernels: KernelSet
 
 
 def _for_each_channel(numbers: Numbers, count: int) -> NDArray[np.float32]:
@@ -39,58 +55,102 @@ def _for_each_channel(numbers: Numbers, count: int) -> NDArray[np.float32]:
     return values
 
 
-def _scratch_bytes(steps: Sequence[Step], group: int) -> int:
-    widest = max((_inputs(step) for step in steps if step.kind in _CONVOLUTIONS), default=0)
-    convolving = 25 * (4 * (9 * group + 1) * (BLOCK + widest) + ALIGNMENT)
-    stem = 4 * 11 * 11 * max(padded(step.channels) for step in steps)
-    return max(convolving, stem, 4 * group * SQUARES * BLOCK)
+def _least_level(step: Step) -> int:
+    return -128 - step.zero_point
 
 
-def _inputs(step: Step) -> int:
+def _scratch_bytes(layer: dict[str, int], group: int, panel: int) -> int:
+    """Counts four bytes for every number, which is enough for any kind of them."""
+    if layer["kind"] in _CONVOLUTIONS:
+        return 25 * (4 * 9 * group * (panel + layer["inputs"]) + 2 * ALIGNMENT)
+    if layer["kind"] in DENSE_KINDS:
+        return 4 * (group * layer["rows"] + 1) * (panel + layer["tap_count"] * layer["inputs"])
+    if layer["kind"] in _STEMS:
+        set_bits = SQUARES * 64 * (math.isqrt(layer["tap_count"]) + 1)
+        return 4 * (SQUARES * STEM_WIDTH + set_bits) + ALIGNMENT
+    if layer["kind"] == Kind.ATTENTION:
+        head = padded(layer["head_channels"]) * (QUERIES + 2 * panel)
+        return 4 * (SQUARES * layer["outputs"] + head)
+    return 0
+
+
+def _weights(step: Step, kind: Kind, kernels: KernelSet) -> dict[str, NDArray[Any]]:
+    integer = kind in INTEGER_KINDS
+    if step.attention is not None:
+        return for_attention(step.attention, step.channels)
+    if step.weights is None:
+        return {}
     if step.source is None:
-        return 0
-    flattened = step.kind == Kind.DENSE and step.rows == 1
-    return padded(step.source.step.channels) * (step.source.step.rows if flattened else 1)
+        return {"weights": for_stem(step.weights, integer=integer)}
+    if kind in _CONVOLUTIONS:
+        return {"weights": for_winograd(step.weights, kernels, integer=integer)}
+    constants = {"weights": for_dense(step.weights, kernels, integer=integer)}
+    if integer and kernels.byte_step:
+        shift = kernels.least_byte - _least_level(step.source.step)
+        constants["first_sums"] = first_sums(step.weights, shift)
+    return constants
 
 
-def _ordered(step: Step, weights: NDArray[Any], kernels: Kernels) -> NDArray[Any]:
-    if step.kind == Kind.DENSE:
-        return for_dense(weights)
-    if step.kind in _CONVOLUTIONS:
-        paired = kernels != Kernels.PORTABLE
-        return for_convolution(weights, integer=step.kind == Kind.CONV_INT8, paired=paired)
-    return for_stem(weights, integer=step.kind == Kind.STEM_INT8)
+def _constants(step: Step, kind: Kind, kernels: KernelSet) -> dict[str, NDArray[Any]]:
+    each = {
+        "scale": step.scale,
+        "bias": step.bias,
+        "slope": step.slope,
+        "skip_step": 0.0 if step.skip is None else step.skip.step.level_step,
+        "out_steps_in_one": 1 / step.level_step if step.level_step else 0.0,
+    }
+    count = step.channels * (step.rows if kind in (Kind.POLICY, Kind.VALUE) else 1)
+    constants = _weights(step, kind, kernels)
+    if step.embedding is not None:
+        extra = padded(step.channels) - step.channels
+        constants["embedding"] = np.pad(step.embedding.astype(np.float32), [(0, 0), (0, extra)])
+    return constants | {name: _for_each_channel(x, count) for name, x in each.items()}
 
 
-def _row(
-    step: Step, constants: Constants, places: dict[Tensor, int], kernels: Kernels
-) -> list[int]:
-    weights = (
-        _NONE if step.weights is None else constants.add(_ordered(step, step.weights, kernels))
-    )
-    is_output = step.kind in (Kind.POLICY, Kind.VALUE)
-    outputs = step.channels if is_output else padded(step.channels)
-    skip = step.skip
-    skip_step = 0.0 if skip is None else skip.step.level_step
-    steps_in_one = 1 / step.level_step if step.level_step else 0.0
-    each = (step.scale, step.bias, step.slope, skip_step, steps_in_one)
-    count = step.channels * (step.rows if is_output else 1)
-    skips = (None, skip) if skip is not None and skip.levels else (skip, None)
-    tensors = (step.source, step.gate, step.shift, *skips, Tensor(step), Tensor(step, levels=True))
-    return [
-        *(step.kind, step.activation, step.rows, _inputs(step), outputs),
-        *(-128 - step.zero_point, weights),
-        *(constants.add(_for_each_channel(numbers, count)) for numbers in each),
-        *(_NONE if tensor is None else places.get(tensor, _NONE) for tensor in tensors),
-    ]
+def _tensors(step: Step) -> dict[str, Tensor | None]:
+    names = ("source", "gate", "shift", "file_shift", "rank_shift", "factor")
+    skips_levels = step.skip is not None and step.skip.levels
+    return {
+        **{name: getattr(step, name) for name in names},
+        "skip": None if skips_levels else step.skip,
+        "skip_levels": step.skip if skips_levels else None,
+        "out": Tensor(step),
+        "out_levels": Tensor(step, levels=True),
+    }
 
 
-def lay_out(steps: Sequence[Step], group: int, *, kernels: Kernels) -> Program:
+def _layer(
+    step: Step, constants: Constants, places: dict[Tensor, int], kernels: KernelSet
+) -> dict[str, int]:
+    kind, taps = step.kind, Taps.SAME_RANK if step.by_rank else Taps.CONSECUTIVE
+    if kind == Kind.CONV_INT8 and not kernels.winograd:
+        kind, taps = Kind.DENSE_INT8, Taps.NEIGHBOURS
+    source, attention = step.source, step.attention
+    return {
+        "kind": kind,
+        "activation": step.activation,
+        "rows": step.rows,
+        "inputs": padded(source.step.channels) if source else 0,
+        "outputs": step.channels if kind in (Kind.POLICY, Kind.VALUE) else padded(step.channels),
+        "taps": taps,
+        "tap_count": 0 if step.weights is None else math.prod(step.weights.shape[2:]),
+        "least_level": _least_level(step),
+        "least_source_level": _least_level(source.step) if source else 0,
+        "heads": attention.heads if attention else 0,
+        "head_channels": step.channels // attention.heads if attention else 0,
+        "gated": attention is not None and attention.gated,
+        **dict.fromkeys(_OPTIONAL_CONSTANTS, _NONE),
+        **{name: constants.add(x) for name, x in _constants(step, kind, kernels).items()},
+        **{name: places.get(x, _NONE) if x else _NONE for name, x in _tensors(step).items()},
+    }
+
+
+def lay_out(steps: Sequence[Step], group: int, *, kernels: KernelSet) -> Program:
     def bytes_of(tensor: Tensor) -> int:
         return group * tensor.step.rows * padded(tensor.step.channels) * (2 if tensor.levels else 4)
 
     constants = Constants()
     places, scratch = place_tensors(steps, bytes_of)
-    layers = np.array([_row(step, constants, places, kernels) for step in steps], np.int64)
-    size = scratch + _scratch_bytes(steps, group)
+    layers = [_layer(step, constants, places, kernels) for step in steps]
+    size = scratch + max(_scratch_bytes(layer, group, kernels.panel) for layer in layers)
     return Program(layers, constants.joined(), places, scratch, size, group, kernels)

@@ -1,28 +1,61 @@
-// The x86 matrix product: rows of inputs times the weights of one block of outputs. Most of the
-// time is spent here. Integers go two inputs at a step, as vpmaddwd and vpdpwssd take them.
-// Include it after MAX_ROWS and BlockSums.
+// The x86 matrix product: rows of inputs times the weights of one or two blocks of outputs. Most of
+// the time is spent here. Each step takes four bytes of every row: a float, two words or four bytes.
+// Include it after the vector types and `accumulate`.
+
+constexpr bool HAS_WORDS = true;
+constexpr int INTERLEAVED_ROWS = 1;
+
+template <class Math, class V>
+KERNEL void accumulate(Math math, V& low, V& high, V input, V first, V second) {
+    accumulate(math, low, input, first);
+    accumulate(math, high, input, second);
+}
+
+// One row's sums for BLOCKS blocks of outputs, which are one vector or two.
+template <class Math, int BLOCKS = 1> struct BlockSums {
+    using Output = typename Math::Output;
+    using V = std::conditional_t<std::is_same_v<Output, float>, Floats, Sums>;
+    static constexpr bool two = BLOCKS * BLOCK > V::lanes;
+    struct Weights {
+        V first, second;
+    };
+    V low, high;
+
+    static KERNEL Weights weights(const typename Math::Weight* from) {
+        return {load_weights(from), load_weights(from + two * sizeof(V) / sizeof *from)};
+    }
+    KERNEL void start(const Output* from) { low = V::load(from), high = V::load(from + two * V::lanes); }
+    KERNEL void clear() { low = high = V::all(0); }
+    KERNEL void add(const typename Math::Input* input, Weights by) {
+        if constexpr (two) accumulate(Math{}, low, high, broadcast(input), by.first, by.second);
+        else accumulate(Math{}, low, broadcast(input), by.first);
+    }
+    KERNEL void store(Output* to) const {
+        low.store(to);
+        if constexpr (two) high.store(to + V::lanes);
+    }
+};
 
 // A recursive struct, so that every compiler unrolls the rows and keeps the sums in registers.
-template <class Math, int ROWS> struct RowSums {
-    using Weights = typename BlockSums<Math>::Weights;
-    BlockSums<Math> first;
-    RowSums<Math, ROWS - 1> rest;
+template <class Math, int ROWS, int BLOCKS = 1> struct RowSums {
+    using Weights = typename BlockSums<Math, BLOCKS>::Weights;
+    BlockSums<Math, BLOCKS> first;
+    RowSums<Math, ROWS - 1, BLOCKS> rest;
 
-    KERNEL void clear() {
-        first.clear();
-        rest.clear();
-    }
-    KERNEL void add(const typename Math::Input* row, int64_t depth, Weights by) {
+    KERNEL void start(const typename Math::Output* from) { first.start(from), rest.start(from); }
+    KERNEL void clear() { first.clear(), rest.clear(); }
+    KERNEL void add(const typename Math::Input* row, int64_t stride, Weights by) {
         first.add(row, by);
-        rest.add(row + depth, depth, by);
+        rest.add(row + stride, stride, by);
     }
     KERNEL void store(typename Math::Output* to) const {
         first.store(to);
-        rest.store(to + BLOCK);
+        rest.store(to + BLOCKS * BLOCK);
     }
 };
-template <class Math> struct RowSums<Math, 0> {
-    using Weights = typename BlockSums<Math>::Weights;
+template <class Math, int BLOCKS> struct RowSums<Math, 0, BLOCKS> {
+    using Weights = typename BlockSums<Math, BLOCKS>::Weights;
+    KERNEL void start(const typename Math::Output*) {}
     KERNEL void clear() {}
     KERNEL void add(const typename Math::Input*, int64_t, Weights) {}
     KERNEL void store(typename Math::Output*) const {}
@@ -40,34 +73,43 @@ struct Prefetch {
 };
 
 // `count` is ROWS at most.
-template <class Math, int ROWS>
-KERNEL void multiply_rows(const typename Math::Input* rows, int count, int64_t depth,
-                          const typename Math::Input* weights, typename Math::Output* out,
-                          Prefetch& ahead) {
+template <class Math, int BLOCKS, int ROWS>
+KERNEL void multiply_rows(const typename Math::Input* rows, int count, int64_t stride, int64_t depth,
+                          const typename Math::Weight* weights, typename Math::Output* out,
+                          const typename Math::Output* first_sums, Prefetch& ahead) {
     if constexpr (ROWS > 1)
         if (count < ROWS)
-            return multiply_rows<Math, ROWS - 1>(rows, count, depth, weights, out, ahead);
-    constexpr int step = sizeof *out / sizeof *rows;
-    RowSums<Math, ROWS> sums;
-    sums.clear();
+            return multiply_rows<Math, BLOCKS, ROWS - 1>(rows, count, stride, depth, weights, out,
+                                                         first_sums, ahead);
+    constexpr int step = 4 / sizeof *rows, width = BLOCKS * BLOCK;
+    RowSums<Math, ROWS, BLOCKS> sums;
+    if constexpr (sizeof *rows == 1) sums.start(first_sums);
+    else sums.clear();
     for (const auto* end = rows + depth; rows != end;
-         rows += 2 * step, weights += 2 * step * BLOCK) {
+         rows += 2 * step, weights += 2 * step * width) {
         ahead.step();
-        sums.add(rows, depth, BlockSums<Math>::weights(weights));
-        sums.add(rows + step, depth, BlockSums<Math>::weights(weights + step * BLOCK));
+        sums.add(rows, stride, BlockSums<Math, BLOCKS>::weights(weights));
+        if constexpr (BLOCKS > 1) ahead.step();
+        sums.add(rows + step, stride, BlockSums<Math, BLOCKS>::weights(weights + step * width));
     }
     sums.store(out);
 }
 
-// rows [count][depth] x weights [depth / step][BLOCK][step] -> out [count][BLOCK].
-template <class Math>
-void multiply(const typename Math::Input* rows, int count, int64_t depth,
-              const typename Math::Input* weights, typename Math::Output* out) {
+// rows [count, `stride` apart][depth] x weights [depth / step][outputs][step] -> [count][outputs].
+// Only a product of bytes has `first_sums`, which it adds to every row.
+template <class Math, int BLOCKS = 1>
+void multiply(const typename Math::Input* rows, int count, int64_t stride, int64_t depth,
+              const typename Math::Weight* weights, typename Math::Output* out,
+              const typename Math::Output* first_sums = nullptr) {
     const int passes = (count + MAX_ROWS - 1) / MAX_ROWS;
-    // A turn of the inner loop uses two cache lines of weights.
-    Prefetch ahead{reinterpret_cast<const char*>(weights) + 8192,
+    // A turn of the inner loop uses two cache lines of weights for each block.
+    Prefetch ahead{reinterpret_cast<const char*>(weights) + 8192 * BLOCKS,
                    (2 * CACHE_LINE + passes - 1) / passes};
-    for (; count >= MAX_ROWS; count -= MAX_ROWS, rows += MAX_ROWS * depth, out += MAX_ROWS * BLOCK)
-        multiply_rows<Math, MAX_ROWS>(rows, MAX_ROWS, depth, weights, out, ahead);
-    if (count) multiply_rows<Math, MAX_ROWS - 1>(rows, count, depth, weights, out, ahead);
+    for (; count >= MAX_ROWS;
+         count -= MAX_ROWS, rows += MAX_ROWS * stride, out += MAX_ROWS * BLOCKS * BLOCK)
+        multiply_rows<Math, BLOCKS, MAX_ROWS>(rows, MAX_ROWS, stride, depth, weights, out,
+                                              first_sums, ahead);
+    if (count)
+        multiply_rows<Math, BLOCKS, MAX_ROWS - 1>(rows, count, stride, depth, weights, out,
+                                                  first_sums, ahead);
 }

@@ -1,10 +1,16 @@
-// Runs a list of layers. Each .cpp file includes it after its own vector types and `multiply`.
-using Integer = Arithmetic<int16_t, Shorts, uint32_t, Sums>;
-using Real = Arithmetic<float, Floats, float, Floats>;
+// Runs a list of layers. Each .cpp file includes it after its own vector types and `multiply`, and
+// after naming the arithmetic of its direct INT8 product `Direct`.
+constexpr int PANEL = PANEL_BLOCKS * BLOCK;  // the outputs that one product gives
 
+#include "exponential.h"
 #include "finish.h"
-#include "stem.h"
+#include "transpose.h"
 #include "winograd.h"
+// These use the four above.
+#include "attention.h"
+#include "convolution.h"
+#include "dense.h"
+#include "stem.h"
 
 // Each plane of the hands is one number, so they are a vector and not 81 rows alike.
 void unpack_hands(const Job& job, const Layer& layer) {
@@ -15,16 +21,6 @@ void unpack_hands(const Job& job, const Layer& layer) {
             for (int i = 0; i < BLOCK; ++i) bits[i] = float(bytes[i / 8] >> i % 8 & 1);
             finish(job, layer, p, channel, bits);
         }
-}
-
-void dense(const Job& job, const Layer& layer) {
-    float* products = job.tensor<float>(job.scratch);
-    for (int64_t channel = 0; channel < layer.outputs; channel += BLOCK) {
-        multiply<Real>(job.tensor<float>(layer.source), int(job.count * layer.rows), layer.inputs,
-                       job.constant<float>(layer.weights) + channel * layer.inputs, products);
-        for (int p = 0; p < job.count; ++p)
-            finish(job, layer, p, channel, products + p * layer.rows * BLOCK);
-    }
 }
 
 template <class T> void copy(const Job& job, const Layer& layer) {
@@ -56,11 +52,11 @@ void pool(const Job& job, const Layer& layer) {
 // Back to channels first, without the padding, and with a bias for each number.
 void emit(const Job& job, const Layer& layer, float* out) {
     const int64_t rows = layer.rows, inputs = layer.inputs, outputs = layer.outputs;
-    for (int p = 0; p < job.count; ++p) {
-        const float* in = job.tensor<float>(layer.source) + p * rows * inputs;
-        const float* bias = job.constant<float>(layer.bias);
-        for (int64_t channel = 0; channel < outputs; ++channel)
-            for (int64_t row = 0; row < rows; ++row) *out++ = in[row * inputs + channel] + *bias++;
+    const float* bias = job.constant<float>(layer.bias);
+    for (int p = 0; p < job.count; ++p, out += rows * outputs) {
+        transpose(job.tensor<float>(layer.source) + p * rows * inputs, inputs, rows, outputs, out,
+                  rows);
+        for (int64_t i = 0; i < rows * outputs; ++i) out[i] += bias[i];
     }
 }
 
@@ -68,11 +64,15 @@ void run_layers(const Job& job) {
     for (const Layer* layer = job.layers; layer != job.layers + job.layer_count; ++layer)
         switch (layer->kind) {
             case HANDS: unpack_hands(job, *layer); break;
-            case STEM_INT8: stem<Shorts, int16_t>(job, *layer); break;
+            case STEM_INT8: stem<WideShorts, int16_t>(job, *layer); break;
             case STEM_FLOAT: stem<Floats, float>(job, *layer); break;
-            case CONV_INT8: convolve<Integer>(job, *layer); break;
+            case CONV_INT8:
+                if constexpr (HAS_WORDS) convolve<Words>(job, *layer);
+                break;
             case CONV_FLOAT: convolve<Real>(job, *layer); break;
-            case DENSE: dense(job, *layer); break;
+            case DENSE_INT8: dense<Direct, int16_t>(job, *layer); break;
+            case DENSE: dense<Real, float>(job, *layer); break;
+            case ATTENTION: attend(job, *layer); break;
             case COPY: copy<float>(job, *layer); break;
             case DEQUANTIZE: copy<int16_t>(job, *layer); break;
             case MEAN:

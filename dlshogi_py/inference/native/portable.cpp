@@ -1,5 +1,7 @@
 // The kernels for any CPU: vectors as plain arrays, in loops that compilers vectorise.
+#include <cmath>
 #include <cstring>
+#include <type_traits>
 
 #include "bits.h"
 #include "layer.h"
@@ -24,8 +26,12 @@ template <class T, int N> struct Vector {
 };
 
 using Floats = Vector<float, 8>;
-using Sums = Vector<uint32_t, 8>;  // unsigned, so that wrapping is defined
+using Sums = Vector<uint32_t, 8>;
 using Shorts = Vector<int16_t, 16>;
+using WideShorts = Shorts;
+using Direct = Words;
+constexpr bool HAS_WORDS = true;
+constexpr int PANEL_BLOCKS = 1, INTERLEAVED_ROWS = 1;
 
 // As on x86, these give `b` if either is NaN.
 inline Floats larger(Floats a, Floats b) {
@@ -36,6 +42,7 @@ inline Floats smaller(Floats a, Floats b) {
     EACH(8) b.lane[i] = a.lane[i] < b.lane[i] ? a.lane[i] : b.lane[i];
     return b;
 }
+inline Floats square_root(Floats a) { EACH(8) a.lane[i] = std::sqrt(a.lane[i]); return a; }
 
 inline Floats load_floats(const float* from) { return Floats::load(from); }
 inline Floats load_floats(const int16_t* from) { Floats r; EACH(8) r.lane[i] = from[i]; return r; }
@@ -65,11 +72,15 @@ inline void store_levels(int16_t* to, const Floats* block, int16_t least) {
     EACH(8) to[8 + i] = int16_t(second.lane[i]);
 }
 
+inline void transpose_4x4(const float* from, int64_t from_stride, float* to, int64_t to_stride) {
+    EACH(16) to[i / 4 * to_stride + i % 4] = from[i % 4 * from_stride + i / 4];
+}
+
 // rows [count][depth] x weights [BLOCK][depth] -> out [count][BLOCK]. Compilers know these loops.
-template <class Math>
-void multiply(const int16_t* rows, int count, int64_t depth, const int16_t* weights,
+template <class Math, int BLOCKS>
+void multiply(const int16_t* rows, int count, int64_t stride, int64_t depth, const int16_t* weights,
               uint32_t* out) {
-    for (; count > 0; --count, rows += depth)
+    for (; count > 0; --count, rows += stride)
         for (const int16_t* w = weights; w != weights + BLOCK * depth; w += 4 * depth, out += 4) {
             uint32_t a = 0, b = 0, c = 0, d = 0;
             for (int64_t k = 0; k < depth; ++k) {
@@ -83,9 +94,10 @@ void multiply(const int16_t* rows, int count, int64_t depth, const int16_t* weig
 }
 
 // Float weights are [depth][BLOCK], since a compiler may not reorder a sum of floats.
-template <class Math>
-void multiply(const float* rows, int count, int64_t depth, const float* weights, float* out) {
-    for (; count > 0; --count, rows += depth, out += BLOCK) {
+template <class Math, int BLOCKS>
+void multiply(const float* rows, int count, int64_t stride, int64_t depth, const float* weights,
+              float* out) {
+    for (; count > 0; --count, rows += stride, out += BLOCK) {
         EACH(BLOCK) out[i] = 0;
         for (int64_t k = 0; k < depth; k += 4) {
             const float a = rows[k], b = rows[k + 1], c = rows[k + 2], d = rows[k + 3];
@@ -101,6 +113,6 @@ void multiply(const float* rows, int count, int64_t depth, const float* weights,
 
 }  // namespace
 
-void run_portable(const Job& job) { run_layers(job); }
+const RunLayers portable = run_layers;
 
 }  // namespace native

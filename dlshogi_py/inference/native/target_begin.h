@@ -1,6 +1,14 @@
 // From here to target_end.h, functions are compiled for the instruction sets that TARGET names.
-// Only for x86-64.
+#if defined(__GNUC__) && !defined(__clang__)
+// GCC 12's own AVX-512 headers set these off.
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#if NATIVE_X86_64
 #include <immintrin.h>
+#else
+#include <arm_neon.h>
+#endif
 
 #if defined(__GNUC__)
 #define KERNEL inline __attribute__((always_inline))

@@ -1,43 +1,76 @@
 """Weights in the order that the kernels read them."""
 
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dlshogi_py.inference.fused.steps import SQUARES, Attention
+from dlshogi_py.inference.native.kernel_sets import KernelSet
+
 BLOCK = 16
+STEM_WIDTH = 64  # see stem.h
+QUERIES = 96  # see attention.h
 _G = np.array([[3, 0, 0], [-3, -3, -3], [1, -1, 1], [1, 2, 4], [0, 0, 6]])  # see winograd.h
 
 
-def padded(channels: int) -> int:
-    return -(-channels // BLOCK) * BLOCK
+def padded(channels: int, multiple: int = BLOCK) -> int:
+    return -(-channels // multiple) * multiple
 
 
-def _pad(weights: NDArray[Any]) -> NDArray[Any]:
-    extra = [(0, padded(size) - size) for size in weights.shape[:2]]
-    return np.pad(weights, [*extra, (0, 0)])
+def _taps(weights: NDArray[Any], dtype: type, multiples: tuple[int, int]) -> NDArray[Any]:
+    """As [outputs, inputs, taps], with the first two padded."""
+    extra = [
+        (0, padded(size, each) - size) for size, each in zip(weights.shape, multiples, strict=False)
+    ]
+    return np.pad(weights.reshape(*weights.shape[:2], -1).astype(dtype), [*extra, (0, 0)])
 
 
-def for_convolution(weights: NDArray[Any], *, integer: bool, paired: bool) -> NDArray[Any]:
-    """[outputs, inputs, 3, 3] -> [block, point, inputs / step, BLOCK, step]."""
-    taps = _pad(weights.reshape(*weights.shape[:2], 9).astype(np.float32))
+def _panels(matrices: NDArray[Any], kernels: KernelSet) -> NDArray[Any]:
+    """[outputs, products, depth] -> [panel, product, depth / step, outputs of the panel, step]."""
+    _, products, depth = matrices.shape
+    step = {4: 1, 2: kernels.word_step or depth, 1: kernels.byte_step}[matrices.itemsize]
+    panels = np.split(matrices, range(kernels.panel, len(matrices), kernels.panel))
+    return np.concatenate(
+        [x.reshape(len(x), products, -1, step).transpose(1, 2, 0, 3).reshape(-1) for x in panels]
+    )
+
+
+def for_winograd(weights: NDArray[Any], kernels: KernelSet, *, integer: bool) -> NDArray[Any]:
+    """From [outputs, inputs, 3, 3]."""
+    taps = _taps(weights, np.float32, (BLOCK, BLOCK))
     transform = np.kron(_G, _G) / (1 if integer else 36)
     # Float32 holds these small whole numbers exactly.
-    points = (taps.reshape(-1, 9) @ transform.T.astype(np.float32)).astype(
-        np.int16 if integer else np.float32
-    )
-    step = 1 if not integer else 2 if paired else taps.shape[1]
-    blocks: NDArray[Any] = points.reshape(len(taps) // BLOCK, BLOCK, -1, step, 25)
-    return blocks.transpose(0, 4, 2, 1, 3)
+    points = transform.astype(np.float32) @ taps.transpose(0, 2, 1)
+    return _panels(points.astype(np.int16) if integer else points, kernels)
+
+
+def for_dense(weights: NDArray[Any], kernels: KernelSet, *, integer: bool) -> NDArray[Any]:
+    """From [outputs, inputs, taps], or [outputs, inputs, 3, 3]."""
+    dtype = np.float32 if not integer else np.int8 if kernels.byte_step else np.int16
+    taps = _taps(weights, dtype, (BLOCK, BLOCK))
+    return _panels(taps.transpose(0, 2, 1).reshape(len(taps), 1, -1), kernels)
+
+
+def first_sums(weights: NDArray[Any], shift: int) -> NDArray[np.int32]:
+    """What undoes adding `shift` to every input."""
+    totals = weights.reshape(len(weights), -1).sum(axis=1, dtype=np.float64).astype(np.int64)
+    return np.pad(-shift * totals, (0, -len(totals) % BLOCK)).astype(np.int32)
 
 
 def for_stem(weights: NDArray[Any], *, integer: bool) -> NDArray[Any]:
-    """[outputs, planes, 3, 3] -> [plane, tap from the last to the first, outputs]."""
-    taps = _pad(weights.reshape(*weights.shape[:2], 9).astype(np.int16 if integer else np.float32))
-    return taps[:, :, ::-1].transpose(1, 2, 0)
+    """[outputs, planes, side, side] -> [outputs / STEM_WIDTH, plane, tap, STEM_WIDTH]."""
+    taps = _taps(weights, np.int16 if integer else np.float32, (STEM_WIDTH, 64))
+    return taps.reshape(-1, STEM_WIDTH, *taps.shape[1:]).transpose(0, 2, 3, 1)
 
 
-def for_dense(weights: NDArray[Any]) -> NDArray[np.float32]:
-    """[outputs, inputs, rows] -> [block, rows, inputs, BLOCK]."""
-    whole = _pad(weights.astype(np.float32))
-    return whole.reshape(-1, BLOCK, *whole.shape[1:]).transpose(0, 3, 2, 1)
+def for_attention(attention: Attention, channels: int) -> dict[str, NDArray[np.float32]]:
+    """By their fields in `Layer`. The kernel's softmax takes powers of two."""
+    constants = {"weights": np.broadcast_to(attention.weights, channels) / math.log(2)}
+    if attention.bias is not None:
+        by_key = attention.bias.transpose(0, 2, 1) / math.log(2)
+        constants["score_bias"] = np.pad(by_key, [(0, 0), (0, 0), (0, QUERIES - SQUARES)])
+    if attention.epsilon is not None:
+        constants["epsilon"] = np.array([attention.epsilon])
+    return {name: values.astype(np.float32) for name, values in constants.items()}

@@ -84,11 +84,12 @@ template <class V, class T> KERNEL void store_three(Three<V> squares, T* out) {
     over_36(squares.third).store(out + 18 * BLOCK);
 }
 
-// products [25, `point` apart][9][BLOCK] -> board [81][BLOCK].
-template <class V, class T> void gather_board(const T* products, int64_t point, T* board) {
+// One block of products [25, `point` apart][9][WIDTH] -> board [81][BLOCK].
+template <class V, int WIDTH = BLOCK, class T>
+void gather_board(const T* products, int64_t point, T* board) {
     for (int tile = 0; tile < TILES; ++tile)
         for (int c = 0; c < BLOCK; c += V::lanes) {
-            const T* in = products + tile * BLOCK + c;
+            const T* in = products + tile * WIDTH + c;
             T* out = board + (27 * (tile / 3) + 3 * (tile % 3)) * BLOCK + c;
             const Three<V> r0 = gather_line<V>(in, point),
                            r1 = gather_line<V>(in + 5 * point, point),
@@ -101,33 +102,4 @@ template <class V, class T> void gather_board(const T* products, int64_t point, 
             store_three(Three<V>(r0.third, r1.third, r2.third, r3.third, r4.third),
                         out + 2 * BLOCK);
         }
-}
-
-// Weights are [block][point][...], so a batch reads them once, in order.
-template <class Math> void convolve(const Job& job, const Layer& layer) {
-    using Input = typename Math::Input;
-    using Output = typename Math::Output;
-    const int tiles = TILES * job.count;
-    const int64_t channels = layer.inputs;
-    // A spare cache line keeps the points from falling into the same cache sets.
-    const int64_t in_point = tiles * channels + CACHE_LINE / int64_t(sizeof(Input));
-    const int64_t out_point = (tiles | 1) * BLOCK;
-    Output* products = job.tensor<Output>(job.scratch);
-    Input* patches = reinterpret_cast<Input*>(products + POINTS * out_point);
-    alignas(CACHE_LINE) Output board[SQUARES * BLOCK];
-
-    for (int p = 0; p < job.count; ++p)
-        spread_board<typename Math::Inputs>(
-            job.tensor<Input>(layer.source) + p * SQUARES * channels, channels,
-            patches + p * TILES * channels, in_point);
-    const Input* weights = job.constant<Input>(layer.weights);
-    for (int64_t channel = 0; channel < layer.outputs; channel += BLOCK) {
-        for (int point = 0; point < POINTS; ++point, weights += channels * BLOCK)
-            multiply<Math>(patches + point * in_point, tiles, channels, weights,
-                           products + point * out_point);
-        for (int p = 0; p < job.count; ++p) {
-            gather_board<typename Math::Outputs>(products + p * TILES * BLOCK, out_point, board);
-            finish(job, layer, p, channel, board);
-        }
-    }
 }

@@ -95,8 +95,8 @@ def product(
     """A 3x3 convolution (nine taps) or a dense layer (one), as one matrix product.
 
     `weights` is [WIDTH, TAPS, DEPTH]. With PACKED, `source` is the bit-packed positions.
-    `offsets` takes the source's zero point out of the sums. That differs at the board's edges,
-    where some taps read nothing, so it is [3 kinds of file, 3 kinds of rank, WIDTH].
+    `offsets` takes the source's zero point out of the sums. For a convolution that differs at
+    the board's edges, where some taps read nothing: it is [3 kinds of file, 3 of rank, WIDTH].
     """
     # Neighbouring programs take the same rows, which then stay in the GPU's cache.
     TILES_ACROSS: tl.constexpr = (WIDTH + TILE_N - 1) // TILE_N
@@ -109,6 +109,8 @@ def product(
     SUM: tl.constexpr = tl.int32 if weights.dtype.element_ty == tl.int8 else tl.float32
     if offsets is None:
         sums = tl.full((TILE_M, TILE_N), 0, SUM)
+    elif TAPS == 1:
+        sums = tl.broadcast_to(tl.load(offsets + n % WIDTH)[None, :], (TILE_M, TILE_N))
     else:
         kind = (file + 6) // 7 * 3 + (rank + 6) // 7  # each is 0 for the first, and 2 for the last
         sums = tl.load(offsets + kind[:, None] * WIDTH + (n % WIDTH)[None, :])

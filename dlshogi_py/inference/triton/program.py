@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 
 from dlshogi_py.inference.fused.fusion import fuse
 from dlshogi_py.inference.fused.memory import Constants, place_tensors
-from dlshogi_py.inference.fused.steps import INTEGER_KINDS, Activation, Kind, Step, Tensor
+from dlshogi_py.inference.fused.steps import (
+    DENSE_KINDS,
+    INTEGER_KINDS,
+    Activation,
+    Kind,
+    Step,
+    Tensor,
+)
 from dlshogi_py.onnx_model.gpu_form import PACKED_INPUT, as_half
 from dlshogi_py.onnx_model.graph import OUTPUTS
 from dlshogi_py.onnx_model.model import Model
@@ -89,16 +96,20 @@ def _matrix(step: Step, weights: NDArray[Any]) -> NDArray[Any]:
     taps = taps.astype(np.int8) if step.kind in INTEGER_KINDS else as_half(taps.astype(np.float32))
     ordered = taps.transpose(0, 2, 1)
     # A dense layer on a flattened board takes a position's 81 rows as one.
-    return ordered.reshape(len(taps), 1, -1) if step.kind == Kind.DENSE else ordered
+    return ordered.reshape(len(taps), 1, -1) if step.kind in DENSE_KINDS else ordered
 
 
 def _offsets(step: Step) -> NDArray[np.int32] | None:
     """For each kind of square, minus the zero point times the weights that fall on the board."""
-    if step.kind != Kind.CONV_INT8 or step.source is None or not step.source.step.zero_point:
+    if step.kind not in INTEGER_KINDS or step.source is None or not step.source.step.zero_point:
         return None
     assert step.weights is not None
-    on_board = np.array([[0, 1, 1], [1, 1, 1], [1, 1, 0]])  # the taps from the first, inner, last
-    sums = np.einsum("fy,rx,oyx->fro", on_board, on_board, step.weights.sum(axis=1, dtype=np.int64))
+    taps = step.weights.sum(axis=1, dtype=np.int64)
+    if step.kind == Kind.DENSE_INT8:
+        sums = taps.sum(axis=1)[None, None]
+    else:
+        on_board = np.array([[0, 1, 1], [1, 1, 1], [1, 1, 0]])  # from the first, inner, last line
+        sums = np.einsum("fy,rx,oyx->fro", on_board, on_board, taps)
     extra = [(0, 0), (0, 0), (0, padded(step.channels) - step.channels)]
     return np.pad(-step.source.step.zero_point * sums, extra).astype(np.int32)
 

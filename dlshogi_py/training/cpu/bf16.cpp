@@ -22,15 +22,8 @@ void convolve(const float*, const float*, Sizes, float*, float*) {}
 void add_weight_gradient(const float*, const float*, Sizes, float*, float*) {}
 }  // namespace passes::bf16
 #else
-bool passes::bf16::available() {
-    return native::best_kernels() == native::AVX512 && __builtin_cpu_supports("avx512bf16");
-}
+bool passes::bf16::available() { return native::capabilities().avx512_bf16; }
 
-#if defined(__GNUC__) && !defined(__clang__)
-// GCC 12's own AVX-512 headers set these off.
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
 #define TARGET "avx2,fma,avx512f,avx512bw,avx512vl,avx512vnni,avx512bf16"
 #include "target_begin.h"
 
@@ -40,8 +33,6 @@ namespace {
 using namespace native;
 
 #include "avx512_vectors.h"
-#include "matmul.h"
-#include "finish.h"
 #include "winograd.h"
 #include "widen.h"
 

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dlshogi_py.inference.native.backend import BEST
-from dlshogi_py.inference.native.layout import Kernels
+from dlshogi_py.inference.native.kernels import CAPABILITIES
 from dlshogi_py.network.arithmetic import Arithmetic, merged_stem
 from dlshogi_py.network.names import Shape
 from dlshogi_py.training.cpu import kernels
@@ -24,7 +23,7 @@ _BLOCK = 16
 
 def precisions(shape: Shape) -> tuple[str, ...]:
     """Those that the kernels have for this shape on this processor, the quickest first."""
-    if BEST < Kernels.AVX2 or shape.channels % _BLOCK:
+    if "avx2" not in CAPABILITIES or shape.channels % _BLOCK:
         return ()
     return ("bf16", "fp32") if kernels.suits_bf16(shape.channels) else ("fp32",)
 

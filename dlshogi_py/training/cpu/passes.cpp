@@ -2,6 +2,7 @@
 #include "passes.h"
 
 #include <cstring>
+#include <type_traits>
 
 #include "layer.h"
 
@@ -27,11 +28,9 @@ using namespace native;
 
 #include "avx2_vectors.h"
 #include "matmul.h"
-#include "finish.h"
+#include "exponential.h"
 #include "winograd.h"
 #include "widen.h"
-
-using Real = Arithmetic<float, Floats, float, Floats>;
 
 // G / 6, so that the two sides together divide by 36.
 constexpr float G[5][3] = {{3 / 6.f, 0, 0},
@@ -109,7 +108,7 @@ KERNEL Rows before_activation(const Affine& in, int64_t at, int64_t c, int64_t c
 
 KERNEL Rows sigmoid(const Rows& z) {
     Rows s;
-    EVERY s.v[i] = z.v[i] * Floats::all(-1.44269504f);
+    EVERY s.v[i] = z.v[i] * Floats::all(-LOG2_E);
     one_plus_exp2(s);
     EVERY s.v[i] = Floats::all(1.f) / s.v[i];
     return s;
@@ -181,7 +180,7 @@ void convolve(const float* x, const float* points, Sizes sizes, float* scratch, 
         for (int64_t c = 0; c < sizes.outputs; c += BLOCK) {
             for (int point = 0; point < POINTS; ++point, weights += sizes.inputs * BLOCK)
                 multiply<Real>(group.patches + point * group.in_point, group.tiles, sizes.inputs,
-                               weights, group.products + point * group.out_point);
+                               sizes.inputs, weights, group.products + point * group.out_point);
             for (int p = 0; p < group.count; ++p) {
                 gather_board<Floats>(group.products + p * TILES * BLOCK, group.out_point, board);
                 float* out = y + (first + p) * SQUARES * sizes.outputs + c;

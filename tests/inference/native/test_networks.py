@@ -20,8 +20,8 @@ from support.models import (
 from support.refusals import refused
 
 from dlshogi_py.inference.fused.steps import Kind
-from dlshogi_py.inference.native.backend import BEST, NativeEvaluator
-from dlshogi_py.inference.native.layout import Kernels
+from dlshogi_py.inference.native.backend import NativeEvaluator
+from dlshogi_py.inference.native.kernel_sets import BEST, PORTABLE
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.fine_form import store_fine_ranges, to_fine_form
 from dlshogi_py.onnx_model.graph import Graph
@@ -107,11 +107,11 @@ def test_a_result_does_not_depend_on_its_batch(int8, kernels):
         assert_same([part[::-1] for part in together], alone, tolerance=0)
 
 
-@pytest.mark.parametrize("kernels", KERNELS[1:])
+@pytest.mark.parametrize("kernels", KERNELS[:-1])
 def test_all_kernels_give_a_swish_trunk_the_same_levels(kernels):
     """One level apart anywhere would show as a difference a thousand times this."""
     model = to_fine_form(quantized(change_weight(make_network("swish"), "hands.w", np.zeros_like)))
-    both = (Kernels.PORTABLE, kernels)
+    both = (PORTABLE, kernels)
     assert_same(*(native(model, each).run(some_packed(40)) for each in both), 1e-5)
 
 

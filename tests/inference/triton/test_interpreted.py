@@ -10,17 +10,16 @@ from support.families import FAMILIES, make_family
 from support.int8 import as_model, quantized
 from support.interpreter import use_interpreter, watch_memory
 from support.models import distance, make_network, node_named, run_exactly, save, some_packed
+from support.one_step import run_step
 from usi_process import UsiProcess
 
 from dlshogi_py import Board, export
 from dlshogi_py.cli.main import run
-from dlshogi_py.inference.evaluator import Slot
 from dlshogi_py.inference.fused.fusion import fuse
 from dlshogi_py.inference.fused.memory import aligned_bytes
 from dlshogi_py.inference.fused.steps import INTEGER_KINDS, Activation, Kind, Step, Tensor
-from dlshogi_py.inference.native import layout, weights
-from dlshogi_py.inference.native.backend import BEST, NativeEvaluator
-from dlshogi_py.inference.native.kernels import Runner
+from dlshogi_py.inference.native.backend import NativeEvaluator
+from dlshogi_py.inference.native.kernel_sets import BEST
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.triton import program
 from dlshogi_py.inference.triton.tiles import candidates
@@ -80,17 +79,9 @@ def view(memory, offset, dtype, count, width):
 
 
 def native_sums(step, packed, levels):
-    steps, source, raw = alone(step)
-    count = len(packed)
-    laid = layout.lay_out(steps, count, kernels=BEST)
-    memory, slot = aligned_bytes(laid.memory_bytes), Slot.allocate(count)
-    slot.packed[:] = packed
-    if source:
-        width = weights.padded(levels.shape[2])
-        view(memory, laid.places[source], np.int16, count, width)[..., : levels.shape[2]] = levels
-    Runner(laid, memory, slot).run(count, steps.index(raw), 1)
-    kind, width = np.int32 if source else np.int16, weights.padded(step.channels)
-    return view(memory, laid.places[Tensor(raw)], kind, count, width)[..., : step.channels]
+    _, source, raw = alone(step)
+    kind = np.int32 if source else np.float32
+    return run_step(raw, {source: levels}, BEST, packed=packed, result=kind)
 
 
 def assert_same_sums(interpreter, step, packed, *, every_tile=False, extremes=False):
@@ -101,6 +92,11 @@ def assert_same_sums(interpreter, step, packed, *, every_tile=False, extremes=Fa
     expected = native_sums(
         step, packed, levels - (step.source.step.zero_point if step.source else 0)
     )
+    assert_sums(interpreter, step, packed, levels, expected, every_tile)
+
+
+def assert_sums(interpreter, step, packed, levels, expected, every_tile):
+    count = len(packed)
     steps, source, raw = alone(step)
     laid = program.lay_out(steps, count)
     (call,) = (call for call in laid.calls if call.step is raw)
@@ -126,6 +122,16 @@ def test_every_tile_gives_natives_sums_at_the_extremes(interpreter, inputs, outp
     source = Tensor(Step(Kind.HANDS, 81, inputs, zero_point=zero), levels=True)
     step = Step(Kind.CONV_INT8, 81, outputs, source, values)
     assert_same_sums(interpreter, step, some_packed(count), every_tile=True, extremes=True)
+
+
+@pytest.mark.parametrize("zero", [0, -97])
+def test_a_dense_layer_gives_exact_sums(interpreter, zero):
+    random = np.random.default_rng(0)
+    levels, values = (random.choice([-128, 127], shape) for shape in ((2, 81, 70), (33, 70, 1)))
+    source = Tensor(Step(Kind.HANDS, 81, 70, zero_point=zero), levels=True)
+    step = Step(Kind.DENSE_INT8, 81, 33, source, values.astype(float))
+    expected = (levels - zero) @ values[..., 0].T
+    assert_sums(interpreter, step, some_packed(2), levels, expected, every_tile=True)
 
 
 def test_the_stem_gives_natives_sums(interpreter):

@@ -1,0 +1,36 @@
+"""The builds of the kernels, one for each .cpp file, and how each wants its weights."""
+
+from dataclasses import dataclass
+
+from dlshogi_py.inference.native.kernels import RUNNABLE
+
+
+@dataclass(frozen=True)
+class KernelSet:
+    name: str
+    device: str
+    panel: int = 16  # the outputs that one matrix product gives
+    word_step: int | None = 2  # the words in a row that it takes at once; None is the whole row
+    byte_step: int = 0  # the same for bytes; 0 if it multiplies only words
+    least_byte: int = 0  # x86 takes its inputs unsigned, and Arm signed
+    winograd: bool = True  # for 3x3 layers in INT8
+
+    @property
+    def runs_here(self) -> bool:
+        return self.name in RUNNABLE
+
+
+PORTABLE = KernelSet("portable", "CPU", word_step=None)
+# The quickest first.
+KERNEL_SETS = (
+    KernelSet("avx512_vnni", "CPU with AVX-512 VNNI", panel=32, byte_step=4),
+    KernelSet("avx512", "CPU with AVX-512", panel=32),
+    KernelSet("avx_vnni", "CPU with AVX-VNNI", byte_step=4),
+    KernelSet("avx2", "CPU with AVX2"),
+    KernelSet("neon_i8mm", "CPU with NEON i8mm", byte_step=8, least_byte=-128, winograd=False),
+    KernelSet(
+        "neon_dotprod", "CPU with NEON dotprod", byte_step=4, least_byte=-128, winograd=False
+    ),
+    PORTABLE,
+)
+BEST = next(kernels for kernels in KERNEL_SETS if kernels.runs_here)

@@ -1,0 +1,47 @@
+// The Arm matrix product of floats, and of bytes by `sdot`: as matmul.h describes it, except that a
+// row is loaded 16 bytes at a time, and each step multiplies by one lane of that vector.
+
+// Five rows of four vectors, with their inputs and one step's weights, take 29 of the 32 registers.
+constexpr int MAX_ROWS = 5;
+
+template <int LANE, int ROWS, class V, class Weight>
+KERNEL void add_lane(V (&sums)[ROWS][4], const V (&inputs)[ROWS], const Weight* weights) {
+    constexpr int in_vector = 16 / sizeof(Weight);
+    for (int part = 0; part < 4; ++part) {
+        const V by = load_operand(weights + (4 * LANE + part) * in_vector);
+        for (int row = 0; row < ROWS; ++row) accumulate<LANE>(sums[row][part], inputs[row], by);
+    }
+    // Without this, GCC loads all 16 vectors of weights first, and runs out of registers.
+    asm volatile("");
+}
+
+// `count` is ROWS at most.
+template <int ROWS, class Input, class Output>
+KERNEL void multiply_rows(const Input* rows, int count, int64_t stride, int64_t depth,
+                          const Input* weights, Output* out, const Output* first_sums) {
+    if constexpr (ROWS > 1)
+        if (count < ROWS)
+            return multiply_rows<ROWS - 1>(rows, count, stride, depth, weights, out, first_sums);
+    using V = decltype(load_operand(rows));
+    constexpr int in_vector = 16 / sizeof(Input);
+    V sums[ROWS][4], inputs[ROWS];
+    for (int row = 0; row < ROWS; ++row)
+        for (int part = 0; part < 4; ++part)
+            sums[row][part] = sizeof(Input) == 1 ? V::load(first_sums + 4 * part) : V::all(0);
+    for (int64_t k = 0; k != depth; k += in_vector, weights += in_vector * BLOCK) {
+        for (int row = 0; row < ROWS; ++row) inputs[row] = load_operand(rows + row * stride + k);
+        add_lane<0>(sums, inputs, weights);
+        add_lane<1>(sums, inputs, weights);
+        add_lane<2>(sums, inputs, weights);
+        add_lane<3>(sums, inputs, weights);
+    }
+    for (int row = 0; row < ROWS; ++row)
+        for (int part = 0; part < 4; ++part) sums[row][part].store(out + row * BLOCK + 4 * part);
+}
+
+template <class Math, int BLOCKS, class Input>
+void multiply(const Input* rows, int count, int64_t stride, int64_t depth, const Input* weights,
+              typename Math::Output* out, const typename Math::Output* first_sums = nullptr) {
+    for (; count > 0; count -= MAX_ROWS, rows += MAX_ROWS * stride, out += MAX_ROWS * BLOCK)
+        multiply_rows<MAX_ROWS>(rows, count, stride, depth, weights, out, first_sums);
+}
