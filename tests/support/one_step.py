@@ -17,11 +17,11 @@ def supplied(rows, channels, *, levels=False, **more):
     return Tensor(Step(Kind.HANDS, rows, channels, **more), levels)
 
 
-def run_step(step, values, kernels, *, packed=None, result=np.float32):
+def run_step(step, values, kernels, *, packed=None, beside=(), result=np.float32):
     """`values` has [positions, rows, channels] for each input. `result` np.int16 gives levels."""
     count = len(packed if packed is not None else next(iter(values.values())))
     out = Tensor(step, levels=result == np.int16)
-    steps = [*{x.step: None for x in step.inputs}, step, Step(Kind.COPY, 1, 1, out)]
+    steps = [*{x.step: None for x in step.inputs}, step, Step(Kind.COPY, 1, 1, out), *beside]
     program = lay_out(steps, count, kernels=kernels)
     memory, slot = aligned_bytes(program.memory_bytes + _GUARD), Slot.allocate(count)
     memory[:] = 0xFF  # NaN, in a float that is read before it is written

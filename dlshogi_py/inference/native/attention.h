@@ -38,7 +38,7 @@ KERNEL void exponentiate(float* scores, const float* key_norms, const float* bia
         // Smaller powers add nothing, and their products would be slow denormal numbers.
         EVERY x.v[i] = Floats::load(at + i / PARTS * PANEL + i % PARTS * LANES) - most[i % PARTS];
         EVERY x.v[i] = larger(Floats::all(-60.f), x.v[i]);
-        power_of_two(x);
+        exp2_plus(x, 0);
         EVERY x.v[i].store(at + i / PARTS * PANEL + i % PARTS * LANES);
         EVERY sum[i % PARTS] = sum[i % PARTS] + x.v[i];
     }
@@ -86,7 +86,7 @@ void attend_head(const Job& job, const Layer& layer, int64_t head, const float* 
             EVERY x.v[i] = Floats::load(mixed + at + i * LANES) * Floats::load(each_query + i * LANES);
             if (layer.gated) {
                 EVERY below.v[i] = Floats::load(panel + at + i * LANES) * Floats::all(-LOG2_E);
-                one_plus_exp2(below);
+                exp2_plus(below, 1);
                 EVERY x.v[i] = x.v[i] / below.v[i];
             }
             EVERY x.v[i].store(mixed + at + i * LANES);

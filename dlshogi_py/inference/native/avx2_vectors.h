@@ -26,6 +26,7 @@ struct Sums {
     KERNEL Sums operator*(Sums b) const { return {_mm256_mullo_epi32(v, b.v)}; }
 };
 
+KERNEL Floats multiply_add(Floats a, Floats b, Floats c) { return {_mm256_fmadd_ps(a.v, b.v, c.v)}; }
 KERNEL Floats larger(Floats a, Floats b) { return {_mm256_max_ps(a.v, b.v)}; }
 KERNEL Floats smaller(Floats a, Floats b) { return {_mm256_min_ps(a.v, b.v)}; }
 KERNEL Floats square_root(Floats a) { return {_mm256_sqrt_ps(a.v)}; }
@@ -41,10 +42,14 @@ KERNEL Sums quarter(Sums a) { return {_mm256_srai_epi32(a.v, 2)}; }
 KERNEL Sums bits_of(Floats a) { return {_mm256_castps_si256(a.v)}; }
 KERNEL Floats as_exponent(Sums a) { return {_mm256_castsi256_ps(_mm256_slli_epi32(a.v, 23))}; }
 
-KERNEL void store_levels(int16_t* to, const Floats* block, int16_t least) {
+KERNEL __m256i rounded(const Floats* block) {
     const __m256i mixed =
         _mm256_packs_epi32(_mm256_cvtps_epi32(block[0].v), _mm256_cvtps_epi32(block[1].v));
-    store_bits(to, _mm256_permute4x64_epi64(within_levels(mixed, least), 0xD8));
+    return _mm256_permute4x64_epi64(mixed, 0xD8);
+}
+KERNEL void store_words(int16_t* to, const Floats* block) { store_bits(to, rounded(block)); }
+KERNEL void store_levels(int16_t* to, const Floats* block, int16_t least) {
+    store_bits(to, within_levels(rounded(block), least));
 }
 
 // What matmul.h needs. Integers come four bytes to a lane, whatever their size.

@@ -34,6 +34,7 @@ struct Sums {
     KERNEL Sums operator*(Sums b) const { return {_mm512_mullo_epi32(v, b.v)}; }
 };
 
+KERNEL Floats multiply_add(Floats a, Floats b, Floats c) { return {_mm512_fmadd_ps(a.v, b.v, c.v)}; }
 KERNEL Floats larger(Floats a, Floats b) { return {_mm512_max_ps(a.v, b.v)}; }
 KERNEL Floats smaller(Floats a, Floats b) { return {_mm512_min_ps(a.v, b.v)}; }
 KERNEL Floats square_root(Floats a) { return {_mm512_sqrt_ps(a.v)}; }
@@ -48,8 +49,12 @@ KERNEL Sums quarter(Sums a) { return {_mm512_srai_epi32(a.v, 2)}; }
 KERNEL Sums bits_of(Floats a) { return {_mm512_castps_si512(a.v)}; }
 KERNEL Floats as_exponent(Sums a) { return {_mm512_castsi512_ps(_mm512_slli_epi32(a.v, 23))}; }
 
+KERNEL __m256i rounded(const Floats* block) {
+    return _mm512_cvtsepi32_epi16(_mm512_cvtps_epi32(block->v));
+}
+KERNEL void store_words(int16_t* to, const Floats* block) { store_bits(to, rounded(block)); }
 KERNEL void store_levels(int16_t* to, const Floats* block, int16_t least) {
-    store_bits(to, within_levels(_mm512_cvtsepi32_epi16(_mm512_cvtps_epi32(block->v)), least));
+    store_bits(to, within_levels(rounded(block), least));
 }
 
 // What matmul.h needs. Integers come four bytes to a lane, whatever their size.

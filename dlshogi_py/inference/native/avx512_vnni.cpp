@@ -33,6 +33,7 @@ KERNEL void accumulate(UnsignedBytes, Sums& sums, Sums input, Sums weights) {
 }
 
 #include "matmul.h"
+#include "inner_products.h"
 #include "network.h"
 
 }  // namespace

@@ -16,9 +16,10 @@ from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.model import Model
 from dlshogi_py.onnx_model.simplify import simplify
 
-# Enough to spread the cost of reading the weights, and few enough to stay in a core's cache.
+# The positions that go through the network together: enough to spread the cost of reading the
+# weights, and few enough to stay in a core's cache.
 GROUP = 4
-_FEW_WEIGHTS = 2_000_000  # with fewer, a group is over so soon that Python's turn would show
+_FEW_WEIGHTS = 2_000_000  # with fewer, twice as many fit, and Python's turn would show otherwise
 
 
 class NativeEvaluator(Evaluator):
@@ -26,8 +27,9 @@ class NativeEvaluator(Evaluator):
         self.steps = fuse(simplify(model.proto))
         self.nyugyoku = model.nyugyoku
         weights = sum(step.weights.size for step in self.steps if step.weights is not None)
-        self.batch_size = request.batch_size or GROUP * (2 if weights < _FEW_WEIGHTS else 1)
-        program = lay_out(self.steps, min(GROUP, self.batch_size), kernels=kernels)
+        group = GROUP * (2 if weights < _FEW_WEIGHTS else 1)
+        self.batch_size = request.batch_size or group
+        program = lay_out(self.steps, min(group, self.batch_size), kernels=kernels)
         # A thread does its own computing, so more of them than cores would pass `Threads`.
         count = min(request.lanes or request.cores, request.cores)
         if count < request.cores:

@@ -13,9 +13,21 @@ void convolve_panel(const Job& job, const Layer& layer, int64_t channel,
 
     // Weights are [panel][point][...], so a batch reads them once, in order.
     const auto* weights = job.constant<typename Math::Weight>(layer.weights) + channel * POINTS * depth;
-    for (int point = 0; point < POINTS; ++point, weights += depth * width)
+    for (int point = 0; point < POINTS; ++point, weights += depth * width) {
+#ifdef HAS_INNER_PRODUCTS
+        if constexpr (std::is_same_v<Math, Words>)
+            if (const uint32_t* first_sums = job.constant_or_null<uint32_t>(layer.first_sums)) {
+                const auto* terms = reinterpret_cast<const uint32_t*>(patches + POINTS * in_point);
+                multiply_tiles<BLOCKS>(patches + point * in_point, job.count, depth, weights,
+                                       products + point * out_point,
+                                       first_sums + point * layer.outputs + channel,
+                                       terms + point * tiles);
+                continue;
+            }
+#endif
         multiply<Math, BLOCKS>(patches + point * in_point, tiles, depth, depth, weights,
                                products + point * out_point);
+    }
     for (int p = 0; p < job.count; ++p)
         for (int c = 0; c < width; c += BLOCK) {
             gather_board<Outputs, width>(products + p * TILES * width + c, out_point, board);
@@ -37,6 +49,14 @@ template <class Math> void convolve(const Job& job, const Layer& layer) {
         if constexpr (std::is_same_v<Input, float>) spread_board<Floats>(board, channels, to, in_point);
         else if (channels % WideShorts::lanes) spread_board<Shorts>(board, channels, to, in_point);
         else spread_board<WideShorts>(board, channels, to, in_point);
+#ifdef HAS_INNER_PRODUCTS
+        if constexpr (std::is_same_v<Math, Words>)
+            if (layer.first_sums != NONE) {
+                auto* terms = reinterpret_cast<uint32_t*>(patches + POINTS * in_point) + p * TILES;
+                for (int point = 0; point < POINTS; ++point)
+                    row_terms(to + point * in_point, TILES, channels, terms + point * tiles);
+            }
+#endif
     }
     int64_t channel = 0;
     for (; channel + PANEL <= layer.outputs; channel += PANEL)

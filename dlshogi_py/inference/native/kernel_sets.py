@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from dlshogi_py.inference.native.kernels import RUNNABLE
+from dlshogi_py.inference.native.kernels import CAPABILITIES, RUNNABLE
 
 
 @dataclass(frozen=True)
@@ -10,10 +10,11 @@ class KernelSet:
     name: str
     device: str
     panel: int = 16  # the outputs that one matrix product gives
-    word_step: int | None = 2  # the words in a row that it takes at once; None is the whole row
-    byte_step: int = 0  # the same for bytes; 0 if it multiplies only words
+    word_step: int | None = 2  # the words of a row that it takes at once; None is the whole row
+    byte_step: int = 0  # the same for bytes. 0, in either, means that it has no such product
     least_byte: int = 0  # x86 takes its inputs unsigned, and Arm signed
     winograd: bool = True  # for 3x3 layers in INT8
+    inner_products: bool = False  # see inner_products.h
 
     @property
     def runs_here(self) -> bool:
@@ -23,13 +24,26 @@ class KernelSet:
 PORTABLE = KernelSet("portable", "CPU", word_step=None)
 # The quickest first.
 KERNEL_SETS = (
-    KernelSet("avx512_vnni", "CPU with AVX-512 VNNI", panel=32, byte_step=4),
+    KernelSet(
+        "avx512_vnni",
+        "CPU with AVX-512 VNNI",
+        panel=32,
+        byte_step=4,
+        inner_products="zen5" in CAPABILITIES,
+    ),
     KernelSet("avx512", "CPU with AVX-512", panel=32),
     KernelSet("avx_vnni", "CPU with AVX-VNNI", byte_step=4),
     KernelSet("avx2", "CPU with AVX2"),
-    KernelSet("neon_i8mm", "CPU with NEON i8mm", byte_step=8, least_byte=-128, winograd=False),
     KernelSet(
-        "neon_dotprod", "CPU with NEON dotprod", byte_step=4, least_byte=-128, winograd=False
+        "neon_i8mm", "CPU with NEON i8mm", byte_step=8, least_byte=-128, word_step=0, winograd=False
+    ),
+    KernelSet(
+        "neon_dotprod",
+        "CPU with NEON dotprod",
+        byte_step=4,
+        least_byte=-128,
+        word_step=0,
+        winograd=False,
     ),
     PORTABLE,
 )

@@ -8,7 +8,7 @@ from dlshogi_py.rules.features cimport LABEL_COUNT, PACKED_SIZE
 
 cdef extern from "layer.h" namespace "native" nogil:
     cdef struct Layer:
-        int64_t kind, activation, rows, inputs, outputs, taps, tap_count
+        int64_t kind, activation, rows, inputs, outputs, taps, tap_count, word_inputs
         int64_t least_level, least_source_level, heads, head_channels, gated
         int64_t weights, embedding, first_sums, score_bias, epsilon
         int64_t scale, bias, slope, skip_step, out_steps_in_one
@@ -31,7 +31,7 @@ cdef extern from "layer.h" namespace "native" nogil:
 
 cdef extern from "kernel_sets.h" namespace "native" nogil:
     cdef struct Capabilities:
-        bint avx2, avx_vnni, avx512, avx512_vnni, avx512_bf16, amx, dotprod, i8mm
+        bint avx2, avx_vnni, avx512, avx512_vnni, avx512_bf16, amx, zen5, dotprod, i8mm
 
     cdef struct KernelSet:
         const char* name

@@ -40,12 +40,13 @@ struct Layer {
     int64_t kind, activation;
     int64_t rows, inputs, outputs;
     int64_t taps, tap_count;  // a stem has the square of its kernel's side
+    int64_t word_inputs;      // its source's channels if flattened.h runs it, or 0
     // An INT8 tensor's greatest level is 255 more than its least.
     int64_t least_level, least_source_level;
     int64_t heads, head_channels, gated;  // of attention
     // Byte offsets of constants. From `scale` on they are floats, one for each output.
     int64_t weights, embedding;
-    int64_t first_sums;           // what a product of bytes starts from: see dense.h
+    int64_t first_sums;           // what a product starts from: see dense.h and inner_products.h
     int64_t score_bias, epsilon;  // of attention
     int64_t scale, bias;
     int64_t slope;  // multiplies the input of swish's sigmoid

@@ -26,6 +26,7 @@ from dlshogi_py.inference.native.weights import (
     first_sums,
     for_attention,
     for_dense,
+    for_flattened,
     for_stem,
     for_winograd,
     padded,
@@ -74,16 +75,19 @@ def _scratch_bytes(layer: dict[str, int], group: int, panel: int) -> int:
     return 0
 
 
-def _weights(step: Step, kind: Kind, kernels: KernelSet) -> dict[str, NDArray[Any]]:
+def _weights(step: Step, kind: Kind, kernels: KernelSet, in_words: bool) -> dict[str, NDArray[Any]]:
     integer = kind in INTEGER_KINDS
     if step.attention is not None:
         return for_attention(step.attention, step.channels)
     if step.weights is None:
         return {}
+    if in_words:
+        words, steps = for_flattened(step.weights, kernels)
+        return {"weights": words, "scale": _for_each_channel(steps * step.scale, step.channels)}
     if step.source is None:
         return {"weights": for_stem(step.weights, integer=integer)}
     if kind in _CONVOLUTIONS:
-        return {"weights": for_winograd(step.weights, kernels, integer=integer)}
+        return for_winograd(step.weights, kernels, integer=integer)
     constants = {"weights": for_dense(step.weights, kernels, integer=integer)}
     if integer and kernels.byte_step:
         shift = kernels.least_byte - _least_level(step.source.step)
@@ -91,7 +95,9 @@ def _weights(step: Step, kind: Kind, kernels: KernelSet) -> dict[str, NDArray[An
     return constants
 
 
-def _constants(step: Step, kind: Kind, kernels: KernelSet) -> dict[str, NDArray[Any]]:
+def _constants(
+    step: Step, kind: Kind, kernels: KernelSet, in_words: bool
+) -> dict[str, NDArray[Any]]:
     each = {
         "scale": step.scale,
         "bias": step.bias,
@@ -100,11 +106,11 @@ def _constants(step: Step, kind: Kind, kernels: KernelSet) -> dict[str, NDArray[
         "out_steps_in_one": 1 / step.level_step if step.level_step else 0.0,
     }
     count = step.channels * (step.rows if kind in (Kind.POLICY, Kind.VALUE) else 1)
-    constants = _weights(step, kind, kernels)
+    constants = {name: _for_each_channel(x, count) for name, x in each.items()}
     if step.embedding is not None:
         extra = padded(step.channels) - step.channels
         constants["embedding"] = np.pad(step.embedding.astype(np.float32), [(0, 0), (0, extra)])
-    return constants | {name: _for_each_channel(x, count) for name, x in each.items()}
+    return constants | _weights(step, kind, kernels, in_words)
 
 
 def _tensors(step: Step) -> dict[str, Tensor | None]:
@@ -120,12 +126,14 @@ def _tensors(step: Step) -> dict[str, Tensor | None]:
 
 
 def _layer(
-    step: Step, constants: Constants, places: dict[Tensor, int], kernels: KernelSet
+    step: Step, constants: Constants, places: dict[Tensor, int], kernels: KernelSet, int8: bool
 ) -> dict[str, int]:
     kind, taps = step.kind, Taps.SAME_RANK if step.by_rank else Taps.CONSECUTIVE
     if kind == Kind.CONV_INT8 and not kernels.winograd:
         kind, taps = Kind.DENSE_INT8, Taps.NEIGHBOURS
     source, attention = step.source, step.attention
+    flattens = kind == Kind.DENSE and source is not None and source.step.rows == SQUARES * step.rows
+    in_words = int8 and flattens and kernels.word_step != 0
     return {
         "kind": kind,
         "activation": step.activation,
@@ -134,13 +142,14 @@ def _layer(
         "outputs": step.channels if kind in (Kind.POLICY, Kind.VALUE) else padded(step.channels),
         "taps": taps,
         "tap_count": 0 if step.weights is None else math.prod(step.weights.shape[2:]),
+        "word_inputs": source.step.channels if source and in_words else 0,
         "least_level": _least_level(step),
         "least_source_level": _least_level(source.step) if source else 0,
         "heads": attention.heads if attention else 0,
         "head_channels": step.channels // attention.heads if attention else 0,
         "gated": attention is not None and attention.gated,
         **dict.fromkeys(_OPTIONAL_CONSTANTS, _NONE),
-        **{name: constants.add(x) for name, x in _constants(step, kind, kernels).items()},
+        **{name: constants.add(x) for name, x in _constants(step, kind, kernels, in_words).items()},
         **{name: places.get(x, _NONE) if x else _NONE for name, x in _tensors(step).items()},
     }
 
@@ -151,6 +160,7 @@ def lay_out(steps: Sequence[Step], group: int, *, kernels: KernelSet) -> Program
 
     constants = Constants()
     places, scratch = place_tensors(steps, bytes_of)
-    layers = [_layer(step, constants, places, kernels) for step in steps]
+    int8 = any(step.kind in INTEGER_KINDS for step in steps)
+    layers = [_layer(step, constants, places, kernels, int8) for step in steps]
     size = scratch + max(_scratch_bytes(layer, group, kernels.panel) for layer in layers)
     return Program(layers, constants.joined(), places, scratch, size, group, kernels)

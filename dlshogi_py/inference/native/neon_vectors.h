@@ -31,6 +31,7 @@ struct Sums {
     KERNEL Sums operator*(Sums b) const { return {vmulq_u32(v, b.v)}; }
 };
 
+KERNEL Floats multiply_add(Floats a, Floats b, Floats c) { return {vfmaq_f32(c.v, a.v, b.v)}; }
 KERNEL Floats larger(Floats a, Floats b) { return {vmaxq_f32(a.v, b.v)}; }
 KERNEL Floats smaller(Floats a, Floats b) { return {vminq_f32(a.v, b.v)}; }
 KERNEL Floats square_root(Floats a) { return {vsqrtq_f32(a.v)}; }
@@ -47,11 +48,15 @@ KERNEL Sums quarter(Sums a) {
 KERNEL Sums bits_of(Floats a) { return {vreinterpretq_u32_f32(a.v)}; }
 KERNEL Floats as_exponent(Sums a) { return {vreinterpretq_f32_u32(vshlq_n_u32(a.v, 23))}; }
 
+KERNEL int16x8_t rounded(const Floats* two) {
+    return vqmovn_high_s32(vqmovn_s32(vcvtnq_s32_f32(two[0].v)), vcvtnq_s32_f32(two[1].v));
+}
+KERNEL void store_words(int16_t* to, const Floats* block) {
+    vst1q_s16(to, rounded(block)), vst1q_s16(to + 8, rounded(block + 2));
+}
 KERNEL void store_levels(int16_t* to, const Floats* block, int16_t least) {
     for (int half = 0; half < 2; ++half) {
-        const int16x4_t low = vqmovn_s32(vcvtnq_s32_f32(block[2 * half].v));
-        const int16x8_t both = vqmovn_high_s32(low, vcvtnq_s32_f32(block[2 * half + 1].v));
-        const int16x8_t capped = vminq_s16(both, vdupq_n_s16(int16_t(least + 255)));
+        const int16x8_t capped = vminq_s16(rounded(block + 2 * half), vdupq_n_s16(int16_t(least + 255)));
         vst1q_s16(to + 8 * half, vmaxq_s16(capped, vdupq_n_s16(least)));
     }
 }

@@ -10,6 +10,7 @@ constexpr int PANEL = PANEL_BLOCKS * BLOCK;  // the outputs that one product giv
 #include "attention.h"
 #include "convolution.h"
 #include "dense.h"
+#include "flattened.h"
 #include "stem.h"
 
 // Each plane of the hands is one number, so they are a vector and not 81 rows alike.
@@ -60,18 +61,25 @@ void emit(const Job& job, const Layer& layer, float* out) {
     }
 }
 
+// A template, so that a build with no product of words can leave these two out.
+template <class Math> void with_words(const Job& job, const Layer& layer) {
+    if constexpr (HAS_WORDS)
+        (layer.kind == DENSE ? dense_in_words<Math> : convolve<Math>)(job, layer);
+}
+
 void run_layers(const Job& job) {
     for (const Layer* layer = job.layers; layer != job.layers + job.layer_count; ++layer)
         switch (layer->kind) {
             case HANDS: unpack_hands(job, *layer); break;
             case STEM_INT8: stem<WideShorts, int16_t>(job, *layer); break;
             case STEM_FLOAT: stem<Floats, float>(job, *layer); break;
-            case CONV_INT8:
-                if constexpr (HAS_WORDS) convolve<Words>(job, *layer);
-                break;
+            case CONV_INT8: with_words<Words>(job, *layer); break;
             case CONV_FLOAT: convolve<Real>(job, *layer); break;
             case DENSE_INT8: dense<Direct, int16_t>(job, *layer); break;
-            case DENSE: dense<Real, float>(job, *layer); break;
+            case DENSE:
+                if (!layer->word_inputs) dense<Real, float>(job, *layer);
+                else with_words<Words>(job, *layer);
+                break;
             case ATTENTION: attend(job, *layer); break;
             case COPY: copy<float>(job, *layer); break;
             case DEQUANTIZE: copy<int16_t>(job, *layer); break;

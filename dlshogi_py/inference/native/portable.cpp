@@ -33,6 +33,13 @@ using Direct = Words;
 constexpr bool HAS_WORDS = true;
 constexpr int PANEL_BLOCKS = 1, INTERLEAVED_ROWS = 1;
 
+// A double holds the product exactly, so this rounds as a fused multiply-add does, save for about
+// one sum in 2^29. Where the processor has no such instruction, std::fma is far slower.
+inline Floats multiply_add(Floats a, Floats b, Floats c) {
+    EACH(8) c.lane[i] = float(double(a.lane[i]) * b.lane[i] + c.lane[i]);
+    return c;
+}
+
 // As on x86, these give `b` if either is NaN.
 inline Floats larger(Floats a, Floats b) {
     EACH(8) b.lane[i] = a.lane[i] > b.lane[i] ? a.lane[i] : b.lane[i];
@@ -61,15 +68,18 @@ inline Floats as_exponent(Sums a) {
     return r;
 }
 
-inline void store_levels(int16_t* to, const Floats* block, int16_t least) {
+inline void store_words(int16_t* to, const Floats* block) {
     // Adding 1.5 * 2^23 rounds to the nearest even whole number, and leaves it in the low bits.
     const Floats rounder = Floats::all(12582912.f);
-    const Floats bottom = Floats::all(float(least)), top = Floats::all(float(least + 255));
-    const Floats low = smaller(larger(block[0], bottom), top);
-    const Floats high = smaller(larger(block[1], bottom), top);
-    const Sums first = bits_of(low + rounder), second = bits_of(high + rounder);
+    const Sums first = bits_of(block[0] + rounder), second = bits_of(block[1] + rounder);
     EACH(8) to[i] = int16_t(first.lane[i]);
     EACH(8) to[8 + i] = int16_t(second.lane[i]);
+}
+inline void store_levels(int16_t* to, const Floats* block, int16_t least) {
+    const Floats bottom = Floats::all(float(least)), top = Floats::all(float(least + 255));
+    const Floats within[] = {smaller(larger(block[0], bottom), top),
+                             smaller(larger(block[1], bottom), top)};
+    store_words(to, within);
 }
 
 inline void transpose_4x4(const float* from, int64_t from_stride, float* to, int64_t to_stride) {

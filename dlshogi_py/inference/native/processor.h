@@ -17,6 +17,7 @@ namespace native {
 
 struct Capabilities {
     bool avx2, avx_vnni, avx512, avx512_vnni, avx512_bf16, amx;  // `avx2` includes FMA
+    bool zen5;  // or a later AMD core
     bool dotprod, i8mm;
 };
 
@@ -60,6 +61,8 @@ inline Capabilities capabilities() {
     has.avx512_vnni = has.avx512 && all(first.c, 1 << 11);
     has.avx512_bf16 = has.avx512_vnni && all(second, 1 << 5);
     has.amx = all(saved, 3 << 17) && all(first.d, 3 << 24);  // its tiles, and INT8 on them
+    const unsigned auth_of_authentic_amd = 0x68747541, family = 15 + (Cpuid(1, 0).a >> 20 & 255);
+    has.zen5 = Cpuid(0, 0).b == auth_of_authentic_amd && family >= 26;
 #elif NATIVE_ARM64 && defined(__APPLE__)
     const auto offers = [](const char* name) {
         int answer = 0;

@@ -37,13 +37,20 @@ def _panels(matrices: NDArray[Any], kernels: KernelSet) -> NDArray[Any]:
     )
 
 
-def for_winograd(weights: NDArray[Any], kernels: KernelSet, *, integer: bool) -> NDArray[Any]:
-    """From [outputs, inputs, 3, 3]."""
+def for_winograd(
+    weights: NDArray[Any], kernels: KernelSet, *, integer: bool
+) -> dict[str, NDArray[Any]]:
+    """From [outputs, inputs, 3, 3], by their fields in `Layer`."""
     taps = _taps(weights, np.float32, (BLOCK, BLOCK))
     transform = np.kron(_G, _G) / (1 if integer else 36)
     # Float32 holds these small whole numbers exactly.
     points = transform.astype(np.float32) @ taps.transpose(0, 2, 1)
-    return _panels(points.astype(np.int16) if integer else points, kernels)
+    constants = {"weights": _panels(points.astype(np.int16) if integer else points, kernels)}
+    if integer and kernels.inner_products and taps.shape[1] % 32 == 0:
+        eights = points.reshape(len(taps), 25, -1, 8)
+        terms = (eights[..., :2].astype(np.float64) * eights[..., 2:4]).sum(axis=(2, 3))
+        constants["first_sums"] = (-terms.T).astype(np.int64).astype(np.int32)  # wraps, as sums do
+    return constants
 
 
 def for_dense(weights: NDArray[Any], kernels: KernelSet, *, integer: bool) -> NDArray[Any]:
@@ -51,6 +58,16 @@ def for_dense(weights: NDArray[Any], kernels: KernelSet, *, integer: bool) -> ND
     dtype = np.float32 if not integer else np.int8 if kernels.byte_step else np.int16
     taps = _taps(weights, dtype, (BLOCK, BLOCK))
     return _panels(taps.transpose(0, 2, 1).reshape(len(taps), 1, -1), kernels)
+
+
+def for_flattened(
+    weights: NDArray[Any], kernels: KernelSet
+) -> tuple[NDArray[np.int16], NDArray[np.float64]]:
+    """[outputs, inputs, taps] as the words of flattened.h, and each output's step."""
+    rows = weights.transpose(0, 2, 1).reshape(len(weights), -1).astype(np.float64)
+    steps = np.maximum(np.linalg.norm(rows, axis=1) / 65_000, np.abs(rows).max(axis=1) / 32_767)
+    words = np.rint(rows / np.where(steps, steps, 1)[:, None])
+    return _panels(_taps(words, np.int16, (BLOCK, BLOCK)).transpose(0, 2, 1), kernels), steps
 
 
 def first_sums(weights: NDArray[Any], shift: int) -> NDArray[np.int32]:

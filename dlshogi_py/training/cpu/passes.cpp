@@ -109,7 +109,7 @@ KERNEL Rows before_activation(const Affine& in, int64_t at, int64_t c, int64_t c
 KERNEL Rows sigmoid(const Rows& z) {
     Rows s;
     EVERY s.v[i] = z.v[i] * Floats::all(-LOG2_E);
-    one_plus_exp2(s);
+    exp2_plus(s, 1);
     EVERY s.v[i] = Floats::all(1.f) / s.v[i];
     return s;
 }

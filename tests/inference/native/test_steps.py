@@ -73,6 +73,19 @@ def test_products(kernels, kind, rows, taps, by_rank):
 
 
 @pytest.mark.parametrize("kernels", KERNELS)
+def test_an_int8_networks_value_head_is_as_fine_as_fp16_and_cannot_overflow(kernels):
+    source, weights = supplied(81, 27), np.random.default_rng(0).normal(size=(40, 27, 81))
+    weights[1], weights[2, 0, 0] = 0, 1e4
+    step = Step(Kind.DENSE, 1, 40, source, weights)
+    boards = 7 * random_inputs(step)[source]
+    boards[0], boards[1] = 1e4 * weights[0].T, 0  # the first gives the greatest sum there can be
+    int8 = Step(Kind.STEM_INT8, 81, 1, None, np.zeros((1, 62, 3, 3)))
+    error = run_step(step, {source: boards}, kernels, beside=[int8]) - own_work(step, boards)
+    lengths = np.outer(*(np.linalg.norm(x, axis=(1, 2)) for x in (boards, weights)))
+    assert (np.abs(error[:, 0]) <= 5e-5 * lengths).all()
+
+
+@pytest.mark.parametrize("kernels", KERNELS)
 @pytest.mark.parametrize(("heads", "size"), [(4, 16), (3, 5), (1, 1), (2, 50)])
 @pytest.mark.parametrize("extras", [False, True])
 def test_attention(kernels, heads, size, extras):

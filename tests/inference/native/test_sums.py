@@ -43,15 +43,19 @@ zeros = st.sampled_from([0, -128, -97, 127])
 @settings(max_examples=20)
 @given(widths, outputs, counts, kinds, kinds, zeros, seeds)
 @example(408, 2, 1, "least", "least", 0, 0)
+@example(96, 40, 3, "extremes", "extremes", -128, 0)
 @example(1024, 17, 2, "extremes", "any", 0, 0)
 @example(MAX_INT8_INPUTS, 1, 1, "least", "least", 0, 0)
 @example(MAX_INT8_INPUTS, 1, 1, "least", "most", 0, 0)
 @example(MAX_INT8_INPUTS // 2, 1, 1, "most", "least", -128, 0)
-def test_3x3_both_ways(kernels, inputs, outputs, count, board_kind, weight_kind, zero, seed):
+def test_3x3_by_every_method(kernels, inputs, outputs, count, board_kind, weight_kind, zero, seed):
     random = np.random.default_rng(seed)
     boards = int8(board_kind, (count, 81, inputs), random)
     weights = int8(weight_kind, (outputs, inputs, 3, 3), random)
-    for each in {kernels, replace(kernels, winograd=False)}:
+    ways = {kernels, replace(kernels, winograd=False)}
+    if kernels.name == "avx512_vnni":
+        ways.add(replace(kernels, inner_products=not kernels.inner_products))
+    for each in ways:
         assert_exact(each, Kind.CONV_INT8, 81, boards, zero, weights)
 
 
