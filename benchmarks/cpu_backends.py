@@ -20,14 +20,21 @@ from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.fused.steps import Kind
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.loading.throughput import positions_a_second
-from dlshogi_py.inference.native.backend import GROUP, NativeEvaluator
+from dlshogi_py.inference.native.backend import NativeEvaluator
+from dlshogi_py.inference.native.kernel_sets import BEST
+from dlshogi_py.inference.native.kernels import CAPABILITIES
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.onnx_model.reference import Reference
 
 _PEER_BATCH_SIZES = (4, 8, 16, 32)
-# Multiply-adds a cycle that Zen 3 and 4 can start, times two operations each, times 81 / 25.
-_OPERATIONS_A_CYCLE = {Kind.CONV_INT8: 32 * 2 * 3.24, Kind.CONV_FLOAT: 16 * 2 * 3.24}
+# Two 256-bit multiplications a cycle, or two of 512 bits on Zen 5. Each multiply-add is two
+# operations, and Winograd's method saves 81 / 25. Its inner products save a further 4 / 3.
+_FLOATS_A_CYCLE = (32 if {"zen5", "avx512"} <= CAPABILITIES else 16) * 2 * 3.24
+_OPERATIONS_A_CYCLE = {
+    Kind.CONV_INT8: 2 * _FLOATS_A_CYCLE * (4 / 3 if BEST.inner_products else 1),
+    Kind.CONV_FLOAT: _FLOATS_A_CYCLE,
+}
 
 
 def untrained(name: str, folder: Path) -> Path:
@@ -62,8 +69,8 @@ def show_layers(evaluator: NativeEvaluator, gigahertz: float) -> None:
     for row in times:  # in order, so that each layer finds the caches as it does in play
         for index in range(len(row)):
             started = time.perf_counter()
-            run(GROUP, index, 1)
-            row[index] = (time.perf_counter() - started) / GROUP
+            run(evaluator.batch_size, index, 1)
+            row[index] = (time.perf_counter() - started) / evaluator.batch_size
     for step, seconds in zip(evaluator.steps, np.median(times, axis=0), strict=True):
         line = f"  {step.kind.name.lower():<12}{step.channels:>5} {1e6 * seconds:8.1f} us"
         if step.kind in _OPERATIONS_A_CYCLE and step.weights is not None:

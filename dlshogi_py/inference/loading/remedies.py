@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from dlshogi_py.inference.cuda.driver import Gpu
 from dlshogi_py.inference.loading.gpus import OLDEST_FOR_TRITON
+from dlshogi_py.inference.native.kernels import CAPABILITIES
 
 _DRIVER = "install NVIDIA's current driver from https://www.nvidia.com/drivers"
 _OLDEST_CAPABILITY = (7, 5)  # Turing, for TensorRT 10.5 and later
@@ -34,9 +35,10 @@ def remedy_for(
     if backend == "triton":
         return _triton_remedy(problem, cuda, gpus)
     if backend == "openvino" and libraries[backend] is None:
-        return (
-            'optional; for a CPU with VNNI or AMX, pip install ".[openvino]" in the source folder'
+        why = (
+            "this CPU has AMX, which only OpenVINO uses:" if "amx" in CAPABILITIES else "optional;"
         )
+        return f'{why} pip install ".[openvino]" in the source folder'
     if backend in libraries and (libraries[backend] is None or "cannot import" in problem):
         return f"pip install --force-reinstall {backend}"
     return None

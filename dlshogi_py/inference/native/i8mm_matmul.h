@@ -40,9 +40,9 @@ KERNEL void multiply_pairs(const int8_t* rows, int pairs, int64_t depth, const i
 }
 
 // With an odd count it reads and writes one row more, which dense.h leaves room for.
-template <class Math, int BLOCKS>
-void multiply(const int8_t* rows, int count, int64_t, int64_t depth, const int8_t* weights,
-              uint32_t* out, const uint32_t* first_sums) {
+template <>
+void multiply<SignedBytes, 1>(const int8_t* rows, int count, int64_t, int64_t depth,
+                              const int8_t* weights, uint32_t* out, const uint32_t* first_sums) {
     for (int pairs = (count + 1) / 2; pairs > 0;
          pairs -= MAX_PAIRS, rows += 2 * MAX_PAIRS * depth, out += 2 * MAX_PAIRS * BLOCK)
         multiply_pairs<MAX_PAIRS>(rows, pairs, depth, weights, out, first_sums);

@@ -1,5 +1,6 @@
 """Whole networks on the native back end, against ONNX Runtime computing the file as written."""
 
+import threading
 import tracemalloc
 
 import numpy as np
@@ -19,6 +20,7 @@ from support.models import (
 )
 from support.refusals import refused
 
+from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.fused.steps import Kind
 from dlshogi_py.inference.native.backend import NativeEvaluator
 from dlshogi_py.inference.native.kernel_sets import BEST, PORTABLE
@@ -118,6 +120,22 @@ def test_all_kernels_give_a_swish_trunk_the_same_levels(kernels):
 def test_huge_activations_saturate_swish_cleanly():
     model = change_weight(make_family("residual", "swish", blocks=0), "stem.w", lambda w: w * 3000)
     assert distance(native(model).run(some_packed(4)), run_exactly(model, some_packed(4))) < 1e-4
+
+
+def test_run_shares_the_positions_among_threads(monkeypatch):
+    evaluator, packed = native(make_network(), batch_size=2), some_packed(23)
+    expected, submit = Evaluator.run(evaluator, packed), evaluator.submit
+    together, started = threading.Barrier(len(evaluator.lanes), timeout=60), set()
+
+    def submit_together(slot, count):
+        if slot not in started:
+            started.add(slot)
+            together.wait()
+        submit(slot, count)
+
+    monkeypatch.setattr(evaluator, "submit", submit_together)
+    assert_same(evaluator.run(packed), expected, tolerance=0)
+    assert len(started) == len(evaluator.lanes)
 
 
 def test_a_batch_allocates_nothing():
