@@ -13,7 +13,9 @@ def _sigmoid(x):
 def _convolve(x, weights):
     size = weights.shape[2]
     framed = np.pad(x.reshape(len(x), 9, 9, -1), [(0, 0), *[(size // 2,) * 2] * 2, (0, 0)])
-    taps = (framed[:, f : f + 9, r : r + 9] @ weights[..., f, r].T for f, r in np.ndindex(size, size))
+    taps = (
+        framed[:, f : f + 9, r : r + 9] @ weights[..., f, r].T for f, r in np.ndindex(size, size)
+    )
     return sum(taps).reshape(len(x), 81, -1)
 
 
@@ -50,7 +52,7 @@ def own_work(step, x):
     return x
 
 
-def _finish(step, x, values):
+def finish(step, x, values):
     def read(tensor, absent=0.0):
         if tensor is None:
             return absent
@@ -84,7 +86,7 @@ def run_steps(steps, packed, hand_planes=57):
             continue
         given = hands[:, :1] if step.kind == Kind.HANDS else board
         x = own_work(step, given if step.source is None else values[step.source])
-        x = values[Tensor(step)] = _finish(step, x, values)
+        x = values[Tensor(step)] = finish(step, x, values)
         if step.level_step:
             low, high = -128 - step.zero_point, 127 - step.zero_point
             values[Tensor(step, levels=True)] = np.rint(x / step.level_step).clip(low, high)

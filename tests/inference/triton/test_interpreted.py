@@ -10,17 +10,16 @@ from support.families import FAMILIES, make_family
 from support.int8 import as_model, quantized
 from support.interpreter import use_interpreter, watch_memory
 from support.models import distance, make_network, node_named, run_exactly, save, some_packed
+from support.one_step import run_step
 from usi_process import UsiProcess
 
 from dlshogi_py import Board, export
 from dlshogi_py.cli.main import run
-from dlshogi_py.inference.evaluator import Slot
 from dlshogi_py.inference.fused.fusion import fuse
 from dlshogi_py.inference.fused.memory import aligned_bytes
 from dlshogi_py.inference.fused.steps import INTEGER_KINDS, Activation, Kind, Step, Tensor
-from dlshogi_py.inference.native import layout, weights
-from dlshogi_py.inference.native.backend import BEST, NativeEvaluator
-from dlshogi_py.inference.native.kernels import Runner
+from dlshogi_py.inference.native.backend import NativeEvaluator
+from dlshogi_py.inference.native.kernel_sets import BEST
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.triton import program
 from dlshogi_py.inference.triton.tiles import candidates
@@ -80,17 +79,9 @@ def view(memory, offset, dtype, count, width):
 
 
 def native_sums(step, packed, levels):
-    steps, source, raw = alone(step)
-    count = len(packed)
-    laid = layout.lay_out(steps, count, kernels=BEST)
-    memory, slot = aligned_bytes(laid.memory_bytes), Slot.allocate(count)
-    slot.packed[:] = packed
-    if source:
-        width = weights.padded(levels.shape[2])
-        view(memory, laid.places[source], np.int16, count, width)[..., : levels.shape[2]] = levels
-    Runner(laid, memory, slot).run(count, steps.index(raw), 1)
-    kind, width = np.int32 if source else np.int16, weights.padded(step.channels)
-    return view(memory, laid.places[Tensor(raw)], kind, count, width)[..., : step.channels]
+    _, source, raw = alone(step)
+    kind = np.int32 if source else np.float32
+    return run_step(raw, {source: levels}, BEST, packed=packed, result=kind)
 
 
 def assert_same_sums(interpreter, step, packed, *, every_tile=False, extremes=False):
