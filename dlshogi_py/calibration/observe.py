@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from dlshogi_py.calibration.ranges import Histogram
 from dlshogi_py.errors import UserError
-from dlshogi_py.onnx_model.reference import Reference
+from dlshogi_py.onnx_model.reference import BATCH_SIZE, Reference
 
 _WIDTH_PERCENTILE = 99.5
 
@@ -22,7 +22,9 @@ class Observation:
     def add(self, values: NDArray[np.float32]) -> None:
         self.histogram.add(values)
         self.least = min(self.least, float(values.min()))
-        self._peaks.append(np.abs(values).reshape(*values.shape[:2], -1).max(axis=2))
+        # Only boards are equalised.
+        peaks = np.abs(values).max(axis=(2, 3)) if values.ndim == 4 else np.ones((1, 1), "f4")
+        self._peaks.append(peaks)
 
     @property
     def widths(self) -> NDArray[np.float64]:
@@ -38,12 +40,12 @@ def observe(
     threads: int = 0,
 ) -> dict[str, Observation]:
     observations = {name: Observation() for name in names}
-    done = 0
-    for tensors in Reference(model, names, threads).batches(packed) if names else []:
+    count = -(-len(packed) // BATCH_SIZE)
+    batches = Reference(model, names, threads).batches(packed) if names else []
+    for done, tensors in enumerate(batches, 1):
         for name, values in tensors.items():
             if not np.abs(values).max() < 1e38:
                 raise UserError(f"the model computes infinity or NaN at {name}")
             observations[name].add(values)
-        done += len(tensors[names[0]])
-        progress(done, len(packed))
+        progress(done, count)
     return observations

@@ -8,7 +8,12 @@ from numpy.typing import NDArray
 from onnx import NodeProto, helper, numpy_helper
 
 from dlshogi_py.onnx_model.graph import Graph, declared_shapes
-from dlshogi_py.onnx_model.reference import fixed_batches, open_session, run_session
+from dlshogi_py.onnx_model.reference import (
+    fixed_batches,
+    open_session,
+    run_session,
+    without_repeats,
+)
 
 
 class PartialRun:
@@ -42,7 +47,9 @@ class PartialRun:
                 values.update(zip(outputs, results, strict=True))
                 for spent in values.keys() - wanted:
                     del values[spent]
-        return np.concatenate([values[name][:count] for count, values in self._batches])
+        return np.concatenate(
+            [without_repeats(values[name], count) for count, values in self._batches]
+        )
 
     def _session(self, nodes: list[NodeProto], inputs: list[str], outputs: list[str]) -> Any:
         known, constants = self._batches[0][1], self.graph.constants

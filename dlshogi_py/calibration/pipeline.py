@@ -66,7 +66,7 @@ def quantize(
     layers = find_layers(plain)
     chosen = [layer for layer in layers if layer.obstacle is None]
     if not chosen:
-        raise UserError(f"{model.path} has no convolution that can run in INT8")
+        raise UserError(f"{model.path} has no layer that can run in INT8")
 
     files = settings.data or (bundled.POSITIONS,)
     hcps = draw_positions(files, settings.positions, settings.seed, progress)

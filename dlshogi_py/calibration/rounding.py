@@ -20,8 +20,9 @@ from onnx import NodeProto
 from dlshogi_py.calibration.partial_run import PartialRun
 from dlshogi_py.onnx_model.fine_form import to_fine_form
 from dlshogi_py.onnx_model.graph import Graph
+from dlshogi_py.onnx_model.linear import outputs_first, shift_bias
 from dlshogi_py.onnx_model.qdq import LEVELS, Layer, pair_before, weight_scales
-from dlshogi_py.onnx_model.simplify import bias_of, is_plain_convolution
+from dlshogi_py.onnx_model.simplify import is_plain_convolution
 
 _Floats = NDArray[np.float32]
 
@@ -39,21 +40,26 @@ def fit_layers(
     rounded, exact = (PartialRun(x, packed, threads) for x in (to_fine_form(model), floats))
     for index, layer in enumerate(layers):
         progress(index, len(layers))
-        source, conv = exact.graph.producer(layer.name), rounded.graph.producer(layer.name)
-        assert source is not None and conv is not None
-        if not is_plain_convolution(exact.graph, source):
+        source, node = exact.graph.producer(layer.name), rounded.graph.producer(layer.name)
+        assert source is not None and node is not None
+        is_conv = layer.op_type == "Conv"
+        if is_conv and not is_plain_convolution(exact.graph, source):
             continue
-        inputs = rounded.compute(conv.input[0])
-        input_errors = exact.compute(layer.source) - inputs
-        weight, scales, shift = _fitted(
-            exact.graph.constants[source.input[1]],
-            inputs,
-            input_errors,
-            _skip_errors(layer, rounded, exact),
-        )
-        bias = np.asarray(bias_of(exact.graph, source) + shift, np.float32)
+        weight = outputs_first(source, exact.graph.constants[source.input[1]])
+        inputs = rounded.compute(node.input[0])
+        errors = exact.compute(layer.source) - inputs
+        if is_conv:
+            fitted, scales, shift = _fitted(
+                weight, inputs, errors, _skip_errors(layer, rounded, exact)
+            )
+        else:  # each of a matrix's rows is a board of one square
+            kernel, inputs, errors = (
+                x.reshape(-1, x.shape[-1], 1, 1) for x in (weight, inputs, errors)
+            )
+            fitted, scales, shift = _fitted(kernel, inputs, errors, None)
+        fitted = outputs_first(source, fitted.reshape(weight.shape))
         for graph in (rounded.graph, written):
-            _set_layer(graph, layer, weight, scales, bias)
+            _set_layer(graph, layer, fitted, scales, shift)
     return written.to_model()
 
 
@@ -86,32 +92,32 @@ def _fitted(
     weight: _Floats, inputs: _Floats, input_errors: _Floats, skip_errors: _Floats | None
 ) -> tuple[_Floats, _Floats, NDArray[np.float64]]:
     """The rounded weights, their scales, and what to add to the bias."""
-    size = weight.shape[2]
+    kernel = weight.shape[2:]
     rows = weight.transpose(0, 2, 3, 1).reshape(len(weight), -1)  # in the order of a patch
-    shape = (len(inputs), *inputs.shape[2:])
+    shape = (len(inputs), *_windows(inputs[:1], kernel).shape[1:3])
     some = np.random.default_rng(0).permutation(np.prod(shape))[: _patch_count(*rows.shape)]
     places = np.unravel_index(some, shape)
 
-    def patches(values: _Floats, size: int) -> _Floats:
-        return np.asarray(_windows(values, size)[places].reshape(len(some), -1))
+    def patches(values: _Floats, kernel: tuple[int, ...]) -> _Floats:
+        return np.asarray(_windows(values, kernel)[places].reshape(len(some), -1))
 
-    def mean_patch(values: _Floats, size: int) -> NDArray[np.float64]:
+    def mean_patch(values: _Floats, kernel: tuple[int, ...]) -> NDArray[np.float64]:
         mean = values.mean(axis=0, dtype=np.float64, keepdims=True)
-        return np.asarray(_windows(mean, size).mean(axis=(0, 1, 2)).reshape(-1))
+        return np.asarray(_windows(mean, kernel).mean(axis=(0, 1, 2)).reshape(-1))
 
-    missing = patches(input_errors, size) @ rows.T
-    shift = rows @ mean_patch(input_errors, size)
-    if skip_errors is not None and skip_errors.shape[2:] == inputs.shape[2:]:
-        missing += patches(skip_errors, 1)
-        shift += mean_patch(skip_errors, 1)
-    seen = patches(inputs, size)
+    missing = patches(input_errors, kernel) @ rows.T
+    shift = rows @ mean_patch(input_errors, kernel)
+    if skip_errors is not None and skip_errors.shape[2:] == shape[1:]:
+        missing += patches(skip_errors, (1, 1))
+        shift += mean_patch(skip_errors, (1, 1))
+    seen = patches(inputs, kernel)
     seen -= seen.mean(axis=0)  # the bias takes care of the mean
     covariance = damped_covariance(seen)
     moved = (rows + np.linalg.solve(covariance, seen.T @ missing).T).astype(np.float32)
     scales = weight_scales(moved)
     fitted = round_weights(moved / scales[:, None], covariance) * scales[:, None]
-    shift += (rows - fitted) @ mean_patch(inputs, size)
-    return fitted.reshape(len(weight), size, size, -1).transpose(0, 3, 1, 2), scales, shift
+    shift += (rows - fitted) @ mean_patch(inputs, kernel)
+    return fitted.reshape(len(weight), *kernel, -1).transpose(0, 3, 1, 2), scales, shift
 
 
 def damped_covariance(centred: _Floats) -> NDArray[np.float64]:
@@ -135,18 +141,20 @@ def round_weights(rows: _Floats, covariance: NDArray[np.float64]) -> _Floats:
     return np.asarray(np.rint(targets - errors).T)
 
 
-def _windows(values: NDArray[np.floating], size: int) -> NDArray[np.floating]:
-    """[n, files, ranks, size, size, channels]: what a convolution sees from each square."""
-    margin = [(0, 0), *[(size // 2, size // 2)] * 2, (0, 0)]
-    framed = np.pad(values.transpose(0, 2, 3, 1), margin)
-    return np.moveaxis(sliding_window_view(framed, (size, size), axis=(1, 2)), 3, 5)
+def _windows(values: NDArray[np.floating], kernel: tuple[int, ...]) -> NDArray[np.floating]:
+    """[n, files, ranks, *kernel, channels]: what a convolution sees for each of its outputs."""
+    margin = min(kernel) // 2
+    framed = np.pad(values.transpose(0, 2, 3, 1), [(0, 0), *[(margin, margin)] * 2, (0, 0)])
+    return np.moveaxis(sliding_window_view(framed, kernel, axis=(1, 2)), 3, 5)
 
 
-def _set_layer(graph: Graph, layer: Layer, weight: _Floats, scales: _Floats, bias: _Floats) -> None:
-    conv = graph.producer(layer.name)
-    assert conv is not None
-    pair = pair_before(graph, conv.input[1])
+def _set_layer(
+    graph: Graph, layer: Layer, weight: _Floats, scales: _Floats, shift: NDArray[np.float64]
+) -> None:
+    node = graph.producer(layer.name)
+    assert node is not None
+    pair = pair_before(graph, node.input[1])
     assert pair is not None
     pair[0].input[0] = graph.constant(f"{layer.name}/rounded", np.ascontiguousarray(weight))
     pair[0].input[1] = pair[1].input[1] = graph.constant(f"{layer.name}/steps", scales)
-    conv.input[2:] = [graph.constant(f"{layer.name}/corrected", bias)]
+    shift_bias(graph, node, shift)

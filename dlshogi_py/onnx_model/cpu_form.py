@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from onnx import NodeProto
 
 from dlshogi_py.onnx_model.graph import INPUTS, Graph
-from dlshogi_py.onnx_model.qdq import LEVELS, int8_convolutions, pair_before, weight_scales
+from dlshogi_py.onnx_model.linear import output_axis, outputs_first
+from dlshogi_py.onnx_model.qdq import LEVELS, int8_layers, pair_before, weight_scales
 
 _SEVEN_BITS = 63
 
@@ -24,10 +25,10 @@ def to_cpu_form(model: onnx.ModelProto, *, saturates: bool) -> onnx.ModelProto:
         for quantize in graph.of_type("QuantizeLinear")
         if _make_unsigned(graph, quantize)
     }
-    for conv in int8_convolutions(graph) if saturates else []:
-        source = pair_before(graph, conv.input[0])
+    for layer in int8_layers(graph) if saturates else []:
+        source = pair_before(graph, layer.input[0])
         if source is None or source[0].output[0] not in unsigned:
-            _narrow_weights(graph, conv)
+            _narrow_weights(graph, layer)
     return graph.to_model()
 
 
@@ -56,18 +57,19 @@ def _make_unsigned(graph: Graph, quantize: NodeProto) -> bool:
     return True
 
 
-def _narrow_weights(graph: Graph, conv: NodeProto) -> None:
-    dequantize = graph.producer(conv.input[1])
+def _narrow_weights(graph: Graph, layer: NodeProto) -> None:
+    dequantize = graph.producer(layer.input[1])
     assert dequantize is not None
     quantize = graph.produced_by(dequantize.input[0], "QuantizeLinear")
-    if quantize is not None:
-        weight = graph.constants[quantize.input[0]]
-    else:  # other tools store the integers
-        scale = graph.constants[dequantize.input[1]].reshape(-1, 1, 1, 1)
-        zero_point = _zero_point(graph, dequantize).astype(np.float32).reshape(-1, 1, 1, 1)
-        weight = (graph.constants[dequantize.input[0]] - zero_point) * scale
-    scales = weight_scales(weight, _SEVEN_BITS)
-    integers = np.rint(weight / scales.reshape(-1, 1, 1, 1)).astype(np.int8)
+    stored = graph.constants.get((quantize or dequantize).input[0])
+    if stored is None:  # another tool's product of two activations
+        return
+    weight = outputs_first(layer, stored).T  # so that a number for each output broadcasts
+    if quantize is None:  # other tools store the integers
+        zero_point = _zero_point(graph, dequantize).astype(np.float32)
+        weight = (weight - zero_point) * graph.constants[dequantize.input[1]]
+    scales = weight_scales(weight.T, _SEVEN_BITS)
+    integers = outputs_first(layer, np.rint(weight / scales).T).astype(np.int8, order="C")
     arguments = (integers, scales, np.zeros(len(scales), np.int8))
-    names = [graph.constant(f"{conv.output[0]}/seven_bit", value) for value in arguments]
-    conv.input[1] = graph.add("DequantizeLinear", names, axis=0)
+    names = [graph.constant(f"{layer.output[0]}/seven_bit", value) for value in arguments]
+    layer.input[1] = graph.add("DequantizeLinear", names, axis=output_axis(layer))

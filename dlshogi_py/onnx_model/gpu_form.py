@@ -1,12 +1,17 @@
 """The form of a graph for TensorRT: FP16 wherever it is not INT8, and bit-packed input."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
-from dlshogi_py.onnx_model.graph import BATCH, OUTPUTS, Graph
+from dlshogi_py.onnx_model.attention import order_attention
+from dlshogi_py.onnx_model.graph import BATCH, OUTPUTS, Graph, rewire
 from dlshogi_py.onnx_model.lint import lint
+from dlshogi_py.onnx_model.norms import mean_square
 from dlshogi_py.onnx_model.simplify import simplify
 from dlshogi_py.rules.features import PACKED_BYTES
 from dlshogi_py.rules.planes import BOARD_PLANES
@@ -18,7 +23,7 @@ _HALF_MAX = float(np.finfo(np.float16).max)
 def to_gpu_form(model: onnx.ModelProto, hand_planes: int, *, half: bool = True) -> onnx.ModelProto:
     """A strongly typed engine takes each layer's precision from these types alone."""
     lint(model)
-    graph = Graph(simplify(model))
+    graph = Graph(order_attention(simplify(model)))
     _unpack_inputs(graph, hand_planes)
     if half:
         _to_half(graph)
@@ -52,7 +57,23 @@ def as_half(values: NDArray[np.float32]) -> NDArray[np.float16]:
     return np.asarray(values.clip(-_HALF_MAX, _HALF_MAX), np.float16)
 
 
+def _keep_norms_in_fp32(graph: Graph, constants: Mapping[str, NDArray[Any]]) -> None:
+    """In FP16 a square overflows from 256 on, and a norm's epsilon is almost lost."""
+    for root in graph.of_type("Sqrt", "Pow"):
+        found = mean_square(graph, root.input[0])
+        if found is None or not all(graph.only_consumer(x.output[0]) for x in found.nodes):
+            continue
+        wide = graph.add("Cast", [found.source], to=TensorProto.FLOAT)
+        rewire(found.nodes[0], found.source, wide)
+        for node in (*found.nodes, root):
+            for name in constants.keys() & set(node.input):
+                rewire(node, name, graph.constant(f"{name}/fp32", constants[name]))
+        result, root.output[0] = root.output[0], graph.fresh(f"{root.output[0]}/fp32")
+        graph.add("Cast", [root.output[0]], result, to=TensorProto.FLOAT16)
+
+
 def _to_half(graph: Graph) -> None:
+    exact = dict(graph.constants)
     for name, value in graph.constants.items():
         if value.dtype == np.float32:
             graph.constants[name] = as_half(value)
@@ -63,6 +84,7 @@ def _to_half(graph: Graph) -> None:
             elif item.HasField("t") and item.t.data_type == TensorProto.FLOAT:
                 halved = numpy_helper.to_array(item.t).astype(np.float16)
                 item.t.CopyFrom(numpy_helper.from_array(halved))
+    _keep_norms_in_fp32(graph, exact)
     for output in graph.outputs:
         last = graph.producer(output.name)
         assert last is not None

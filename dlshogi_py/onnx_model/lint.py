@@ -8,6 +8,7 @@ from onnx import NodeProto
 
 from dlshogi_py.errors import UserError
 from dlshogi_py.onnx_model.graph import Graph, attribute
+from dlshogi_py.onnx_model.linear import WEIGHTED, output_axis
 from dlshogi_py.onnx_model.qdq import MIN_SCALE
 
 _INTEGER_OPERATORS = ("QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger")
@@ -28,20 +29,22 @@ def _faults(graph: Graph) -> Iterator[tuple[NodeProto, str]]:
     for node in graph.of_type(*_PAIR):
         if fault := _pair_fault(graph, node):
             yield node, fault
-    convolutions = 0
-    for conv in graph.of_type("Conv"):
-        source, weight = (graph.produced_by(name, _PAIR[1]) for name in conv.input[:2])
+    layers = 0
+    for layer in graph.of_type(*WEIGHTED):
+        source, weight = (graph.produced_by(name, _PAIR[1]) for name in layer.input[:2])
+        is_conv, axis = layer.op_type == "Conv", output_axis(layer)
         if source is not None and weight is not None:
-            convolutions += 1
+            layers += 1
             if graph.constants[source.input[1]].size != 1:
-                yield conv, "has a scale for each channel of its input"
-            if graph.constants[weight.input[1]].size != 1 and attribute(weight, "axis", 1) % 4:
-                yield conv, "has its weights' scales on an axis other than 0"
-        elif source is not None or weight is not None:
-            yield conv, "has only one of its input and its weights quantised"
-    if not convolutions:
+                yield layer, "has a scale for each channel of its input"
+            scaled = attribute(weight, "axis", 1) % (4 if is_conv else 2)
+            if graph.constants[weight.input[1]].size != 1 and scaled != axis:
+                yield layer, f"has its weights' scales on an axis other than {axis}"
+        elif is_conv and (source is not None or weight is not None):
+            yield layer, "has only one of its input and its weights quantised"
+    if not layers:
         for node in graph.of_type(_PAIR[1]):
-            yield node, "feeds no convolution"
+            yield node, "feeds no convolution or matrix product"
 
 
 def _pair_fault(graph: Graph, node: NodeProto) -> str | None:

@@ -10,11 +10,13 @@ from numpy.typing import NDArray
 from onnx import NodeProto
 
 from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS, Graph, rewire
+from dlshogi_py.onnx_model.linear import WEIGHTED, is_plain_matrix, output_axis, outputs_first
+from dlshogi_py.onnx_model.shapes import shapes_at
 
 LEVELS = 127
 # Dead channels get this, since a scale must be positive. It is the least positive FP16 number.
 MIN_SCALE = 2.0**-24
-_WEIGHTED = ("Conv", "Gemm", "MatMul")
+_BATCH = 2  # at which shapes are found, since a transformer may fold the batch into another axis
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,9 @@ class Layer:
 def find_layers(model: onnx.ModelProto) -> list[Layer]:
     """The layers that multiply by weights, in the order they run."""
     graph = Graph(model)
-    shapes = graph.shapes()
+    known = shapes_at(model, _BATCH)
+    names = (name for node in graph.of_type(*WEIGHTED) for name in (node.input[0], *node.output))
+    shapes = {name: shape for name in names if (shape := known.shape(name))}
     return [
         Layer(
             node.output[0],
@@ -40,14 +44,14 @@ def find_layers(model: onnx.ModelProto) -> list[Layer]:
             np.shape(graph.constants.get(node.input[1], 0)),
             _products(graph, node, shapes),
         )
-        for node in graph.of_type(*_WEIGHTED)
+        for node in graph.of_type(*WEIGHTED)
     ]
 
 
 def _products(graph: Graph, node: NodeProto, shapes: Mapping[str, tuple[int, ...]]) -> int:
     source, result = (shapes.get(name, (0, 0)) for name in (node.input[0], node.output[0]))
     if node.op_type != "Conv":
-        return math.prod(result[1:]) * math.prod(source[-1:])
+        return math.prod(result) // _BATCH * math.prod(source[-1:])
     weights = np.shape(graph.constants.get(node.input[1], ()))
     # Each plane of input2 is one number, so its layer need be computed for only one square.
     return math.prod(weights) * (1 if node.input[0] == "input2" else math.prod(result[2:]))
@@ -57,23 +61,32 @@ def _obstacle(graph: Graph, node: NodeProto, shapes: Mapping[str, tuple[int, ...
     if node.input[1] not in graph.constants:
         return "attention or computed weights"
     if node.op_type != "Conv":
-        return "dense layer"
+        if not _is_on_squares(graph, node, shapes):
+            return "dense layer"
+        return "head" if _is_head(graph, node, shapes) else None
     if node.input[0] == "input2" or shapes.get(node.input[0], ())[2:] == (1, 1):
         return "one value a channel"
-    if graph.constants[node.input[1]].shape[2:] == (1, 1) and _is_head(graph, node):
+    if graph.constants[node.input[1]].shape[2:] == (1, 1) and _is_head(graph, node, shapes):
         return "head"
     return None
 
 
-def _is_head(graph: Graph, conv: NodeProto) -> bool:
+def _is_on_squares(graph: Graph, node: NodeProto, shapes: Mapping[str, tuple[int, ...]]) -> bool:
+    """Whether it is a convolution, or a transformer's layer with a row for each square."""
+    if node.op_type not in ("Gemm", "MatMul"):
+        return node.op_type == "Conv"
+    return is_plain_matrix(graph, node) and math.prod(shapes.get(node.output[0], ())[:-1]) > _BATCH
+
+
+def _is_head(graph: Graph, layer: NodeProto, shapes: Mapping[str, tuple[int, ...]]) -> bool:
     """Heads are about 1% of the work, and no later layer averages their errors out."""
-    pending, seen = [conv.output[0]], set()
+    pending, seen = [layer.output[0]], set()
     while pending:
         name = pending.pop()
         if name not in seen:
             seen.add(name)
             consumers = graph.consumers(name)
-            if any(node.op_type == "Conv" for node in consumers):
+            if any(_is_on_squares(graph, node, shapes) for node in consumers):
                 return False
             pending += [output for node in consumers for output in node.output]
     return len(seen & set(OUTPUTS)) == 1
@@ -84,12 +97,12 @@ def weight_scales(weight: NDArray[np.float32], levels: int = LEVELS) -> NDArray[
     return np.asarray(np.maximum(peaks / levels, MIN_SCALE), np.float32)
 
 
-def _add_pair(graph: Graph, name: str, scale: NDArray[np.float32]) -> str:
+def _add_pair(graph: Graph, name: str, scale: NDArray[np.float32], scale_axis: int = 0) -> str:
     arguments = [
         graph.constant(f"{name}/scale", scale),
         graph.constant(f"{name}/zero", np.zeros(scale.shape, np.int8)),
     ]
-    axis = {"axis": 0} if scale.ndim else {}
+    axis = {"axis": scale_axis} if scale.ndim else {}
     quantized = graph.add("QuantizeLinear", [name, *arguments], graph.fresh(f"{name}/q"), **axis)
     return graph.add("DequantizeLinear", [quantized, *arguments], graph.fresh(f"{name}/dq"), **axis)
 
@@ -101,19 +114,20 @@ def insert_qdq(
     graph = Graph(model)
     paired: dict[str, str] = {}
     for layer in layers:
-        conv = graph.producer(layer.name)
-        assert conv is not None
+        node = graph.producer(layer.name)
+        assert node is not None
         if layer.source not in paired:
             # The network's inputs are 0 or 1, which a range of 1 holds exactly.
             limit = 1.0 if layer.source in INPUTS else ranges[layer.source]
             scale = np.array(max(limit / LEVELS, MIN_SCALE), np.float32)
             paired[layer.source] = _add_pair(graph, layer.source, scale)
-        conv.input[0] = paired[layer.source]
-        weight = graph.constants[conv.input[1]]
-        conv.input[1] = _add_pair(graph, conv.input[1], weight_scales(weight))
-    # A skip connection reads the block's quantised input, so that the whole block can fuse.
+        node.input[0] = paired[layer.source]
+        scales = weight_scales(outputs_first(node, graph.constants[node.input[1]]))
+        node.input[1] = _add_pair(graph, node.input[1], scales, output_axis(node))
+    # A skip connection reads a convolution's quantised input, so that the whole block can fuse.
+    convolved = {layer.source for layer in layers if layer.op_type == "Conv"}
     for add in graph.of_type("Add"):
-        for source in paired.keys() & set(add.input):
+        for source in convolved & set(add.input):
             rewire(add, source, paired[source])
     return graph.to_model()
 
@@ -127,9 +141,9 @@ def pair_before(graph: Graph, name: str) -> tuple[NodeProto, NodeProto] | None:
     return None if quantize is None else (quantize, dequantize)
 
 
-def int8_convolutions(graph: Graph) -> list[NodeProto]:
+def int8_layers(graph: Graph) -> list[NodeProto]:
     return [
-        conv
-        for conv in graph.of_type("Conv")
-        if all(graph.produced_by(name, "DequantizeLinear") for name in conv.input[:2])
+        node
+        for node in graph.of_type(*WEIGHTED)
+        if all(graph.produced_by(name, "DequantizeLinear") for name in node.input[:2])
     ]

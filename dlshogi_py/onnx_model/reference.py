@@ -12,7 +12,7 @@ from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS
 from dlshogi_py.rules.features import LABELS
 from dlshogi_py.rules.planes import unpack_planes
 
-_BATCH_SIZE = 32
+BATCH_SIZE = 32
 Tensors = dict[str, NDArray[np.float32]]
 
 
@@ -47,13 +47,18 @@ def run_session(session: Any, names: Sequence[str], feed: Tensors) -> list[NDArr
 
 
 def fixed_batches(
-    packed: NDArray[np.uint8], hand_planes: int, size: int = _BATCH_SIZE
+    packed: NDArray[np.uint8], hand_planes: int, size: int = BATCH_SIZE
 ) -> Iterator[tuple[int, Tensors]]:
     """Inputs of one shape, each with its count of real rows: repeats fill the last."""
     for start in range(0, len(packed), size):
         rows = packed[start : start + size]
         planes = unpack_planes(np.resize(rows, (size, rows.shape[1])), hand_planes)
         yield len(rows), dict(zip(INPUTS, planes, strict=True))
+
+
+def without_repeats(values: NDArray[Any], count: int, size: int = BATCH_SIZE) -> NDArray[Any]:
+    """A transformer's tensor may not have the batch first. Its repeats stay, and do no harm."""
+    return values[:count] if len(values) == size else values
 
 
 class Reference:
@@ -75,13 +80,16 @@ class Reference:
         self._session = open_session(exposed, threads=threads, optimize=optimize)
         self._names = list(names)
         shape = next(i.shape for i in self._session.get_inputs() if i.name == "input2")
-        self._batch_size = shape[0] if isinstance(shape[0], int) else _BATCH_SIZE
+        self._batch_size = shape[0] if isinstance(shape[0], int) else BATCH_SIZE
         self._hand_planes = shape[1]
 
     def batches(self, packed: NDArray[np.uint8]) -> Iterator[Tensors]:
         for count, feed in fixed_batches(packed, self._hand_planes, self._batch_size):
             values = run_session(self._session, self._names, feed)
-            yield {n: v[:count] for n, v in zip(self._names, values, strict=True)}
+            yield {
+                name: without_repeats(x, count, self._batch_size)
+                for name, x in zip(self._names, values, strict=True)
+            }
 
     def run(self, packed: NDArray[np.uint8]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Policy logits [n, 2187] and win rates [n]."""

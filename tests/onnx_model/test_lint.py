@@ -7,7 +7,7 @@ from support.refusals import refused
 from dlshogi_py.onnx_model.gpu_form import to_gpu_form
 from dlshogi_py.onnx_model.graph import Graph
 from dlshogi_py.onnx_model.lint import lint
-from dlshogi_py.onnx_model.qdq import int8_convolutions, pair_before
+from dlshogi_py.onnx_model.qdq import int8_layers, pair_before
 
 
 @pytest.fixture(scope="module")
@@ -65,6 +65,6 @@ def integer_operator(graph, conv):
 def test_a_graph_that_tensorrt_would_not_run_in_int8_is_refused(int8, change, message):
     lint(int8)
     graph = Graph(int8)
-    change(graph, int8_convolutions(graph)[1])
+    change(graph, int8_layers(graph)[1])
     with refused(message):
         to_gpu_form(graph.to_model(), 57)

@@ -16,7 +16,7 @@ from support.models import (
 )
 
 from dlshogi_py.onnx_model.graph import Graph, attribute
-from dlshogi_py.onnx_model.qdq import find_layers, int8_convolutions, pair_before, weight_scales
+from dlshogi_py.onnx_model.qdq import find_layers, int8_layers, pair_before, weight_scales
 from dlshogi_py.onnx_model.simplify import simplify
 
 
@@ -65,7 +65,7 @@ def test_pairs_are_signed_and_symmetric_with_positive_scales(int8):
 
 def test_trunk_has_a_scale_a_tensor_a_scale_a_channel_and_float_bias(int8):
     graph = Graph(int8)
-    convolutions = int8_convolutions(graph)
+    convolutions = int8_layers(graph)
     assert [conv.name for conv in convolutions] == TRUNK
     for conv in convolutions:
         activations, weights = (pair_before(graph, name) for name in conv.input[:2])

@@ -20,7 +20,7 @@ from support.models import (
 from dlshogi_py.onnx_model.cpu_form import to_cpu_form
 from dlshogi_py.onnx_model.gpu_form import to_gpu_form
 from dlshogi_py.onnx_model.graph import Graph
-from dlshogi_py.onnx_model.qdq import find_layers, insert_qdq, int8_convolutions
+from dlshogi_py.onnx_model.qdq import find_layers, insert_qdq, int8_layers
 from dlshogi_py.onnx_model.simplify import free_batch, simplify
 
 ACTIVATIONS = pytest.mark.parametrize("activation", ["relu", "swish"])
@@ -87,7 +87,7 @@ def test_gpu_form_is_half_precision_but_for_the_win_rate(activation, int8):
     form = to_gpu_form(model, 57)
     onnx.checker.check_model(form, full_check=True)
     assert TensorProto.FLOAT not in {tensor.data_type for tensor in form.graph.initializer}
-    assert len(int8_convolutions(Graph(form))) == (len(TRUNK) if int8 else 0)
+    assert len(int8_layers(Graph(form))) == (len(TRUNK) if int8 else 0)
     actual = run_exactly(form, some_packed())
     assert [values.dtype for values in actual] == [np.float16, np.float32]
     # In INT8, scales rounded to FP16 move some values by a whole step.
@@ -109,7 +109,7 @@ def clipping_network(activation):
 
 def largest_weights(model):
     graph = Graph(model)
-    stored = [graph.producer(conv.input[1]).input[0] for conv in int8_convolutions(graph)]
+    stored = [graph.producer(conv.input[1]).input[0] for conv in int8_layers(graph)]
     return [np.abs(graph.constants[n]).max() if n in graph.constants else None for n in stored]
 
 

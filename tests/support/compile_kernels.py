@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import triton
 
-from dlshogi_py.inference.fused.steps import Activation, Kind, Step, Tensor
+from dlshogi_py.inference.fused.steps import Activation, Attention, Kind, Step, Tensor
 from dlshogi_py.inference.triton.compiler import compile_kernel
 from dlshogi_py.inference.triton.program import lay_out
 from dlshogi_py.inference.triton.tiles import candidates
@@ -47,14 +47,37 @@ def network(width):
     dense = step(Kind.DENSE_INT8, 81, width, Tensor(conv, levels=True), (width, 1), **int8)
     widened = step(Kind.DEQUANTIZE, 81, width, Tensor(dense, levels=True), skip=Tensor(other))
     half = step(Kind.CONV_FLOAT, 81, width, Tensor(widened), square, skip=Tensor(conv), **swish)
+    wide = step(Kind.STEM_INT8, 81, width, None, (62, 7, 7), embedding=np.ones((81, width)))
+    files = step(Kind.DENSE_INT8, 9, width, levels, (width, 9))
+    ranks = step(Kind.DENSE_INT8, 9, width, levels, (width, 9), by_rank=True)
+    lines = {"file_shift": Tensor(files), "rank_shift": Tensor(ranks), "factor": Tensor(wide)}
+    cross = step(Kind.DENSE_INT8, 81, width, levels, (width, 1), **lines, **swish, **int8)
+    heads = step(Kind.DENSE_INT8, 81, 4 * width, Tensor(cross, levels=True), (width, 1))
+    about = Attention(4, 1.0, np.ones((4, 81, 81), np.float32), 1e-6, gated=True)
+    attended = step(Kind.ATTENTION, 81, width, Tensor(heads), attention=about, **int8)
     mean = step(Kind.MEAN, 1, width, Tensor(half))
     peak = step(Kind.MAX, 1, width, Tensor(half), skip=Tensor(mean))
     policy = step(Kind.DENSE, 81, 27, Tensor(half), (width, 1))
     value = step(Kind.DENSE, 1, 1, Tensor(policy), (27, 81), activation=Activation.SIGMOID)
     last = step(Kind.COPY, 1, width, Tensor(peak))
+    kept = step(Kind.DEQUANTIZE, 81, width, Tensor(attended, levels=True))
     results = [step(Kind.POLICY, 81, 27, Tensor(policy)), step(Kind.VALUE, 1, 1, Tensor(value))]
     layers = [hands, scaled, shift, gate, stem, other, gated, conv, dense, widened, half, mean]
-    return [*layers, peak, last, policy, value, *results]
+    return [
+        *layers,
+        wide,
+        files,
+        ranks,
+        cross,
+        heads,
+        attended,
+        kept,
+        peak,
+        last,
+        policy,
+        value,
+        *results,
+    ]
 
 
 def main():

@@ -61,13 +61,15 @@ FAMILIES = {
 }
 
 
-def make_family(family, activation="relu", *, channels=16, blocks=2, hand_planes=57):
+def make_family(family, activation="relu", *, channels=16, blocks=2, hand_planes=57, stem=3):
+    """`family` is a name, or a function that adds a block."""
+    block = FAMILIES.get(family, family)
     b = _Builder(activation, 0)
     hands = b.conv("hands", "input2", hand_planes, channels, 1)
-    x = b.node("Add", [b.conv("stem", "input1", 62, channels, 3), hands])
+    x = b.node("Add", [b.conv("stem", "input1", 62, channels, stem), hands])
     x = x if family == "preactivated" else b.act(x)
     for index in range(blocks):
-        x = FAMILIES[family](b, f"block{index}", x, channels)
+        x = block(b, f"block{index}", x, channels)
     x = b.act(b.norm("last", x, channels)) if family == "preactivated" else x
     logits = b.node("Flatten", [b.conv("policy", x, channels, 27, 1)])
     b.node("Add", [logits, b.normal("policy.bias", 2187, 0.1)], "output_policy")
@@ -79,5 +81,5 @@ def make_family(family, activation="relu", *, channels=16, blocks=2, hand_planes
 
     inputs = [port("input1", 62, 9, 9), port("input2", hand_planes, 9, 9)]
     outputs = [port("output_policy", 2187), port("output_value", 1)]
-    graph = helper.make_graph(b.nodes, family, inputs, outputs, b.weights)
+    graph = helper.make_graph(b.nodes, "test", inputs, outputs, b.weights)
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 19)], ir_version=9)

@@ -1,12 +1,17 @@
 """INT8 forms of the small networks."""
 
 import tempfile
+from functools import cache
 from pathlib import Path
 
 from support.models import some_hcps
 
 from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize
-from dlshogi_py.onnx_model.model import Model
+from dlshogi_py.calibration.quantizer import Quantizer
+from dlshogi_py.onnx_model.model import Model, load_model
+from dlshogi_py.onnx_model.qdq import find_layers
+from dlshogi_py.onnx_model.simplify import simplify
+from dlshogi_py.progress import silent
 
 
 def as_model(proto):
@@ -18,3 +23,12 @@ def quantized(proto, method="minmax"):
         data = Path(folder, "positions.hcp")
         data.write_bytes(some_hcps().tobytes())
         return quantize(as_model(proto), CalibrationSettings((data,), method=method), threads=1)
+
+
+@cache
+def roughly_quantized(path):
+    """With no fitting, which for a 7x7 stem takes seconds."""
+    plain = simplify(load_model(path).proto)
+    layers = [layer for layer in find_layers(plain) if layer.obstacle is None]
+    how = {"method": "minmax", "equalized": True, "progress": silent, "threads": 1}
+    return Quantizer(plain, layers, some_hcps(), nyugyoku=False, **how).rough(layers)

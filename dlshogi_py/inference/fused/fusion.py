@@ -226,7 +226,9 @@ class _Fusion:
             kept = moved(self._graph, node, places, output, ())
             is_one_axis = node.op_type == "Slice" or attribute(node, "axis", 0) % len(shape) == 1
             if is_one_axis and kept.size and kept.shape[:1] + kept.shape[2:] == (BATCH, *shape[2:]):
-                channels = kept[0].reshape(kept.shape[1], -1)[:, 0] // math.prod(shape[2:]) % shape[1]
+                channels = (
+                    kept[0].reshape(kept.shape[1], -1)[:, 0] // math.prod(shape[2:]) % shape[1]
+                )
                 step = layers.picked([(source, channels)])
                 if step is not None and np.array_equal(kept, places[:, channels]):
                     return Tensor(step)

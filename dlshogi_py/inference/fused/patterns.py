@@ -12,8 +12,12 @@ from dlshogi_py.errors import UserError
 from dlshogi_py.onnx_model.graph import Graph, attribute
 
 
+class UnknownGraph(UserError):
+    """Our own kernels cannot run it, though another back end may."""
+
+
 def refusal(what: str) -> UserError:
-    return UserError(
+    return UnknownGraph(
         f"native and triton do not know {what}; tensorrt, openvino or onnxruntime may run the model"
     )
 

@@ -8,8 +8,9 @@ from dlshogi_py.extras import is_installed, require
 from dlshogi_py.inference.choices import FINE_BACKENDS
 from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.fused.fusion import fuse
+from dlshogi_py.inference.fused.patterns import UnknownGraph
 from dlshogi_py.inference.loading.precision import Forms, with_half_weights
-from dlshogi_py.inference.loading.ranking import Attempt, Way, fastest_first
+from dlshogi_py.inference.loading.ranking import Attempt, Way, failed, fastest_first
 from dlshogi_py.inference.loading.selftest import tested_against
 from dlshogi_py.inference.native.backend import NativeEvaluator
 from dlshogi_py.inference.request import Request
@@ -45,15 +46,16 @@ def cpu_attempts(forms: Forms, request: Request) -> Iterator[Attempt]:
         names = ["native", *["openvino"] * is_installed("openvino"), "onnxruntime"]
     elif request.backend == "openvino":  # ahead of the slow calibration
         require("openvino", "openvino")
-    if (
-        request.backend == "auto"
-        and "openvino" in names
-        and forms.needs_more_calibrating(fine=False)
-    ):
-        # That is slow, and pays only where `native`, which loses fewer layers, cannot run.
+    if request.backend == "auto":
+        try:
+            forms.int8(fine=True)
+        except UnknownGraph as error:
+            names.remove("native")
+            yield failed("native", error)
+    integer_names = names
+    # Calibrating again is slow, and pays only where `native`, which loses fewer layers, cannot run.
+    if {"native", "openvino"} <= set(names) and forms.needs_more_calibrating(fine=False):
         integer_names = ["native"] if _native_knows(source) else names
-    else:
-        integer_names = names
     # ONNX Runtime only simulates integers, so it runs them only if nothing else is allowed.
     integer_names = [name for name in integer_names if name != "onnxruntime" or forms.int8_only]
     found = [(name, "int8", forms.int8(fine=name in FINE_BACKENDS)) for name in integer_names]
@@ -66,4 +68,4 @@ def cpu_attempts(forms: Forms, request: Request) -> Iterator[Attempt]:
             ways.append(
                 Way(name, precision, partial(_load, name, source, model), _MARGIN ** len(ways))
             )
-    return fastest_first(ways, source.sha256, Request(threads=1), request)
+    yield from fastest_first(ways, source.sha256, Request(threads=1), request)

@@ -6,7 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from dlshogi_py.errors import UserError, quoted
-from dlshogi_py.extras import require
+from dlshogi_py.extras import is_installed, require
 from dlshogi_py.files import StrPath
 from dlshogi_py.inference.choices import BACKENDS, MAX_BATCH_SIZE, MAX_THREADS, PRECISIONS
 from dlshogi_py.inference.evaluator import Evaluator
@@ -62,6 +62,12 @@ def load_evaluator(path: StrPath | None = None, request: Request | None = None) 
     info = evaluator.info
     if evaluator.precision_note:
         request.notify(evaluator.precision_note)
+    last_resort = (request.backend, info.backend) == ("auto", "onnxruntime")
+    if last_resort and request.precision in ("auto", "int8") and not is_installed("openvino"):
+        request.notify(
+            'for real INT8 on this model, pip install ".[openvino]" in the source folder, '
+            'or ".[tensorrt]" with an NVIDIA GPU'
+        )
     if request.precision not in ("auto", info.precision):
         request.notify(f"{info.backend} has no {request.precision} here, and runs {info.precision}")
         if request.precision == "fp16" and info.backend != "torch":

@@ -1,7 +1,7 @@
 """Gives a model the precision that was asked for, calibrating it once if need be."""
 
 import hashlib
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 
@@ -11,9 +11,9 @@ from dlshogi_py.calibration.mixed import ErrorBudget
 from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize, record_of
 from dlshogi_py.errors import UserError
 from dlshogi_py.files import read_bytes
-from dlshogi_py.inference.choices import FINE_BACKENDS
 from dlshogi_py.inference.disk_cache import Entry
 from dlshogi_py.inference.fused.fusion import fuse
+from dlshogi_py.inference.fused.patterns import UnknownGraph
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model import fine_form
 from dlshogi_py.onnx_model.gpu_form import as_half
@@ -23,7 +23,7 @@ from dlshogi_py.onnx_model.model import Model, parse_model
 from dlshogi_py.onnx_model.simplify import simplify
 
 # Raise this when a change to calibration should replace the cached INT8 forms.
-_CALIBRATION_REVISION = 3
+_CALIBRATION_REVISION = 4
 _AUTO_BUDGET = ErrorBudget(policy_kl=0.01, value_error_p99=0.05)
 _MAX_SET_BYTES = 1 << 20
 
@@ -38,8 +38,17 @@ class Forms:
             )
         self.source, self._request = source, request
         self.int8_only = source.is_int8 or request.precision == "int8"
-        self._calibrated = cache(partial(_calibrated, source, request))
+        self._made: dict[tuple[CalibrationSettings, bool], Model] = {}
         self.int8 = cache(self._int8)
+
+    def _calibrated(
+        self, settings: CalibrationSettings, *, fine: bool, fine_only: bool = False
+    ) -> Model:
+        """With `fine`, a graph that our own kernels do not know is refused before the slow part."""
+        if (settings, fine_only) not in self._made:
+            made = _calibrated(self.source, self._request, settings, fine, fine_only)
+            self._made[settings, fine_only] = made
+        return self._made[settings, fine_only]
 
     def _int8(self, *, fine: bool) -> Model | None:
         """In its fine form, or as written. None if floating point was asked for."""
@@ -47,35 +56,37 @@ class Forms:
         if self.source.is_int8:
             model = self.source
         elif self.int8_only:
-            model = self._calibrated(CalibrationSettings(), False)
+            model = self._calibrated(CalibrationSettings(), fine=fine)
         elif self._request.precision == "auto":
             try:
                 model = self._within_budget(fine)
+            except UnknownGraph:
+                raise
             except UserError as error:  # it has no layer for INT8, or none that is exact enough
                 self._request.notify(f"not using int8: {error}")
         return fine_form.fine(model) if model and fine else model
 
     def _within_budget(self, fine: bool) -> Model:
-        model = self._calibrated(CalibrationSettings(), False)
+        model = self._calibrated(CalibrationSettings(), fine=fine)
         if _fits(model, fine):
             return model
         limits = CalibrationSettings(
             max_kl=_AUTO_BUDGET.policy_kl, max_value_error=_AUTO_BUDGET.value_error_p99
         )
-        return self._calibrated(limits, fine)
+        return self._calibrated(limits, fine=fine, fine_only=fine)
 
     def needs_more_calibrating(self, *, fine: bool) -> bool:
         """Whether `auto` would have to find layers to leave out of INT8 in that form."""
         if self.int8_only or self.int8(fine=True) is None:
             return False
-        return not _fits(self._calibrated(CalibrationSettings(), False), fine)
+        return not _fits(self._calibrated(CalibrationSettings(), fine=fine), fine)
 
     def int8_with_plain_swish(self) -> Model | None:
         """As written and not equalised, if that changed a swish and the error allows it."""
         int8 = self.int8(fine=False)
         if self.source.is_int8 or int8 is None or not has_scaled_swish(int8.proto):
             return None
-        plain = self._calibrated(CalibrationSettings(equalize=False), False)
+        plain = self._calibrated(CalibrationSettings(equalize=False), fine=False)
         return plain if _fits(plain, fine=False) else None
 
 
@@ -106,7 +117,7 @@ def _fits(model: Model, fine: bool) -> bool:
 
 
 def _calibrated(
-    model: Model, request: Request, settings: CalibrationSettings, fine_only: bool
+    model: Model, request: Request, settings: CalibrationSettings, fine: bool, fine_only: bool
 ) -> Model:
     key = {
         "model": model.sha256,
@@ -115,7 +126,7 @@ def _calibrated(
     }
 
     def make() -> bytes:
-        if request.backend in FINE_BACKENDS:  # refuse an unknown graph before the slow part
+        if fine:
             fuse(simplify(model.proto))
         graph = quantize(model, settings, request.progress, request.cores, fine_only=fine_only)
         return bytes(graph.SerializeToString())

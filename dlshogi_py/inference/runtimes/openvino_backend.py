@@ -70,15 +70,15 @@ class OpenVinoEvaluator(CpuEvaluator):
         self._compiled = _compile_graph(graph, len(self.lanes), request.cores)
         self._requests = {slot: self._compiled.create_infer_request() for slot in self.slots}
         self._counts: dict[Slot, int] = {}
-        precision = "int8" if self.integer_convolutions() else "fp32"
+        precision = "int8" if self.integer_layers() else "fp32"
         device = openvino.Core().get_property("CPU", "FULL_DEVICE_NAME").strip() or "CPU"
         self.info = EvaluatorInfo("openvino", device, precision, str(model.path), model.sha256)
 
-    def integer_convolutions(self) -> int:
-        """How many convolutions OpenVINO gave an integer kernel."""
+    def integer_layers(self) -> int:
+        """How many layers OpenVINO gave an integer kernel."""
         details = (op.get_rt_info() for op in self._compiled.get_runtime_model().get_ops())
         return sum(
-            item["layerType"].astype(str) == "Convolution"
+            item["layerType"].astype(str) in ("Convolution", "FullyConnected", "MatMul")
             and item["runtimePrecision"].astype(str).lower() in ("i8", "u8")
             for item in details
         )

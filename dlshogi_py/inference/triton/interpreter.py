@@ -37,6 +37,8 @@ def interpret(
 
 def _large_tile(variant: Variant, count: int) -> Tile:
     """The interpreter's cost is mostly by the operation, whatever its size."""
+    if variant.kernel == "attention":
+        return Tile(128, max(16, triton.next_power_of_2(variant["SIZE"])))
     m, n = (triton.next_power_of_2(x) for x in (count * variant["ROWS"], variant["WIDTH"]))
     if variant.kernel == "gather" or variant["PACKED"]:
         return Tile(min(m, 1024), min(n, 256))

@@ -5,7 +5,8 @@ is a vector), and a column for each channel. Channels are padded to a multiple o
 arguments are fixed when a kernel is compiled, and so is whether a pointer is None.
 
 Only Triton's built-in operations are used. Its library functions, such as tl.sigmoid, are tied to
-the interpreter or to the compiler from the moment that Triton is imported.
+the interpreter or to the compiler from the moment that Triton is imported. For that reason
+reductions name the combining functions of tl.sum and tl.max, which the interpreter knows by sight.
 """
 
 import triton
@@ -25,7 +26,8 @@ FIRST_HAND_WORD = tl.constexpr(2 * 81)
 
 @triton.jit
 def _finish(
-    x, m, n, count, factors, gate, shift, skip, out, out_levels, result, result_bias,
+    x, m, n, count, factors, gate, shift, file_shift, rank_shift, embedding, skip, multiplier,
+    out, out_levels, result, result_bias,
     ROWS: tl.constexpr, WIDTH: tl.constexpr, CHANNELS: tl.constexpr, ACTIVATION: tl.constexpr,
 ):  # fmt: skip
     """What every step does last, to the tile `x` of rows `m` and columns `n`.
@@ -46,6 +48,12 @@ def _finish(
             x *= tl.load(gate + in_vector, inside)
         if shift is not None:
             x += tl.load(shift + in_vector, inside)
+        if file_shift is not None:
+            x += tl.load(file_shift + (m // 9)[:, None] * WIDTH + n[None, :], inside)
+        if rank_shift is not None:
+            x += tl.load(rank_shift + (m // 81 * 9 + m % 9)[:, None] * WIDTH + n[None, :], inside)
+        if embedding is not None:
+            x += tl.load(embedding + (m % 81)[:, None] * WIDTH + n[None, :], inside)
         if skip is not None:
             added = tl.load(skip + place, inside).to(tl.float32)
             if skip.dtype.element_ty == tl.int8:
@@ -58,6 +66,8 @@ def _finish(
             slope = tl.load(factors + 2 * WIDTH + n, in_width) * -1.44269504  # -log2(e)
             denominator = 1.0 + tl.exp2(tl.minimum(x * slope[None, :], 120.0))
             x = (x if ACTIVATION == SWISH else 1.0) / denominator
+        if multiplier is not None:
+            x *= tl.load(multiplier + place, inside)
 
         if out is not None:
             tl.store(out + place, _stored(x, out), inside)
@@ -87,13 +97,15 @@ def _stored(x, target):
 @triton.jit
 def product(
     count, source, weights, offsets,
-    factors, gate, shift, skip, out, out_levels, result, result_bias,
+    factors, gate, shift, file_shift, rank_shift, embedding, skip, multiplier,
+    out, out_levels, result, result_bias,
     ROWS: tl.constexpr, WIDTH: tl.constexpr, CHANNELS: tl.constexpr, ACTIVATION: tl.constexpr,
-    DEPTH: tl.constexpr, TAPS: tl.constexpr, PACKED: tl.constexpr,
+    DEPTH: tl.constexpr, TAPS: tl.constexpr, SIDE: tl.constexpr, PACKED: tl.constexpr,
     TILE_M: tl.constexpr, TILE_N: tl.constexpr, TILE_K: tl.constexpr,
 ):  # fmt: skip
-    """A 3x3 convolution (nine taps) or a dense layer (one), as one matrix product.
+    """A convolution of SIDE x SIDE taps, or a dense layer, as one matrix product.
 
+    A dense layer has SIDE 0. It has one tap, or nine if a row of its result is a whole rank.
     `weights` is [WIDTH, TAPS, DEPTH]. With PACKED, `source` is the bit-packed positions.
     `offsets` takes the source's zero point out of the sums. For a convolution that differs at
     the board's edges, where some taps read nothing: it is [3 kinds of file, 3 of rank, WIDTH].
@@ -109,7 +121,7 @@ def product(
     SUM: tl.constexpr = tl.int32 if weights.dtype.element_ty == tl.int8 else tl.float32
     if offsets is None:
         sums = tl.full((TILE_M, TILE_N), 0, SUM)
-    elif TAPS == 1:
+    elif SIDE == 0:
         sums = tl.broadcast_to(tl.load(offsets + n % WIDTH)[None, :], (TILE_M, TILE_N))
     else:
         kind = (file + 6) // 7 * 3 + (rank + 6) // 7  # each is 0 for the first, and 2 for the last
@@ -119,10 +131,13 @@ def product(
     for index in range(TAPS * TILES_DEEP):
         tap, first = index // TILES_DEEP, index % TILES_DEEP * TILE_K
         row, exists = m, m < count * ROWS
-        if TAPS == 9:
-            to_file, to_rank = file + tap // 3 - 1, rank + tap % 3 - 1
+        if SIDE > 0:
+            across, up = tap // SIDE - SIDE // 2, tap % SIDE - SIDE // 2
+            to_file, to_rank = file + across, rank + up
             exists &= (to_file >= 0) & (to_file < 9) & (to_rank >= 0) & (to_rank < 9)
-            row += (tap // 3 - 1) * 9 + tap % 3 - 1
+            row += across * 9 + up
+        elif TAPS == 9:
+            row = m // 9 * 81 + tap * 9 + rank
         if PACKED:  # TILE_K is 32, the bits of one word
             word = m // ROWS * PACKED_WORDS + first // 32
             word += (row - m // 81 * 81) * 2 if ROWS == 81 else FIRST_HAND_WORD
@@ -139,14 +154,18 @@ def product(
         sums = tl.dot(a.to(b.dtype), b, sums, out_dtype=SUM)
 
     _finish(
-        sums, m, n, count, factors, gate, shift, skip, out, out_levels, result, result_bias,
+        sums, m, n, count,
+        factors, gate, shift, file_shift, rank_shift, embedding, skip, multiplier,
+        out, out_levels, result, result_bias,
         ROWS, WIDTH, CHANNELS, ACTIVATION,
     )  # fmt: skip
 
 
 @triton.jit
 def gather(
-    count, source, factors, gate, shift, skip, out, out_levels, result, result_bias,
+    count, source,
+    factors, gate, shift, file_shift, rank_shift, embedding, skip, multiplier,
+    out, out_levels, result, result_bias,
     ROWS: tl.constexpr, WIDTH: tl.constexpr, CHANNELS: tl.constexpr, ACTIVATION: tl.constexpr,
     POOL: tl.constexpr, PACKED: tl.constexpr, TILE_M: tl.constexpr, TILE_N: tl.constexpr,
 ):  # fmt: skip
@@ -167,6 +186,71 @@ def gather(
             more = tl.load(boards + square * WIDTH, inside, 0).to(tl.float32)
             x = x + more if POOL == "sum" else tl.maximum(x, more)
     _finish(
-        x, m, n, count, factors, gate, shift, skip, out, out_levels, result, result_bias,
+        x, m, n, count, factors, gate, shift, file_shift, rank_shift, embedding, skip, multiplier,
+        out, out_levels, result, result_bias,
         ROWS, WIDTH, CHANNELS, ACTIVATION,
     )  # fmt: skip
+
+
+@triton.jit
+def attention(
+    count, source, weights, score_bias, epsilon,
+    factors, gate, shift, file_shift, rank_shift, embedding, skip, multiplier,
+    out, out_levels, result, result_bias,
+    ROWS: tl.constexpr, WIDTH: tl.constexpr, CHANNELS: tl.constexpr, ACTIVATION: tl.constexpr,
+    HEADS: tl.constexpr, SIZE: tl.constexpr, GATED: tl.constexpr, SOURCE_WIDTH: tl.constexpr,
+    TILE_M: tl.constexpr, TILE_N: tl.constexpr,
+):  # fmt: skip
+    """TILE_M queries of one head of one position, which has SIZE channels, against all 81 keys.
+
+    The two products take FP16 and sum in FP32. The norms and softmax are in FP32.
+    """
+    TILES_DOWN: tl.constexpr = (81 + TILE_M - 1) // TILE_M
+    PART: tl.constexpr = HEADS * SIZE  # from q to k, from k to v, and from v to g
+    position = tl.program_id(0) // (TILES_DOWN * HEADS)
+    head = tl.program_id(0) // TILES_DOWN % HEADS
+    query, key = tl.program_id(0) % TILES_DOWN * TILE_M + tl.arange(0, TILE_M), tl.arange(0, 128)
+    is_query, is_key = query < 81, key < 81
+    board = source + position * (81 * SOURCE_WIDTH) + head * SIZE
+
+    scores = tl.full((TILE_M, 128), 0, tl.float32)
+    q_squares, k_squares = tl.full((TILE_M,), 0, tl.float32), tl.full((128,), 0, tl.float32)
+    for first in range(0, SIZE, TILE_N):
+        c = first + tl.arange(0, TILE_N)
+        in_head = c < SIZE
+        at = board + query[:, None] * SOURCE_WIDTH + c[None, :]
+        q = tl.load(at, is_query[:, None] & in_head[None, :], 0).to(tl.float32)
+        at = board + PART + key[None, :] * SOURCE_WIDTH + c[:, None]
+        k = tl.load(at, is_key[None, :] & in_head[:, None], 0)
+        if epsilon is not None:
+            q_squares += tl.reduce(q * q, 1, tl.standard._sum_combine)
+            k_squares += tl.reduce(k.to(tl.float32) * k.to(tl.float32), 0, tl.standard._sum_combine)
+        q *= tl.load(weights + head * SIZE + c, in_head, 0)[None, :]
+        scores = tl.dot(_stored(q, source), k, scores)
+    if epsilon is not None:
+        scores *= tl.rsqrt(q_squares / SIZE + tl.load(epsilon))[:, None]
+        scores *= tl.rsqrt(k_squares / SIZE + tl.load(epsilon))[None, :]
+    if score_bias is not None:
+        at = score_bias + (head * 81 + query)[:, None] * 81 + key[None, :]
+        scores += tl.load(at, is_query[:, None] & is_key[None, :], 0)
+    scores = tl.where(is_key[None, :], scores, -3e38)
+    powers = tl.exp(scores - tl.reduce(scores, 1, tl.standard._elementwise_max)[:, None])
+    shares = (powers / tl.reduce(powers, 1, tl.standard._sum_combine)[:, None]).to(tl.float16)
+
+    # A row or a column past the tensor's end is not stored. The last head fills the padding.
+    m = tl.where(is_query, position * 81 + query, count * 81)
+    for first in range(0, SIZE + WIDTH - PART, TILE_N):
+        c = first + tl.arange(0, TILE_N)
+        in_head = c < SIZE
+        at = board + 2 * PART + key[:, None] * SOURCE_WIDTH + c[None, :]
+        x = tl.dot(shares, tl.load(at, is_key[:, None] & in_head[None, :], 0))
+        if GATED:
+            at = board + 3 * PART + query[:, None] * SOURCE_WIDTH + c[None, :]
+            g = tl.load(at, is_query[:, None] & in_head[None, :], 0).to(tl.float32)
+            x /= 1.0 + tl.exp(tl.minimum(-g, 80.0))
+        n = tl.where(in_head | (head == HEADS - 1), head * SIZE + c, WIDTH)
+        _finish(
+            x, m, n, count,
+            factors, gate, shift, file_shift, rank_shift, embedding, skip, multiplier,
+            out, out_levels, result, result_bias, ROWS, WIDTH, CHANNELS, ACTIVATION,
+        )  # fmt: skip

@@ -95,8 +95,9 @@ def _matrix(step: Step, weights: NDArray[Any]) -> NDArray[Any]:
     taps = np.pad(taps, [*((0, padded(size) - size) for size in taps.shape[:2]), (0, 0)])
     taps = taps.astype(np.int8) if step.kind in INTEGER_KINDS else as_half(taps.astype(np.float32))
     ordered = taps.transpose(0, 2, 1)
-    # A dense layer on a flattened board takes a position's 81 rows as one.
-    return ordered.reshape(len(taps), 1, -1) if step.kind in DENSE_KINDS else ordered
+    # A dense layer takes consecutive rows, such as a file's or a whole board's, as one.
+    is_one_row = step.kind in DENSE_KINDS and not step.by_rank
+    return ordered.reshape(len(taps), 1, -1) if is_one_row else ordered
 
 
 def _offsets(step: Step) -> NDArray[np.int32] | None:
@@ -148,20 +149,39 @@ def _call(
         "WIDTH": padded(step.channels),
         "CHANNELS": 0 if result is None else step.channels,
         "ACTIVATION": int(step.activation),
-        "PACKED": packed,
     }
-    if step.weights is None:
-        settings["POOL"] = {Kind.MEAN: "sum", Kind.MAX: "max"}.get(step.kind, "")
+    kernel = "gather" if step.weights is None else "product"
+    if step.attention is not None and step.source is not None:
+        kernel, about = "attention", step.attention
+        pointers["weights"] = constant(np.full(step.channels, about.weights, np.float32))
+        for name, values in (("score_bias", about.bias), ("epsilon", about.epsilon)):
+            pointers[name] = None if values is None else constant(np.array(values, "f4", ndmin=1))
+        settings |= {"HEADS": about.heads, "SIZE": step.channels // about.heads}
+        settings |= {"GATED": about.gated, "SOURCE_WIDTH": padded(step.source.step.channels)}
+    elif step.weights is None:
+        settings |= {
+            "PACKED": packed,
+            "POOL": {Kind.MEAN: "sum", Kind.MAX: "max"}.get(step.kind, ""),
+        }
     else:
         matrix = _matrix(step, step.weights)
         pointers["weights"] = constant(matrix)
         pointers["offsets"] = None if (offsets := _offsets(step)) is None else constant(offsets)
-        settings |= {"TAPS": matrix.shape[1], "DEPTH": matrix.shape[2]}
+        settings |= {"PACKED": packed, "TAPS": matrix.shape[1], "DEPTH": matrix.shape[2]}
+        settings["SIDE"] = 0 if step.kind in DENSE_KINDS else step.weights.shape[2]
+    embedding = None
+    if step.embedding is not None:
+        extra = [(0, 0), (0, padded(step.channels) - step.channels)]
+        embedding = constant(np.pad(step.embedding.astype(np.float32), extra))
     pointers |= {
         "factors": constant(_factors(step)),
         "gate": tensor(step.gate),
         "shift": tensor(step.shift),
+        "file_shift": tensor(step.file_shift),
+        "rank_shift": tensor(step.rank_shift),
+        "embedding": embedding,
         "skip": tensor(step.skip),
+        "multiplier": tensor(step.factor),
         "out": tensor(Tensor(step)),
         "out_levels": tensor(Tensor(step, levels=True)),
         "result": None,
@@ -172,7 +192,7 @@ def _call(
         pointers["result"] = Pointer(block, 0, item)
         pointers["result_bias"] = constant(np.full(step.rows * step.channels, result.bias, "f4"))
     items = tuple((name, at.item if at else None) for name, at in pointers.items())
-    variant = Variant("gather" if step.weights is None else "product", items, (*settings.items(),))
+    variant = Variant(kernel, items, (*settings.items(),))
     return Call(step, variant, {name: at for name, at in pointers.items() if at})
 
 

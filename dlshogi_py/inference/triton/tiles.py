@@ -17,6 +17,8 @@ class Tile:
 
     def programs(self, variant: Variant, count: int) -> int:
         """How many cover a batch of `count`."""
+        if variant.kernel == "attention":
+            return int(count * variant["HEADS"] * -(-variant["ROWS"] // self.m))
         return int(-(-count * variant["ROWS"] // self.m) * -(-variant["WIDTH"] // self.n))
 
     def settings(self, variant: Variant) -> dict[str, int | str]:
@@ -27,13 +29,15 @@ class Tile:
 
 def candidates(variant: Variant) -> list[Tile]:
     """The first is a sound choice on any card. Only the trunk is worth timing others for."""
+    if variant.kernel == "attention":
+        return [Tile(32, 16 if variant["SIZE"] <= 16 else 32, stages=2)]
     if variant.kernel == "gather":
         return [Tile(32, 32) if variant["ROWS"] == 81 else Tile(4, 32)]
     depth, width = variant["DEPTH"], variant["WIDTH"]
     n = 32 if width % 64 and width < 128 else 64
     if variant["PACKED"]:
         return [Tile(64, n) if variant["ROWS"] == 81 else Tile(16, 32)]
-    if variant["ROWS"] == 1:  # few rows, so small tiles, or most of the GPU would have none
+    if variant["ROWS"] < 81:  # few rows, so small tiles, or most of the GPU would have none
         return [Tile(16, 32, 128 if depth >= 128 else 32)]
 
     # Loads are quickest when a tile's row is 128 bytes, but padding the depth would waste sums.

@@ -38,15 +38,15 @@ def extreme_network(activation):
 
 def error_of(model):
     evaluator = evaluator_of(model)
-    assert evaluator.integer_convolutions() == len(TRUNK)
+    assert evaluator.integer_layers() == len(TRUNK)
     return distance(evaluator.run(some_packed()), run_exactly(model, some_packed()))
 
 
 @ACTIVATIONS
 def test_every_trunk_convolution_is_integer(activation):
     model = make_network(activation)
-    assert evaluator_of(quantized(model)).integer_convolutions() == len(TRUNK)
-    assert evaluator_of(model).integer_convolutions() == 0
+    assert evaluator_of(quantized(model)).integer_layers() == len(TRUNK)
+    assert evaluator_of(model).integer_layers() == 0
 
 
 @ACTIVATIONS

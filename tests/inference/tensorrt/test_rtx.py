@@ -5,8 +5,9 @@ import sys
 
 import numpy as np
 import pytest
+from support.attention import VECTORS, transformer_block
 from support.families import make_family
-from support.int8 import quantized
+from support.int8 import quantized, roughly_quantized
 from support.models import TRUNK, change_weight, make_network, node_named, save
 from support.refusals import refused
 
@@ -108,3 +109,14 @@ def test_every_kind_of_dlshogi_model_builds_in_both_precisions(test_data):
 def test_other_layouts_build_with_an_int8_trunk(family):
     types = input_types(quantized(make_family(family, "swish", channels=32)))
     assert {types[f"block{b}.conv{n}"] for b in range(2) for n in (1, 2)} == {"Int8"}
+
+
+@pytest.mark.parametrize("name", VECTORS)
+def test_attention_networks_build_in_both_precisions(test_data, name):
+    path = test_data / f"vectors/attention/{name}.onnx"
+    assert set(input_types(load_model(path).proto).values()) == {"Half"}
+    assert "Int8" in input_types(roughly_quantized(path)).values()
+
+
+def test_a_transformer_builds_in_int8():
+    assert input_types(quantized(make_family(transformer_block, channels=32, blocks=1)))

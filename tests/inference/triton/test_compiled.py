@@ -25,7 +25,7 @@ def test_integer_tensor_cores_and_no_spills(arguments, tmp_path):
     )
     assert not report["torch"]
     # The last kernel of each head writes the network's output.
-    expected = {kind.name for kind in Kind} - {"BOARD", "POLICY", "VALUE", "ATTENTION"}
+    expected = {kind.name for kind in Kind} - {"BOARD", "POLICY", "VALUE"}
     assert {kernel["kind"] for kernel in report["kernels"]} == expected
     for kernel in report["kernels"]:
         assert kernel["spilled"] == 0 < kernel["registers"], kernel
@@ -34,5 +34,5 @@ def test_integer_tensor_cores_and_no_spills(arguments, tmp_path):
         assert count == "u32" and set(pointers) == {"u64"} and len(pointers) >= kernel["pointers"]
         if kernel["kind"].endswith("INT8"):
             assert kernel["products"] and all("s32.s8.s8" in x for x in kernel["products"]), kernel
-        elif kernel["kind"].endswith(("FLOAT", "DENSE")):
+        elif kernel["kind"].endswith(("FLOAT", "DENSE", "ATTENTION")):
             assert kernel["products"] and all("f32.f16.f16" in x for x in kernel["products"])

@@ -2,12 +2,14 @@
 
 import json
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
 from onnx import helper
+from support.attention import VECTORS, attention_block, every_new_block
 from support.families import FAMILIES, make_family
-from support.int8 import as_model, quantized
+from support.int8 import as_model, quantized, roughly_quantized
 from support.interpreter import use_interpreter, watch_memory
 from support.models import distance, make_network, node_named, run_exactly, save, some_packed
 from support.one_step import run_step
@@ -143,6 +145,30 @@ def test_the_stem_gives_natives_sums(interpreter):
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name != "attending"])
 def test_every_layout_that_native_knows(interpreter, family):
     assert_agrees(interpreter, make_family(family, "swish", channels=24, blocks=1))
+
+
+@pytest.mark.parametrize(("channels", "heads"), [(15, 3), (40, 1)])
+def test_attention_lines_and_a_wide_stem(interpreter, channels, heads):
+    block = partial(every_new_block, heads=heads)
+    assert_agrees(interpreter, make_family(block, channels=channels, blocks=1, stem=5), sizes=(2,))
+
+
+def test_attention_in_the_gpus_own_tiles(interpreter, monkeypatch):
+    large = interpreter._large_tile
+
+    def tile(variant, count):
+        return candidates(variant)[0] if variant.kernel == "attention" else large(variant, count)
+
+    monkeypatch.setattr(interpreter, "_large_tile", tile)
+    model = make_family(partial(attention_block, heads=1), channels=40, blocks=1)
+    assert distance(*both(interpreter, model, [2])) < 0.01
+
+
+@pytest.mark.parametrize("name", VECTORS)
+def test_dlshogis_attention_families(interpreter, test_data, name):
+    path = test_data / f"vectors/attention/{name}.onnx"
+    int8 = to_fine_form(roughly_quantized(path))
+    assert_agrees(interpreter, load_model(path).proto, int8, (2,), apart=1.5)
 
 
 def test_a_layer_left_in_float_and_119_planes(interpreter):
