@@ -16,7 +16,7 @@ from dlshogi_py.cli import flags, output
     required=True,
     help="An ONNX file, or an .npz for dlshogi's trainer.",
 )
-@click.option("--network", help="The network's name, where the file does not give its activation.")
+@click.option("--network", help="The network's name, where the file does not give all of it.")
 @click.option("--fixed-batch", type=int, help="Default: a variable batch.")
 @click.option("--averaged", is_flag=True, help="Take the averaged weights of a .pth or .ckpt.")
 @flags.as_json

@@ -12,7 +12,7 @@ from dlshogi_py.training.settings import OPTIMIZERS, PRECISIONS
 @click.argument("recipe", type=flags.PATH, required=False)
 @click.option("--data", type=flags.PATH, multiple=True, help="Anything that convert reads.")
 @click.option("--test-data", type=flags.PATH, multiple=True, help="Measured at each checkpoint.")
-@click.option("--network", help="For example resnet10x192_relu.")
+@click.option("--network", help="For example resnet10x192_relu or exp___i20x256.")
 @click.option(
     "--init", type=flags.PATH, help="Weights to start from: a run, .pth, .npz, .ckpt or `bundled`."
 )

@@ -11,7 +11,7 @@ import torch
 
 from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.files import write_whole
-from dlshogi_py.network.names import Shape, parse_name
+from dlshogi_py.network.names import ATTENTION_FAMILIES, Shape, parse_name
 from dlshogi_py.network.pickles import read_saved
 from dlshogi_py.network.resnet import PolicyValueNetwork
 from dlshogi_py.rules.planes import HAND_PLANES, NYUGYOKU_HAND_PLANES
@@ -53,9 +53,16 @@ def build_network(
         raise ValueError("unknown input planes")
     with torch.random.fork_rng([]):
         network = PolicyValueNetwork(shape, hand_planes)
-    wrong = sorted(network.state_dict().keys() ^ weights.keys())
+    own = network.state_dict()
+    wrong = sorted(own.keys() ^ weights.keys())
     if wrong := [key for key in wrong if not key.endswith("num_batches_tracked")]:
         raise ValueError(f"{wrong[0]} is missing, or is not a weight of {shape.name}")
+    for key, tensor in own.items():
+        if tensor.ndim and weights[key].shape != tensor.shape:
+            sizes = list(weights[key].shape), list(tensor.shape)
+            raise ValueError(f"{key} is {sizes[0]}, but in {shape.name} it is {sizes[1]}")
+        if key.endswith("_index_flat") and not torch.equal(weights[key], tensor):
+            raise ValueError(f"{key} is not the index of the squares' offsets")
     network.load_state_dict(dict(weights))
     if not all(tensor.isfinite().all() for tensor in network.state_dict().values()):
         raise ValueError("a weight is not a finite number")
@@ -83,7 +90,8 @@ def parse_checkpoint(path: Path, content: Any) -> Checkpoint:
         shape = parse_name(content["network"])
         network = build_network(shape, content["hand_planes"], content["model"])
         ranges = tuple(map(float, content.get("ranges", ())))
-        if len(ranges) not in (0, 2 * shape.blocks) or not all(0 < x < math.inf for x in ranges):
+        count = 0 if shape.family in ATTENTION_FAMILIES else 2 * shape.blocks
+        if len(ranges) not in (0, count) or not all(0 < x < math.inf for x in ranges):
             raise ValueError("its INT8 ranges do not fit the network")
         return Checkpoint(network, dict(content["training"]), ranges, version)
     except (AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:

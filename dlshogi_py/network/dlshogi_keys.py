@@ -37,8 +37,8 @@ def renamed(key: str, layers: dict[str, str]) -> str:
 
 def to_npz_key(key: str) -> str:
     *layer, part = key.split(".")
-    parts = _NORM_PARTS if layer[-1].startswith("bn") or "norm" in layer[-1] else _OTHER_PARTS
-    return "/".join([*layer, parts[part]])
+    parts = _NORM_PARTS if "bn" in key or "norm" in key else _OTHER_PARTS
+    return "/".join([*layer, parts.get(part, part)])
 
 
 def from_npz_key(key: str) -> str:

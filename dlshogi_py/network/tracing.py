@@ -7,6 +7,8 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from dlshogi_py.network.folding import folded
+from dlshogi_py.network.names import ATTENTION_FAMILIES
 from dlshogi_py.network.resnet import PolicyValueNetwork
 from dlshogi_py.rules.planes import BOARD_PLANES
 
@@ -24,6 +26,9 @@ class _WithWinRate(nn.Module):
 
 
 def to_onnx(network: PolicyValueNetwork, fixed_batch: int | None = None) -> onnx.ModelProto:
+    if network.shape.family in ATTENTION_FAMILIES:
+        # The exporter would leave large weights to be joined and gathered at every run.
+        network = folded(network)
     size = fixed_batch or 2  # a sample batch of 1 would be taken for a constant
     inputs = (torch.zeros(size, BOARD_PLANES, 9, 9), torch.zeros(size, network.hand_planes, 9, 9))
     batch = {0: torch.export.Dim("batch_size")}

@@ -14,17 +14,19 @@ import torch
 
 from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.network import dlshogi_keys as keys
+from dlshogi_py.network import recognition
 from dlshogi_py.network.checkpoint import Checkpoint, build_network, is_ours, parse_checkpoint
-from dlshogi_py.network.names import LEGACY_NAMES, MAX_PARAMETERS, NAME, Shape, parse_name
+from dlshogi_py.network.names import LEGACY_NAMES, MAX_PARAMETERS, NAME, parse_name
 from dlshogi_py.network.pickles import read_saved
 from dlshogi_py.network.resnet import PolicyValueNetwork
 
 Weights = dict[str, torch.Tensor]
 _WRAPPERS = re.compile(r"^(?:(?:module|_orig_mod)\.)+")
+_MATRICES = {"qkv_gate": 4, "proj": 1, "ffn_in": 2, "ffn_out": 1}  # in each layer of an exp__by
 
 
 def open_weights(path: Path, name: str | None = None, *, averaged: bool = False) -> Checkpoint:
-    """`name` is checked against the file, and gives the activation where the file does not."""
+    """`name` is checked against the file, and says what its weights leave open."""
     path = path / "last.pt" if path.is_dir() else path
     wanted = None if name is None else parse_name(name)
     content = _content(path)
@@ -35,7 +37,7 @@ def open_weights(path: Path, name: str | None = None, *, averaged: bool = False)
     else:
         try:
             weights, saved_name = _weights_in(content, averaged)
-            checkpoint = Checkpoint(_network_of(weights, name or saved_name, path), {})
+            checkpoint = Checkpoint(_network_of(weights, name, saved_name, path), {})
         except UserError as error:
             raise UserError(f"{path}: {error}") from error
         except (AttributeError, LookupError, TypeError, ValueError, RuntimeError) as error:
@@ -99,36 +101,36 @@ def _weights_in(content: Any, averaged: bool) -> tuple[Weights, str | None]:
     return chosen, name if isinstance(name, str) and NAME.fullmatch(name) else None
 
 
-def _network_of(weights: Weights, name: str | None, path: Path) -> PolicyValueNetwork:
+def _network_of(
+    weights: Weights, name: str | None, saved_name: str | None, path: Path
+) -> PolicyValueNetwork:
     legacy, wide = "l22.weight" in weights, "l22_v.bias" in weights
     if legacy:
         ours = {theirs: own for own, theirs in keys.legacy_layers(wide=wide).items()}
         weights = {keys.renamed(key, ours): tensor for key, tensor in weights.items()}
-    channels, hand_planes = weights["l1_2.weight"].shape[:2]
-    gate_units = len(weights.get("blocks.0.se.fc1.weight", ()))
-    shape = Shape(
-        sum(key.endswith(".conv1.weight") for key in weights),
-        channels,
-        len(weights["value_fc1.weight"]),
-        "swish" if legacy and not wide else "relu",
-        "wideresnet" if wide else "senet" if gate_units else "resnet",
-        gate_units,
-    )
-    if not legacy:
-        shape = dataclasses.replace(shape, activation=_activation(shape, name, path))
-    return build_network(parse_name(shape.name), hand_planes, weights)
+    shape = recognition.shape_of(weights)
+    if wide:
+        shape = dataclasses.replace(shape, family="wideresnet")
+    elif legacy:
+        shape = dataclasses.replace(shape, activation="swish")
+    else:
+        shape = recognition.completed(shape, name, saved_name, path.name)
+    if shape.family == "exp__by":
+        weights = _with_split_matrices(weights)
+    return build_network(parse_name(shape.name), weights["l1_2.weight"].shape[1], weights)
 
 
-def _activation(shape: Shape, name: str | None, path: Path) -> str:
-    """A wrong guess would give a network that runs and plays badly."""
-    if name is not None:
-        return parse_name(name).activation
-    if (found := NAME.search(path.name)) and found[6] and int(found[2]) == shape.blocks:
-        return found[6]
-    stem = shape.name.removesuffix("_relu")
-    raise UserError(
-        f"the file does not record its activation; give --network {stem}_relu or {stem}_swish"
-    )
+def _with_split_matrices(weights: Weights) -> Weights:
+    """Early files of exp__by hold each layer as one 1x1 convolution. dlshogi still reads them."""
+    split = {}
+    for key, tensor in weights.items():
+        layer, _, part = key.rpartition(".")
+        if part == "weight" and (count := _MATRICES.get(layer.rpartition(".")[2])):
+            matrices = tensor.flatten(1).chunk(count)
+            split |= {f"{layer}.weights.{index}": x for index, x in enumerate(matrices)}
+        else:
+            split[key] = tensor
+    return split
 
 
 def as_npz(network: PolicyValueNetwork, name: str | None) -> tuple[bytes, str]:

@@ -10,7 +10,7 @@ from torch import Tensor
 from dlshogi_py.data.batches import SampleBatch
 from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.network.checkpoint import Checkpoint
-from dlshogi_py.network.names import Shape
+from dlshogi_py.network.names import Block, Shape
 from dlshogi_py.progress import log_note
 from dlshogi_py.training.cpu.layers import KernelArithmetic, precisions
 from dlshogi_py.training.cpu.process import keep_freed_memory
@@ -22,13 +22,20 @@ from dlshogi_py.training.qat import QuantizedArithmetic
 from dlshogi_py.training.settings import TrainingSettings
 from dlshogi_py.training.step import Forward, losses, unpack
 
+_POSITION_TABLES = ("absolute_pos_embed", "relative_position_bias_table")
+
+
+def _is_matrix(name: str, parameter: Tensor) -> bool:
+    """The others, which are biases, norms and position tables, take no decay and no Muon."""
+    return parameter.ndim > 1 and not name.endswith(_POSITION_TABLES)
+
 
 def _optimizer(
     named: Sequence[tuple[str, Tensor]], settings: TrainingSettings, device: Device
 ) -> torch.optim.Optimizer:
     groups: list[dict[str, Any]] = [
-        {"params": [p for _, p in named if p.ndim > 1]},
-        {"params": [p for _, p in named if p.ndim == 1], "weight_decay": 0.0},
+        {"params": [p for n, p in named if _is_matrix(n, p)]},
+        {"params": [p for n, p in named if not _is_matrix(n, p)], "weight_decay": 0.0},
     ]
     decay = settings.weight_decay
     # A fused step is one kernel, and skips an overflow of FP16 without asking the CPU.
@@ -41,7 +48,7 @@ def _optimizer(
         return sgd
     if settings.optimizer == "muon":
         outputs = ("policy.", "value_fc2.")
-        hidden = [p for n, p in named if p.ndim > 1 and not n.startswith(outputs)]
+        hidden = [p for n, p in named if _is_matrix(n, p) and not n.startswith(outputs)]
         dtype = torch.bfloat16 if device.is_cuda and device.precision == "bf16" else torch.float32
         return Muon(groups, hidden, decay, fused=fused, dtype=dtype)
     return torch.optim.AdamW(groups, weight_decay=decay, fused=fused)
@@ -57,6 +64,8 @@ def _to_channels_last(network: torch.nn.Module) -> None:
 def _native_precision(shape: Shape, settings: TrainingSettings, device: Device) -> str | None:
     """The one that our kernels will train in, if they are to be used."""
     if device.torch.type != "cpu" or settings.compile or not settings.cpu_kernels:
+        return None
+    if set(shape.trunk) <= {Block.ATTENTION, Block.TRANSFORMER}:  # they have no layer to compute
         return None
     return next((p for p in precisions(shape) if settings.precision in ("auto", p)), None)
 
@@ -88,7 +97,7 @@ class Learner:
             self._forward, self.kernels = torch.compile(self._module, dynamic=False), "compiled"
 
         # The optimiser numbers them in this order, and checkpoints depend on that.
-        named = sorted(network.named_parameters(), key=lambda item: item[1].ndim == 1)
+        named = sorted(network.named_parameters(), key=lambda item: not _is_matrix(*item))
         self._names, self._parameters = [n for n, _ in named], [p for _, p in named]
         self._optimizer = _optimizer(named, settings, device)
         scaled = device.precision == "fp16"

@@ -9,7 +9,7 @@ import torch
 from dlshogi_py.data.store import Dataset
 from dlshogi_py.errors import UserError
 from dlshogi_py.network.checkpoint import Checkpoint, load_checkpoint
-from dlshogi_py.network.names import parse_name
+from dlshogi_py.network.names import ATTENTION_FAMILIES, parse_name
 from dlshogi_py.network.resnet import PolicyValueNetwork
 from dlshogi_py.network.weight_files import open_weights
 from dlshogi_py.recipes import differences
@@ -41,8 +41,8 @@ def first_network(settings: TrainingSettings) -> PolicyValueNetwork:
     network = open_weights(settings.init[0], settings.network or None).network
     if settings.nyugyoku and network.hand_planes != NYUGYOKU_HAND_PLANES:
         raise UserError(f"{settings.init[0]} does not take the nyugyoku planes")
-    if settings.qat and network.shape.family == "wideresnet":
-        raise UserError("qat takes a resnet or a senet; use `calibrate` for a wideresnet")
+    if settings.qat and (family := network.shape.family) in ("wideresnet", *ATTENTION_FAMILIES):
+        raise UserError(f"qat takes a resnet or a senet; use `calibrate` for {family}")
     return network
 
 

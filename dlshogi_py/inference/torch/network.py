@@ -1,44 +1,24 @@
 """A checkpoint's network in the form that plays: bit-packed input, and no batch norms."""
 
-import copy
-
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from dlshogi_py.network.folding import folded
 from dlshogi_py.network.resnet import PolicyValueNetwork
 from dlshogi_py.onnx_model.measure import Outputs
 from dlshogi_py.rules.planes import BOARD_PLANES, unpack_planes
 
 
-def _fold(owner: nn.Module, norm: str, *convolutions: str) -> None:
-    """Fold a batch norm into the convolutions whose sum it takes."""
-    for index, name in enumerate(convolutions):
-        fused = fuse_conv_bn_eval(getattr(owner, name), getattr(owner, norm))
-        if index:  # the norm's shift is added once
-            fused.bias = None
-        setattr(owner, name, fused)
-    setattr(owner, norm, nn.Identity())
-
-
 class PackedNetwork(nn.Module):
     def __init__(self, source: PolicyValueNetwork, device: torch.device, *, half: bool) -> None:
         super().__init__()
-        network = copy.deepcopy(source).eval()
-        _fold(network, "value_norm1", "value_conv1")
-        if network.shape.family == "wideresnet":  # its other norms follow a sum
-            for block in network.blocks:
-                _fold(block, "bn2", "conv1")
-        else:
-            _fold(network, "norm1", "l1_1_1", "l1_1_2", "l1_2")
-            for block in network.blocks:
-                _fold(block, "bn1", "conv1")
-                _fold(block, "bn2", "conv2")
         self.dtype = torch.float16 if half else torch.float32
-        self.network = network.requires_grad_(False).to(device, self.dtype)
-        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = folded(source).to(device, self.dtype)
+        for module in self.network.modules():
+            if isinstance(module, nn.Conv2d):  # attention's biases have no channels to put last
+                module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.masks = torch.tensor([1 << bit for bit in range(8)], dtype=torch.uint8, device=device)
 
     def forward(self, packed: Tensor) -> tuple[Tensor, Tensor]:

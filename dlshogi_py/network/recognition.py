@@ -1,0 +1,53 @@
+"""Which network a set of dlshogi's weights belongs to."""
+
+import dataclasses
+from collections.abc import Mapping
+
+from torch import Tensor
+
+from dlshogi_py.errors import UserError
+from dlshogi_py.network.names import HYBRID_FAMILIES, NAME, Shape, parse_name
+
+
+def shape_of(weights: Mapping[str, Tensor]) -> Shape:
+    """As far as they tell: they do not give the activation, or which hybrid family it is."""
+    count = len({key.split(".")[1] for key in weights if key.startswith("blocks.")})
+    channels, units = len(weights["l1_2.weight"]), len(weights["value_fc1.weight"])
+    if "final_norm.weight" in weights:
+        return Shape(count, channels, units, "relu", "exp__by")
+    if "absolute_pos_embed" in weights:
+        return Shape(count + count // 9, channels, units, "relu", "exp__bi")
+    if "norm1_1_1.weight" in weights:
+        return Shape(count + 2, channels, units, "relu", "exp___i")
+    if gate_units := len(weights.get("blocks.0.se.fc1.weight", ())):
+        return Shape(count, channels, units, "relu", "senet", gate_units)
+    return Shape(count, channels, units, "relu")
+
+
+def completed(shape: Shape, given: str | None, recorded: str | None, file_name: str) -> Shape:
+    """`shape` with what the weights leave open, from the user, the file or the file's name.
+
+    Nothing is guessed, because a wrong guess would give a network that runs and plays badly.
+    """
+    named = [parse_name(name) for name in (given, recorded) if name is not None]
+    if not named and (found := NAME.search(file_name)) and found[6]:
+        hint = dataclasses.replace(shape, blocks=int(found[2]), activation=found[6])
+        if hint.trunk == shape.trunk:
+            named = [dataclasses.replace(hint, family=found[1])]
+    stem = shape.name.removesuffix("_relu")
+    if shape.family in HYBRID_FAMILIES:
+        hybrids = [x for x in named if x.family in HYBRID_FAMILIES]
+        if not hybrids:
+            raise UserError(
+                f"the weights suit {', '.join(HYBRID_FAMILIES)} and either activation; give the "
+                f"name that it was trained under, such as --network {stem}_relu"
+            )
+        # A family that the file records is not overruled.
+        shape = dataclasses.replace(shape, family=hybrids[-1].family)
+        if hybrids[0].trunk == shape.trunk:  # 19 blocks and 20 are the same network
+            shape = dataclasses.replace(shape, blocks=hybrids[0].blocks)
+    if not named:
+        raise UserError(
+            f"the file does not record its activation; give --network {stem}_relu or {stem}_swish"
+        )
+    return dataclasses.replace(shape, activation=named[0].activation)
