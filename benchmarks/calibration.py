@@ -29,7 +29,7 @@ def main() -> None:
     arguments = parser.parse_args()
     model = load_model(arguments.model)
     hcps = np.concatenate(list(iter_positions(arguments.data)))
-    packed, legal = pack_positions(hcps, nyugyoku=model.nyugyoku), legal_labels(hcps)
+    packed, legal = pack_positions(hcps, hand_planes=model.hand_planes), legal_labels(hcps)
     expected = Reference(model.proto).run(packed)
 
     def report(label: str, outputs: Outputs) -> None:

@@ -45,14 +45,14 @@ def untrained(name: str, folder: Path) -> Path:
             if isinstance(module, torch.nn.BatchNorm2d):
                 module.reset_parameters()  # or a block might start as nothing
                 module.momentum = 1.0
-        network(*unpack(torch.from_numpy(positions(False)[:64]), network.hand_planes))
+        network(*unpack(torch.from_numpy(positions(network.hand_planes)[:64]), network.hand_planes))
     save_checkpoint(folder / "untrained.pt", Checkpoint(network, {}))
     export(folder / "untrained.pt", folder / f"{name}.onnx")
     return folder / f"{name}.onnx"
 
 
-def positions(nyugyoku: bool) -> np.typing.NDArray[np.uint8]:
-    return pack_positions(next(iter_positions(bundled.POSITIONS)), nyugyoku=nyugyoku)
+def positions(hand_planes: int) -> np.typing.NDArray[np.uint8]:
+    return pack_positions(next(iter_positions(bundled.POSITIONS)), hand_planes=hand_planes)
 
 
 def show_layers(evaluator: NativeEvaluator, gigahertz: float) -> None:
@@ -106,7 +106,7 @@ def main() -> None:
             "native int8, one core": load(int8, "native", threads=1),
             "native int8, batches of 2": load(int8, "native", 2),
         }
-        packed = positions(contenders["native fp32"].nyugyoku)[:64]
+        packed = positions(contenders["native fp32"].hand_planes)[:64]
         expected = Reference(load_model(model).proto).run(packed)
     rates: dict[str, list[float]] = {label: [] for label in contenders}
     for _ in range(arguments.rounds):

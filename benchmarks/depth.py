@@ -96,7 +96,7 @@ def main() -> None:
         plain,
         layers,
         draw_positions([bundled.POSITIONS], settings.positions, settings.seed, silent),
-        nyugyoku=False,
+        hand_planes=57,
         method=settings.method,
         equalized=settings.equalize,
         progress=silent,

@@ -34,7 +34,7 @@ def main() -> None:
     arguments = parser.parse_args()
     source = load_model(arguments.model)
     hcps = np.concatenate(list(iter_positions(arguments.data)))
-    packed, legal = pack_positions(hcps, nyugyoku=source.nyugyoku), legal_labels(hcps)
+    packed, legal = pack_positions(hcps, hand_planes=source.hand_planes), legal_labels(hcps)
     expected = load_evaluator(source.path, Request("native", "fp32")).run(packed)
     int8 = quantize(source, CalibrationSettings())
     ranges = stored_fine_ranges(int8)

@@ -158,7 +158,7 @@ def test_packed_positions(exercise, tmp_path, capsys):
         except UserError:
             continue
         rows = np.arange(len(samples))
-        batch = make_batch(samples, rows, nyugyoku=True, mirrored=(rows % 2).astype(np.uint8))
+        batch = make_batch(samples, rows, hand_planes=119, mirrored=(rows % 2).astype(np.uint8))
         np.testing.assert_allclose(batch.policy.sum(axis=1), 1, atol=1e-4)
         accepted[1] += 1
     assert min(accepted) > 30

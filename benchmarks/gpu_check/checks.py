@@ -90,7 +90,7 @@ def some_positions(count: int) -> NDArray[np.uint8]:
 
 def check_answers(evaluator: Evaluator, hcps: NDArray[np.uint8], reference: Outputs) -> str:
     """With every lane at once, both slots in flight, and each padded size."""
-    packed = pack_positions(hcps, nyugyoku=evaluator.nyugyoku)
+    packed = pack_positions(hcps, hand_planes=evaluator.hand_planes)
     spread = float((reference[0] - reference[0].mean(axis=0)).std())
     limit = _LIMITS[evaluator.info.precision]
     sizes = list(evaluator.padded_sizes) or [evaluator.batch_size]

@@ -48,7 +48,7 @@ def answers(setting: Setting, way: str) -> Result:
     with NativeEvaluator(
         forms.int8(fine=backend in FINE_BACKENDS) or forms.source, Request()
     ) as native:
-        reference = native.run(pack_positions(hcps, nyugyoku=False))
+        reference = native.run(pack_positions(hcps, hand_planes=57))
     with setting.load(way, BUNDLED) as evaluator:
         return {
             "summary": f"{check_answers(evaluator, hcps, reference)}, on {evaluator.info.device}"

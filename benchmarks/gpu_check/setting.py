@@ -76,7 +76,7 @@ class Setting:
                 plain,
                 layers,
                 some_positions(32),
-                nyugyoku=False,
+                hand_planes=57,
                 method="minmax",
                 equalized=False,
                 progress=silent,

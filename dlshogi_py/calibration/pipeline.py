@@ -74,7 +74,7 @@ def quantize(
         plain,
         chosen,
         hcps,
-        nyugyoku=model.nyugyoku,
+        hand_planes=model.hand_planes,
         method=settings.method,
         equalized=settings.equalize,
         progress=progress,

@@ -32,14 +32,14 @@ class Quantizer:
         layers: Sequence[Layer],
         hcps: NDArray[np.uint8],
         *,
-        nyugyoku: bool,
+        hand_planes: int,
         method: str,
         equalized: bool,
         progress: Progress,
         threads: int,
     ) -> None:
         self._progress, self._threads = progress, threads
-        packed = pack_positions(hcps, nyugyoku=nyugyoku)
+        packed = pack_positions(hcps, hand_planes=hand_planes)
         apart = min(max(1, len(hcps) // 4), _TEST_POSITIONS)
         self._apart, self._legal = packed[:apart], legal_labels(hcps[:apart])
         self._expected = Reference(plain, threads=threads, optimize=True).run(self._apart)

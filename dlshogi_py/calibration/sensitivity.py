@@ -30,7 +30,7 @@ def layer_errors(
         plain,
         layers,
         hcps[:_POSITIONS],
-        nyugyoku=model.nyugyoku,
+        hand_planes=model.hand_planes,
         method=settings.method,
         equalized=settings.equalize,
         progress=progress,

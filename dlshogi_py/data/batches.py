@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from dlshogi_py.data.decode import Decoder, pack_hcps
 from dlshogi_py.data.samples import SCORE_SCALE, Samples
 from dlshogi_py.rules.features import LABELS, PACKED_BYTES
+from dlshogi_py.rules.planes import HAND_PLANES
 
 
 @dataclass(frozen=True)
@@ -40,18 +41,24 @@ def make_batch(
     samples: Samples,
     indices: NDArray[np.int64],
     *,
-    nyugyoku: bool = False,
+    hand_planes: int = HAND_PLANES,
     mirrored: NDArray[np.uint8] | None = None,
 ) -> SampleBatch:
     """Decode the samples at `indices`, swapping left and right where `mirrored` is not 0."""
     batch = SampleBatch.empty(len(indices), samples.positions["count"][indices].max(initial=1))
     flags = np.zeros(len(indices), np.uint8) if mirrored is None else mirrored
-    Decoder([samples], [SCORE_SCALE], nyugyoku, 1).decode(indices, flags, batch)
+    Decoder([samples], [SCORE_SCALE], hand_planes, 1).decode(indices, flags, batch)
     return batch
 
 
-def pack_positions(hcps: NDArray[np.uint8], *, nyugyoku: bool = False) -> NDArray[np.uint8]:
-    """[n, 32] hcps to [n, 664] packed network inputs."""
+def pack_positions(hcps: NDArray[np.uint8], *, hand_planes: int = HAND_PLANES) -> NDArray[np.uint8]:
+    """[n, 32] hcps to [n, 664] packed network inputs, for calibrating and for measuring errors.
+
+    An hcp has no move number, which AobaZero's planes need. So every fourth is given a late one,
+    for each of the eight planes of the game's length in turn, and the rest count as early.
+    """
+    numbers = np.ones(len(hcps), np.intc)
+    numbers[3::4] = np.resize(np.arange(210, 513, 40), len(hcps) // 4)
     packed = np.empty((len(hcps), PACKED_BYTES), np.uint8)
-    pack_hcps(np.ascontiguousarray(hcps), nyugyoku, packed)
+    pack_hcps(np.ascontiguousarray(hcps), numbers, hand_planes, packed)
     return packed

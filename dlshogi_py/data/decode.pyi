@@ -10,10 +10,19 @@ class Decoder:
     """Over `parts` end to end, each with the scale of its scores."""
 
     def __init__(
-        self, parts: Sequence[Samples], scales: Sequence[float], nyugyoku: bool, temperature: float
+        self,
+        parts: Sequence[Samples],
+        scales: Sequence[float],
+        hand_planes: int,
+        temperature: float,
     ) -> None: ...
     def decode(
         self, indices: NDArray[np.int64], mirrored: NDArray[np.uint8], batch: SampleBatch
     ) -> None: ...
 
-def pack_hcps(hcps: NDArray[np.uint8], nyugyoku: bool, packed: NDArray[np.uint8]) -> None: ...
+def pack_hcps(
+    hcps: NDArray[np.uint8],
+    move_numbers: NDArray[np.intc],
+    hand_planes: int,
+    packed: NDArray[np.uint8],
+) -> None: ...

@@ -10,7 +10,9 @@ from dlshogi_py.data.records cimport Candidate, Sample
 from dlshogi_py.rules.core cimport (
     SQUARES, Move, mirror_move, mirror_square, origin_of, target_of,
 )
-from dlshogi_py.rules.features cimport LABEL_COUNT, PACKED_SIZE, move_label, pack_features
+from dlshogi_py.rules.features cimport (
+    LABEL_COUNT, PACKED_SIZE, checked_planes, move_label, pack_features,
+)
 from dlshogi_py.rules.hcp cimport HCP_SIZE, read_hcp
 from dlshogi_py.rules.position cimport Position, State, complete
 
@@ -76,12 +78,13 @@ cdef class Decoder:
     cdef list owners  # keeps the memory alive
     cdef vector[Part] parts
     cdef vector[int64_t] starts  # of each part, and last the total
-    cdef bint nyugyoku
+    cdef int hand_planes
     cdef float temperature
 
-    def __cinit__(self, parts, scales, bint nyugyoku, float temperature):
+    def __cinit__(self, parts, scales, int hand_planes, float temperature):
         cdef const uint8_t[::1] samples, candidates
-        self.owners, self.nyugyoku, self.temperature = [], nyugyoku, temperature
+        self.owners, self.temperature = [], temperature
+        self.hand_planes = checked_planes(hand_planes)
         self.starts.push_back(0)
         for part, scale in zip(parts, scales, strict=True):
             samples, candidates = part.positions.view("u1"), part.candidates.view("u1")
@@ -136,21 +139,29 @@ cdef class Decoder:
                     raise ValueError("a sample is damaged")
                 if mirrored[row]:
                     mirror(&position)
-                pack_features(&position, self.nyugyoku, &packed[row, 0])
+                position.move_number = sample.move_number
+                pack_features(&position, self.hand_planes, 0, &packed[row, 0])
                 result[row] = value[row] = sample.points / <float>2
                 if sample.score:
                     value[row] = 1 / (1 + expf(min(-sample.score / part.scale, <float>80)))
 
 
-def pack_hcps(const uint8_t[:, ::1] hcps, bint nyugyoku, uint8_t[:, ::1] packed):
+def pack_hcps(
+    const uint8_t[:, ::1] hcps, const int[::1] move_numbers, int hand_planes, uint8_t[:, ::1] packed
+):
     cdef Py_ssize_t row
     cdef Position position
     cdef State state
     cdef const char* fault
-    if len(hcps) != len(packed) or hcps.shape[1] != HCP_SIZE or packed.shape[1] != PACKED_SIZE:
+    checked_planes(hand_planes)
+    if not (
+        len(hcps) == len(move_numbers) == len(packed)
+        and hcps.shape[1] == HCP_SIZE and packed.shape[1] == PACKED_SIZE
+    ):
         raise ValueError("the buffers do not match the batch")
     for row in range(len(hcps)):
         fault = read_hcp(&hcps[row, 0], &position, &state)
         if fault != NULL:
             raise UserError(f"position {row + 1} is not a valid hcp: {fault.decode()}")
-        pack_features(&position, nyugyoku, &packed[row, 0])
+        position.move_number = move_numbers[row]
+        pack_features(&position, hand_planes, 0, &packed[row, 0])

@@ -25,6 +25,7 @@ MAX_SAMPLES = 200_000_000  # that `read_samples` holds: about 10 GB
 TRAINING_KINDS = ("hcpe", "hcpe3", "psv")
 _BINARY = (*TRAINING_KINDS, "hcp")
 _HEAD_BYTES = 1 << 16
+_PSV_NUMBER = np.dtype([("before", "V36"), ("move_number", "<u2"), ("after", "V2")])
 
 
 def identified_sources(path: Path, reject: Reject) -> Iterator[Source]:
@@ -149,18 +150,24 @@ def _samples_of(source: Source, reject: Reject) -> Iterator[Samples]:
     elif source.kind == "hcpe3":
         yield from (Samples.of(*game_samples(games)) for games in _sound_parts(source, reject))
     elif source.kind in _BINARY:
-        for records in map(b"".join, _sound_parts(source, reject)):
-            yield Samples.of(
-                *hcpe_samples(psv_to_hcpe(records) if source.kind == "psv" else records)
-            )
+        for run in map(b"".join, _sound_parts(source, reject)):
+            yield _psv_samples(run) if source.kind == "psv" else Samples.of(*hcpe_samples(run))
     else:
         games = (
-            record.hcpe3()
+            record
             for line, record in text_records(source, reject)
             if is_trainable(source.name, f"line {line}", record, reject)
         )
         while some := list(islice(games, 256)):
-            yield Samples.of(*game_samples(some))
+            numbers = [record.first_number for record in some]
+            yield Samples.of(*game_samples([record.hcpe3() for record in some], numbers))
+
+
+def _psv_samples(records: bytes) -> Samples:
+    samples = Samples.of(*hcpe_samples(psv_to_hcpe(records)))
+    positions = samples.positions.copy()
+    positions["move_number"] = np.frombuffer(records, _PSV_NUMBER)["move_number"]
+    return Samples(positions, samples.candidates)
 
 
 def _refuse_with_advice(name: str, reason: str, detail: str) -> None:

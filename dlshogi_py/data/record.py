@@ -88,6 +88,11 @@ class Record:
         return format_sfen((*self.start[:3], max(1, self.start[3])))
 
     @property
+    def first_number(self) -> int:
+        """Of its first move: as its start or a KIF's numbering says, or else 1."""
+        return max(self.start[3], self.number_offset + 1)
+
+    @property
     def moves(self) -> list[int]:
         return moves_and_scores(self.plies)[0]
 

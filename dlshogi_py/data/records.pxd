@@ -7,6 +7,7 @@ cdef packed struct Sample:
     uint16_t count
     int16_t score  # for the side to move
     uint8_t points  # the game's result for the side to move: 0 lost, 1 drawn, 2 won
+    uint16_t move_number  # 0 if the format has none
 
 
 cdef packed struct Candidate:

@@ -24,10 +24,11 @@ cdef class Collector:
         sample.count = 1
         sample.score = <int16_t>u16(data + 32)
         sample.points = points_for(data[0] & 1, data[36] & 3)
+        sample.move_number = 0
         self.samples.push_back(sample)
         self.candidates.push_back(Candidate(u16(data + 34), 1))
 
-    cdef void add_game(self, const uint8_t* data) except *:
+    cdef void add_game(self, const uint8_t* data, int first_number) except *:
         cdef Position position
         cdef Sample sample
         cdef int plies = u16(data + 32)
@@ -44,6 +45,7 @@ cdef class Collector:
             sample.count = u16(data + 4)
             sample.score = <int16_t>u16(data + 2)
             sample.points = points_for(position.side, result)
+            sample.move_number = min(first_number + ply, 65535)
             data += MOVE_SIZE
             visits = 0
             for _index in range(sample.count):
@@ -91,8 +93,8 @@ def hcpe_samples(bytes records not None):
     return collector.result()
 
 
-def game_samples(list games not None):
+def game_samples(list games not None, first_numbers=None):
     cdef Collector collector = Collector()
-    for game in games:
-        collector.add_game(<bytes?>game)
+    for game, number in zip(games, first_numbers or [1] * len(games), strict=True):
+        collector.add_game(<bytes?>game, min(number, 65535))
     return collector.result()

@@ -8,12 +8,24 @@ from numpy.typing import NDArray
 
 # These mirror the structs in records.pxd.
 SAMPLE = np.dtype(
-    [("hcp", "u1", 32), ("first", "<u8"), ("count", "<u2"), ("score", "<i2"), ("points", "u1")]
+    [
+        ("hcp", "u1", 32),
+        ("first", "<u8"),
+        ("count", "<u2"),
+        ("score", "<i2"),
+        ("points", "u1"),
+        ("move_number", "<u2"),
+    ]
 )
 CANDIDATE = np.dtype([("move", "<u2"), ("visits", "<u2")])
 
 # dlshogi's scale between scores and win rates: win rate = sigmoid(score / SCORE_SCALE).
 SCORE_SCALE = 756.0864962951762
+
+
+def hashed_bytes(positions: NDArray[np.void]) -> bytes:
+    """Without the move numbers, which the digests in stored training runs do not cover."""
+    return positions.view("u1").reshape(-1, SAMPLE.itemsize)[:, :-2].tobytes()
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dlshogi_py.data.readers import iter_samples
-from dlshogi_py.data.samples import CANDIDATE, SAMPLE, Samples
+from dlshogi_py.data.samples import CANDIDATE, SAMPLE, Samples, hashed_bytes
 from dlshogi_py.data.scale import tally_scores
 from dlshogi_py.data.skips import SHOWN, Skips
 from dlshogi_py.data.sources import find_files
@@ -30,7 +30,7 @@ from dlshogi_py.files import whole_file
 from dlshogi_py.folders import cache_folder
 from dlshogi_py.progress import Progress
 
-VERSION = 2  # a file of another version is made again
+VERSION = 3  # a file of another version is made again
 _MAX_FILES = 20_000  # each stays open and mapped
 _GROUP_BELOW = 1 << 18  # smaller files, such as single games, share a cache file
 _GROUP_FILES = 4096
@@ -158,11 +158,10 @@ def _unpack(
         for part in (part for file in files for part in iter_samples(file, skips)):
             moved = part.positions.copy()
             moved["first"] += candidates
-            for array, save, digest in zip(
-                (moved, part.candidates), (write, later.write), digests, strict=True
-            ):
-                save(array.view("u1").data)
-                digest.update(array.view("u1").data)
+            write(moved.view("u1").data)
+            later.write(part.candidates.view("u1").data)
+            digests[0].update(hashed_bytes(moved))
+            digests[1].update(part.candidates.view("u1").data)
             positions, candidates = positions + len(part), candidates + len(part.candidates)
             width = max(width, int(moved["count"].max(initial=0)))
             tally += tally_scores(moved)

@@ -22,7 +22,7 @@ _MAX_SOLVER_NODES = 20_000_000
 _LEAST_ROUNDS = 16
 
 
-def search_settings(options: Options, nyugyoku: bool) -> SearchSettings:
+def search_settings(options: Options, hand_planes: int) -> SearchSettings:
     number = options.number
 
     def exploration(suffix: str) -> Exploration:
@@ -40,7 +40,7 @@ def search_settings(options: Options, nyugyoku: bool) -> SearchSettings:
         max_moves=number("Draw_Ply"),
         entering_king_rule=options.text("EnteringKingRule"),
         leaf_mate_depth=number("Leaf_Mate_Depth"),
-        nyugyoku=nyugyoku,
+        hand_planes=hand_planes,
     )
 
 
@@ -55,7 +55,7 @@ class RunningSearch:
         self._halted = False
         self._solver_seconds = 0.0
         game, options = game_of(board), loaded.options
-        settings = search_settings(options, loaded.evaluator.nyugyoku)
+        settings = search_settings(options, loaded.evaluator.hand_planes)
         loaded.search.begin(game, settings, nodes, bool(options["ReuseSubtree"]))
 
         plies_left = max((settings.max_moves or 1 << 30) - game.move_number, 0)

@@ -21,7 +21,7 @@ def warm_up(evaluator: Evaluator, notify: Callable[[str], None]) -> float:
     for rows in (evaluator.batch_size, min(evaluator.batch_size, 4)):
         started = time.perf_counter()
         for slot in slots:
-            slot.packed[:] = np.frombuffer(game.packed_features(evaluator.nyugyoku), np.uint8)
+            slot.packed[:] = np.frombuffer(game.packed_features(evaluator.hand_planes), np.uint8)
             evaluator.submit(slot, rows)
         for slot in slots:
             evaluator.wait(slot)

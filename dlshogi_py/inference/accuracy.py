@@ -14,7 +14,7 @@ _CHUNK = 512
 
 
 class Network(Protocol):
-    nyugyoku: bool
+    hand_planes: int
 
     def run(self, packed: NDArray[np.uint8]) -> Outputs: ...
 
@@ -26,7 +26,7 @@ def measure_accuracy(
     sums = np.zeros(4)
     for start in range(0, len(samples), _CHUNK):
         indices = np.arange(start, min(start + _CHUNK, len(samples)), dtype=np.int64)
-        batch = make_batch(samples, indices, nyugyoku=evaluator.nyugyoku)
+        batch = make_batch(samples, indices, hand_planes=evaluator.hand_planes)
         logits, win_rate = evaluator.run(batch.packed)
         policy = batch.policy
         safe = win_rate.astype(np.float64).clip(1e-7, 1 - 1e-7)

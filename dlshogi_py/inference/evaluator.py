@@ -49,7 +49,7 @@ class Evaluator(ABC):
     """Each lane is the slots for one thread: two where a device works while the thread gathers."""
 
     info: EvaluatorInfo
-    nyugyoku: bool  # whether input2 has 119 planes
+    hand_planes: int  # of input2: 57, 86 or 119
     batch_size: int  # the preferred size, and the capacity of each slot
     lanes: Sequence[Sequence[Slot]]
     padded_sizes: Sequence[int] = ()  # if each batch is run as the next larger of a few sizes

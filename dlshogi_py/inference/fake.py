@@ -6,6 +6,7 @@ import numpy as np
 
 from dlshogi_py.inference.evaluator import Evaluator, EvaluatorInfo, Slot
 from dlshogi_py.rules.features import LABELS
+from dlshogi_py.rules.planes import HAND_PLANES
 
 _TABLE_SIZE = 1 << 16
 
@@ -13,7 +14,7 @@ _TABLE_SIZE = 1 << 16
 class FakeEvaluator(Evaluator):
     def __init__(self, batch_size: int = 8, lanes: int = 1, slots: int = 1) -> None:
         self.info = EvaluatorInfo("fake", "CPU", "fp32", "none", "0" * 64)
-        self.nyugyoku = False
+        self.hand_planes = HAND_PLANES
         self.batch_size = batch_size
         self.lanes = [[Slot.allocate(batch_size) for _ in range(slots)] for _ in range(lanes)]
         # The raw stream of a bit generator, unlike NumPy's distributions, never changes.

@@ -14,7 +14,7 @@ from dlshogi_py.files import write_whole
 from dlshogi_py.network.names import Shape, parse_name
 from dlshogi_py.network.pickles import read_saved
 from dlshogi_py.network.resnet import PolicyValueNetwork
-from dlshogi_py.rules.planes import HAND_PLANES, NYUGYOKU_HAND_PLANES
+from dlshogi_py.rules.planes import KNOWN_HAND_PLANES
 
 FORMAT = "dlshogi-py checkpoint"
 FORMAT_VERSION = 2
@@ -49,7 +49,7 @@ def build_network(
     shape: Shape, hand_planes: int, weights: Mapping[str, torch.Tensor]
 ) -> PolicyValueNetwork:
     """Raises ValueError or RuntimeError if they do not fit together."""
-    if hand_planes not in (HAND_PLANES, NYUGYOKU_HAND_PLANES):
+    if hand_planes not in KNOWN_HAND_PLANES:
         raise ValueError("unknown input planes")
     with torch.random.fork_rng([]):
         network = PolicyValueNetwork(shape, hand_planes)

@@ -17,7 +17,7 @@ from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS, declared_shapes, tensor
 from dlshogi_py.onnx_model.half import is_half, widened
 from dlshogi_py.onnx_model.sizes import size_fault
 from dlshogi_py.rules.features import LABELS
-from dlshogi_py.rules.planes import BOARD_PLANES, HAND_PLANES, NYUGYOKU_HAND_PLANES
+from dlshogi_py.rules.planes import BOARD_PLANES, KNOWN_HAND_PLANES
 
 MAX_MODEL_BYTES = 2000 << 20  # protobuf cannot hold more
 
@@ -32,10 +32,6 @@ class Model:
     @property
     def hand_planes(self) -> int:
         return declared_shapes(self.proto.graph.input)["input2"][1]
-
-    @property
-    def nyugyoku(self) -> bool:
-        return self.hand_planes == NYUGYOKU_HAND_PLANES
 
     @property
     def is_int8(self) -> bool:
@@ -104,7 +100,7 @@ def _interface_fault(proto: onnx.ModelProto) -> str | None:
         )
     expected = {
         "input1": [[BOARD_PLANES, 9, 9]],
-        "input2": [[HAND_PLANES, 9, 9], [NYUGYOKU_HAND_PLANES, 9, 9]],
+        "input2": [[planes, 9, 9] for planes in KNOWN_HAND_PLANES],
         # Exporters may leave an output's size open.
         "output_policy": [[LABELS], [0], []],
         "output_value": [[1], [0], []],
@@ -113,7 +109,8 @@ def _interface_fault(proto: onnx.ModelProto) -> str | None:
     shapes = declared_shapes(ports)
     for name, allowed in expected.items():
         if (row := list(shapes[name][1:])) not in allowed:
-            return f"{name} has shape {row} after the batch, not {allowed[0]}"
+            wanted = " or ".join(map(str, allowed if name in INPUTS else allowed[:1]))
+            return f"{name} has shape {row} after the batch, not {wanted}"
     for value in ports:
         if value.name in expected and value.type.tensor_type.elem_type != onnx.TensorProto.FLOAT:
             return f"{value.name} is neither FP32 nor FP16; export the model in FP32"

@@ -145,15 +145,19 @@ class Board:
         return None
 
     def features(
-        self, *, nyugyoku: bool = False
+        self, *, nyugyoku: bool = False, aobazero: bool = False
     ) -> "tuple[NDArray[np.float32], NDArray[np.float32]]":
-        """dlshogi's input1 [62, 9, 9] and input2 [57, 9, 9], or [119, 9, 9] with `nyugyoku`."""
+        """dlshogi's input1 [62, 9, 9] and input2 [57, 9, 9], or its variant of 119 or 86 planes."""
         import numpy as np
 
-        from dlshogi_py.rules.planes import HAND_PLANES, NYUGYOKU_HAND_PLANES, unpack_planes
+        from dlshogi_py.rules import planes
 
-        packed = np.frombuffer(self._game.packed_features(nyugyoku), np.uint8)[None]
-        input1, input2 = unpack_planes(packed, NYUGYOKU_HAND_PLANES if nyugyoku else HAND_PLANES)
+        if nyugyoku and aobazero:
+            raise UserError("no input has both the nyugyoku planes and AobaZero's")
+        count = planes.NYUGYOKU_HAND_PLANES if nyugyoku else planes.HAND_PLANES
+        count = planes.AOBAZERO_HAND_PLANES if aobazero else count
+        packed = np.frombuffer(self._game.packed_features(count), np.uint8)[None]
+        input1, input2 = planes.unpack_planes(packed, count)
         return input1[0], input2[0]
 
     def move_label(self, usi: str) -> int:

@@ -12,10 +12,21 @@ cdef enum:
     PACKED_SIZE = 664
     LABEL_COUNT = 2187
 
+# The kinds of input2, each known by its number of planes.
+cdef enum:
+    PLAIN_PLANES = 57
+    AOBAZERO_PLANES = 86
+    NYUGYOKU_PLANES = 119
+
 cdef uint8_t label_planes[2][88][81]  # [colour][origin][target], without promotion
 
-# With `nyugyoku`, input2 has 119 planes instead of 57.
-cdef void pack_features(Position* position, bint nyugyoku, uint8_t* packed) noexcept nogil
+cdef int checked_planes(int hand_planes) except -1
+# Which of AobaZero's planes for the game's length is set, from 1 to 8, or 0 for none. The game
+# is drawn after `max_moves`, where 0 is no limit.
+cdef int length_plane(int move_number, int max_moves) noexcept nogil
+cdef void pack_features(
+    Position* position, int hand_planes, int max_moves, uint8_t* packed
+) noexcept nogil
 
 
 cdef inline int move_label(Move move, int side) noexcept nogil:

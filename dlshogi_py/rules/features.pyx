@@ -1,5 +1,6 @@
 """Encodes positions and moves as dlshogi's networks expect them."""
 
+from libc.math cimport exp
 from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memset
 
@@ -19,6 +20,7 @@ LABELS = LABEL_COUNT
 
 cdef enum:
     SPARE = 83  # a word past the packed ones, for attacks that fall off the board
+    AOBAZERO_DRAW = 513  # the move limit of the games that AobaZero learnt from
 
 # [side to move][piece][square]: the words of the squares that it attacks by a single step.
 cdef uint8_t steps[2][32][SQUARES][8]
@@ -76,12 +78,12 @@ cdef inline void pack_side(Position* position, int color, uint64_t* words) noexc
     pack_kind(position, color, ROOK, 0, words)
 
 
-cdef inline uint64_t hand_planes(Position* position, int color) noexcept nogil:
+cdef inline uint64_t held_planes(Position* position, int color, int pawn_planes) noexcept nogil:
     cdef uint64_t planes = 0
     cdef int index, piece_type, width, offset = 0
     for index in range(7):
         piece_type = hand_order(index)
-        width = 8 if piece_type == PAWN else full_set(piece_type)
+        width = pawn_planes if piece_type == PAWN else full_set(piece_type)
         planes |= (1ULL << min(hand_count(position.hands[color], piece_type), width)) - 1 << offset
         offset += width
     return planes
@@ -100,16 +102,50 @@ cdef inline uint64_t camp_planes(Position* position, int color) noexcept nogil:
     return planes
 
 
-cdef void pack_features(Position* position, bint nyugyoku, uint8_t* packed) noexcept nogil:
+cdef int checked_planes(int hand_planes) except -1:
+    if hand_planes not in (PLAIN_PLANES, AOBAZERO_PLANES, NYUGYOKU_PLANES):
+        raise ValueError(f"no input2 has {hand_planes} planes")
+    return hand_planes
+
+
+cdef int length_plane(int move_number, int max_moves) noexcept nogil:
+    # Under a lower limit, its last 160 moves are stretched to end where AobaZero's games do.
+    cdef int span = min(max_moves, 160)
+    cdef int start = max_moves - span
+    cdef int number = min(move_number, AOBAZERO_DRAW - 1)
+    cdef double share
+    if 0 < max_moves < AOBAZERO_DRAW and number > start:
+        share = 1 / (1 + exp(-5 * (2.0 * (number - start) / span - 1)))
+        number = <int>(share * (AOBAZERO_DRAW - start) + start)
+    return 0 if number <= 190 else min(1 + (number - 190) // 40, 8)
+
+
+cdef void pack_aobazero(Position* position, int max_moves, uint64_t* words) noexcept nogil:
+    """`words` are input2's two. A hand has 38 planes, so the second hand runs over into both."""
+    cdef uint64_t theirs = held_planes(position, position.side ^ 1, 18)
+    cdef int length = length_plane(position.move_number, max_moves)
+    words[0] = held_planes(position, position.side, 18) | theirs << 38
+    words[1] = theirs >> (64 - 38) | <uint64_t>in_check(position) << (76 - 64)
+    words[1] |= <uint64_t>(position.side == WHITE) << (77 - 64)
+    if length:
+        words[1] |= 1ULL << (77 + length - 64)
+
+
+cdef void pack_features(
+    Position* position, int hand_planes, int max_moves, uint8_t* packed
+) noexcept nogil:
     cdef uint64_t[SPARE + 1] words
     cdef uint64_t camps
     cdef int us = position.side
     memset(words, 0, sizeof(words))
     pack_side(position, BLACK, words)
     pack_side(position, WHITE, words)
-    words[81] = hand_planes(position, us) | hand_planes(position, us ^ 1) << 28
-    words[81] |= <uint64_t>in_check(position) << 56
-    if nyugyoku:
+    if hand_planes == AOBAZERO_PLANES:
+        pack_aobazero(position, max_moves, &words[81])
+    else:
+        words[81] = held_planes(position, us, 8) | held_planes(position, us ^ 1, 8) << 28
+        words[81] |= <uint64_t>in_check(position) << 56
+    if hand_planes == NYUGYOKU_PLANES:
         camps = camp_planes(position, us) | camp_planes(position, us ^ 1) << 31
         words[81] |= camps << 57
         words[82] = camps >> 7

@@ -7,7 +7,7 @@ from dlshogi_py.rules cimport endings, movegen
 from dlshogi_py.rules.core cimport (
     BLACK, KING, MAX_MOVES, NO_SQUARE, PAWN, SQUARES, WHITE, hand_count, hand_unit,
 )
-from dlshogi_py.rules.features cimport PACKED_SIZE, move_label, pack_features
+from dlshogi_py.rules.features cimport PACKED_SIZE, checked_planes, move_label, pack_features
 from dlshogi_py.rules.hcp cimport HCP_SIZE, read_hcp, write_hcp
 from dlshogi_py.rules.mate cimport Mate, short_mate
 from dlshogi_py.rules.position cimport complete, do_move, in_check, key_of, undo_move
@@ -191,9 +191,9 @@ cdef class Game:
         cdef Position position = self.position
         return count_leaves_interruptibly(&position, checked_depth(depth))
 
-    def packed_features(self, bint nyugyoku):
+    def packed_features(self, int hand_planes, int max_moves=0):
         cdef uint8_t[PACKED_SIZE] packed
-        pack_features(&self.position, nyugyoku, packed)
+        pack_features(&self.position, checked_planes(hand_planes), max_moves, packed)
         return <bytes>packed[:PACKED_SIZE]
 
     def label(self, Move move):

@@ -5,7 +5,9 @@ from numpy.typing import NDArray
 
 BOARD_PLANES = 62
 HAND_PLANES = 57
+AOBAZERO_HAND_PLANES = 86
 NYUGYOKU_HAND_PLANES = 119
+KNOWN_HAND_PLANES = (HAND_PLANES, AOBAZERO_HAND_PLANES, NYUGYOKU_HAND_PLANES)
 
 
 def _unpack_bits(packed: NDArray[np.uint8]) -> NDArray[np.uint8]:

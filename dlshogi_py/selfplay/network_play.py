@@ -105,7 +105,7 @@ class NetworkWorker(ThreadWorker[Played]):
         options = settings.engine_options()
         model = settings.model[0] if settings.model else None
         self._evaluator = evaluator = load_evaluator(model, request_for(options, progress, notify))
-        self.search_settings = search_settings(options, evaluator.nyugyoku)
+        self.search_settings = search_settings(options, evaluator.hand_planes)
         try:
             cache = Cache(options.number("USI_Hash") << 20) if options["Eval_Cache"] else None
             lanes = [self._game_batches(slots, cache) for slots in evaluator.lanes]

@@ -119,7 +119,7 @@ def _measure_sides(
     notify: Callable[[str], None],
 ) -> dict[str, Any]:
     """What each side really runs, its errors against FP32, and its device's rate with no search."""
-    packed, legal = pack_positions(hcps, nyugyoku=source.nyugyoku), legal_labels(hcps)
+    packed, legal = pack_positions(hcps, hand_planes=source.hand_planes), legal_labels(hcps)
     expected, backend = Reference(source.proto).run(packed), sides[0].backend
     found: dict[str, Any] = {}
     for side in sides:

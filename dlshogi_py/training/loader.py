@@ -10,6 +10,7 @@ from dlshogi_py.data.batches import SampleBatch
 from dlshogi_py.data.decode import Decoder
 from dlshogi_py.data.scale import fit_scales
 from dlshogi_py.data.store import Dataset
+from dlshogi_py.rules.planes import HAND_PLANES
 from dlshogi_py.training.order import shuffle
 from dlshogi_py.training.settings import TrainingSettings
 
@@ -23,7 +24,13 @@ class Loader:
     """
 
     def __init__(
-        self, dataset: Dataset, settings: TrainingSettings, rank: int = 0, ranks: int = 1
+        self,
+        dataset: Dataset,
+        settings: TrainingSettings,
+        rank: int = 0,
+        ranks: int = 1,
+        *,
+        hand_planes: int = HAND_PLANES,
     ) -> None:
         self._settings, self._count = settings, len(dataset)
         size = settings.batch_size // ranks
@@ -34,7 +41,7 @@ class Loader:
         if not settings.score_scale:
             self.score_scale, scales = fit_scales([part.tally for part in dataset.parts])
         parts = [part.samples for part in dataset.parts]
-        self._decoder = Decoder(parts, scales, settings.nyugyoku, settings.policy_temperature)
+        self._decoder = Decoder(parts, scales, hand_planes, settings.policy_temperature)
 
     def batch(self, step: int) -> SampleBatch:
         settings, size = self._settings, self._settings.batch_size

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from dlshogi_py.data.samples import hashed_bytes
 from dlshogi_py.data.store import Dataset
 from dlshogi_py.errors import UserError
 from dlshogi_py.network.checkpoint import Checkpoint, load_checkpoint
@@ -51,7 +52,8 @@ def first_ranges(
 ) -> tuple[float, ...]:
     if not settings.qat:
         return ()
-    batch = Loader(dataset, dataclasses.replace(settings, batch_size=_RANGE_POSITIONS)).batch(0)
+    sized = dataclasses.replace(settings, batch_size=_RANGE_POSITIONS)
+    batch = Loader(dataset, sized, hand_planes=network.hand_planes).batch(0)
     return measure_ranges(network, unpack(torch.from_numpy(batch.packed), network.hand_planes))
 
 
@@ -94,7 +96,7 @@ def _from_version_1(
         for start in range(0, len(part.samples), 1 << 16):
             positions = part.samples.positions[start : start + (1 << 16)].copy()
             positions["first"] += offset
-            digest.update(positions.view("u1").data)
+            digest.update(hashed_bytes(positions))
         offset += len(part.samples.candidates)
     for part in dataset.parts:
         digest.update(part.samples.candidates.view("u1").data)

@@ -94,7 +94,13 @@ class Trainer:
 
     def run(self) -> dict[str, object]:
         size, first_step = self._settings.batch_size, self._step
-        loader = Loader(self._dataset, self._settings, self._ranks.rank, self._ranks.size)
+        loader = Loader(
+            self._dataset,
+            self._settings,
+            self._ranks.rank,
+            self._ranks.size,
+            hand_planes=self._planes,
+        )
         seconds = self._train(loader) if self._step < self._steps else 0
         return {
             "checkpoint": str(self._path),
@@ -204,7 +210,11 @@ class Trainer:
         if averaged and not settings.qat:
             size = settings.batch_size // self._ranks.size // settings.micro_batches
             count = -(-min(_NORM_POSITIONS, len(self._dataset)) // size)
-            loader = Loader(self._dataset, dataclasses.replace(settings, batch_size=size))
+            loader = Loader(
+                self._dataset,
+                dataclasses.replace(settings, batch_size=size),
+                hand_planes=self._planes,
+            )
             validation.recompute_norms(network, loader.batches(0, count), self._device)
         checkpoint, metrics = Checkpoint(network, state, self._ranges), self._metrics
         if tested and self._test is not None:

@@ -14,7 +14,6 @@ from dlshogi_py.network.arithmetic import Arithmetic
 from dlshogi_py.network.checkpoint import Checkpoint
 from dlshogi_py.network.resnet import PolicyValueNetwork
 from dlshogi_py.onnx_model.measure import Outputs
-from dlshogi_py.rules.planes import NYUGYOKU_HAND_PLANES
 from dlshogi_py.training.devices import Device
 from dlshogi_py.training.qat import QuantizedArithmetic
 from dlshogi_py.training.step import unpack
@@ -32,7 +31,7 @@ def spaced_samples(dataset: Dataset) -> Samples:
 class _Runner:
     def __init__(self, network: PolicyValueNetwork, device: Device) -> None:
         self._network, self._device = network, device
-        self.nyugyoku = network.hand_planes == NYUGYOKU_HAND_PLANES
+        self.hand_planes = network.hand_planes
 
     @torch.no_grad()
     def run(self, packed: NDArray[np.uint8]) -> Outputs:

@@ -21,7 +21,7 @@ def whole_batch(path, **options):
 def assert_samples(batch, entries, policies):
     assert len(batch.packed) == len(entries)
     for row, (entry, policy) in enumerate(zip(entries, policies, strict=True)):
-        assert batch.packed[row].tobytes() == game_of(Board(entry["sfen"])).packed_features(False)
+        assert batch.packed[row].tobytes() == game_of(Board(entry["sfen"])).packed_features(57)
         assert batch.result[row] == entry["result_target"]
         # dlshogi takes a score of 0 for a level game, and we for no score.
         value = entry["result_target" if entry["value_target"] == 0.5 else "value_target"]
@@ -61,18 +61,20 @@ def test_targets(opening):
     assert batch.policy.sum() == 2
 
 
-@pytest.mark.parametrize("nyugyoku", [False, True])
-def test_mirroring_equals_the_mirrored_game(tmp_path, nyugyoku):
+@pytest.mark.parametrize("hand_planes", [57, 86, 119])
+def test_mirroring_equals_the_mirrored_game(tmp_path, hand_planes):
     moves = random_game(3, 60, MATSURI)
     swapped = [usi.translate(str.maketrans("123456789", "987654321")) for usi in moves]
     (tmp_path / "a.hcpe3").write_bytes(hcpe3_game(moves, MATSURI))
     (tmp_path / "b.hcpe3").write_bytes(hcpe3_game(swapped, MIRRORED_MATSURI))
-    expected = whole_batch(tmp_path / "b.hcpe3", nyugyoku=nyugyoku)
+    expected = whole_batch(tmp_path / "b.hcpe3", hand_planes=hand_planes)
     everywhere = np.ones(len(expected.packed), np.uint8)
-    batch = whole_batch(tmp_path / "a.hcpe3", nyugyoku=nyugyoku, mirrored=everywhere)
+    batch = whole_batch(tmp_path / "a.hcpe3", hand_planes=hand_planes, mirrored=everywhere)
     assert np.array_equal(batch.packed, expected.packed)
     assert np.array_equal(batch.policy, expected.policy)
-    assert batch.packed[0].tobytes() == game_of(Board(MIRRORED_MATSURI)).packed_features(nyugyoku)
+    assert batch.packed[0].tobytes() == game_of(Board(MIRRORED_MATSURI)).packed_features(
+        hand_planes
+    )
 
 
 @pytest.mark.parametrize("index", [-1, 2, 2**62])
@@ -102,8 +104,8 @@ def test_samples_damaged_in_memory_are_refused(opening, field, value):
 def test_pack_positions():
     boards = [Board(), Board(MATSURI)]
     hcps = np.array([list(board.hcp()) for board in boards], np.uint8)
-    expected = b"".join(game_of(board).packed_features(True) for board in boards)
-    assert pack_positions(hcps, nyugyoku=True).tobytes() == expected
+    expected = b"".join(game_of(board).packed_features(119) for board in boards)
+    assert pack_positions(hcps, hand_planes=119).tobytes() == expected
     hcps[1] = 0
     with pytest.raises(UserError, match="position 2 is not a valid hcp"):
         pack_positions(hcps)

@@ -17,13 +17,13 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_the_defaults_are_dlshogis():
-    assert search_settings(Options(), False) == SearchSettings()
+    assert search_settings(Options(), 57) == SearchSettings()
 
 
 def test_units_are_dlshogis():
     values = {"c_init": 200, "C_BASE_ROOT": 12_345, "C_fpu_reduction_root": 10, "Draw_Ply": 320}
     values |= {"Softmax_Temperature": 140, "Draw_Value_White": 600}
-    assert search_settings(Options(values), False) == SearchSettings(
+    assert search_settings(Options(values), 57) == SearchSettings(
         root=Exploration(1.16, 12_345, 0.1),
         inner=Exploration(2.0, 28_288, 0.27),
         temperature=1.4,

@@ -16,7 +16,7 @@ DRAW, BLACK_WINS, WHITE_WINS = range(3)
 class FixedAnswer(Evaluator):
     """Gives 7g7f a probability of a half, and the side to move a win rate of 0.8."""
 
-    nyugyoku, batch_size = False, 100
+    hand_planes, batch_size = 57, 100
 
     def __init__(self):
         self.lanes = [[Slot.allocate(self.batch_size)]]

@@ -48,7 +48,7 @@ def test_tiny_models(test_data, expected, positions, name, precision, backend):
     hcps = np.array([list(bytes.fromhex(position["hcp"])) for position in positions], np.uint8)
     path = test_data / f"vectors/models/{name}.onnx"
     with load_evaluator(path, Request(backend, precision, threads=1)) as evaluator:
-        policy, value = evaluator.run(pack_positions(hcps, nyugyoku=evaluator.nyugyoku))
+        policy, value = evaluator.run(pack_positions(hcps, hand_planes=evaluator.hand_planes))
     assert evaluator.info.precision == precision
     torch = expected["weights"][name.removesuffix(".dynamo") + ".npz"]
     legal = [

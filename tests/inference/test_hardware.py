@@ -21,7 +21,7 @@ from dlshogi_py.network.checkpoint import Checkpoint, save_checkpoint
 from dlshogi_py.onnx_model.model import load_model
 
 HCPS = some_hcps()[-32:]
-PACKED = pack_positions(HCPS, nyugyoku=False)
+PACKED = pack_positions(HCPS)
 
 
 class Machine:

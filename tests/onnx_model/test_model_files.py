@@ -27,10 +27,10 @@ def save_with_external_weights(model, path):
     return path
 
 
-@pytest.mark.parametrize("hand_planes", [57, 119])
+@pytest.mark.parametrize("hand_planes", [57, 86, 119])
 def test_facts_of_a_model(path, hand_planes):
     model = load_model(save(make_network(channels=4, hand_planes=hand_planes), path))
-    assert (model.hand_planes, model.nyugyoku) == (hand_planes, hand_planes == 119)
+    assert model.hand_planes == hand_planes
     assert model.sha256 == hashlib.sha256(path.read_bytes()).hexdigest()
     assert not model.is_int8
 

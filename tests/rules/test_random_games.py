@@ -64,7 +64,7 @@ def test_our_games_replay_in_python_shogi(seed, sfen):
 
 def snapshot(board):
     game = game_of(board)
-    return board.sfen(), game.key, game.legal_moves(), game.packed_features(True)
+    return board.sfen(), game.key, game.legal_moves(), game.packed_features(119)
 
 
 @pytest.mark.parametrize(("seed", "sfen"), GAMES)

@@ -120,7 +120,7 @@ def some_hcps(count=100):
 
 
 def some_packed(count=24, hand_planes=57):
-    return pack_positions(some_hcps()[-count:], nyugyoku=hand_planes == 119)
+    return pack_positions(some_hcps()[-count:], hand_planes=hand_planes)
 
 
 def run_exactly(model, packed):

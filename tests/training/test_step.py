@@ -25,7 +25,7 @@ def test_losses_equal_the_formula_on_the_planes_used_in_play(tmp_path, planes):
     path.write_bytes(
         hcpe3_game(random_game(0, 8, MATSURI), MATSURI, score=-900, visits={0: visits})
     )
-    batch = make_batch(read_samples([path]), np.arange(8), nyugyoku=planes == 119)
+    batch = make_batch(read_samples([path]), np.arange(8), hand_planes=planes)
     network = tiny_network(hand_planes=planes).train()
     with torch.no_grad():
         logits, logit = network(*map(torch.from_numpy, unpack_planes(batch.packed, planes)))

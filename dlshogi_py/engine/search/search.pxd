@@ -47,7 +47,7 @@ cdef class Search:
     cdef float draw_values[2]
     cdef float temperature
     cdef uint64_t key_salt  # mixed into the cache's keys, since priors depend on the temperature
-    cdef bint nyugyoku
+    cdef int hand_planes
     cdef Node* forced  # the child of the root that the next playout takes, or NULL for PUCT's
 
     cdef void start_on(self, Game game, uint64_t playouts) noexcept
@@ -57,6 +57,7 @@ cdef class Search:
     cdef void finish(self, Playout* playout, double value) noexcept nogil
     cdef void settle(self, Playout* playout, Proof proof) noexcept nogil
     cdef void expand(self, Playout* playout, bint cached) noexcept nogil
+    cdef uint64_t cache_key(self, Position* position) noexcept nogil
     cdef bint needs_network(self, Playout* playout, Position* position) noexcept nogil
     cdef void open_leaf(self, Batch batch) noexcept nogil
     cdef void gather_rows(self, Batch batch, int size, int at_once) noexcept nogil

@@ -17,7 +17,9 @@ from dlshogi_py.engine.search.tree cimport (
     open_tree, pack_prior, store_edges, tidy,
 )
 from dlshogi_py.rules.core cimport MAX_MOVES, Move
-from dlshogi_py.rules.features cimport move_label, pack_features
+from dlshogi_py.rules.features cimport (
+    AOBAZERO_PLANES, checked_planes, length_plane, move_label, pack_features,
+)
 from dlshogi_py.rules.mate cimport short_mate
 from dlshogi_py.rules.movegen cimport useful_moves
 from dlshogi_py.rules.position cimport State, do_move, key_of
@@ -103,7 +105,7 @@ cdef class Search:
         self.draw_values = settings.draw_values
         self.temperature = settings.temperature
         self.key_salt = <uint64_t>(self.temperature * 1e6) * 0x9E3779B97F4A7C15ULL
-        self.nyugyoku, self.settings = settings.nyugyoku, settings
+        self.hand_planes, self.settings = checked_planes(settings.hand_planes), settings
 
     def halt(self):
         self.halted.store(True)
@@ -227,17 +229,27 @@ cdef class Search:
         for i in range(playout.depth):
             do_move(&position, playout.line[i], &states[i])
         if self.needs_network(playout, &position):
-            pack_features(&position, self.nyugyoku, &batch.packed[batch.count, 0])
+            pack_features(
+                &position, self.hand_planes, self.rules.last_move, &batch.packed[batch.count, 0]
+            )
             batch.count += 1
+
+    cdef uint64_t cache_key(self, Position* position) noexcept nogil:
+        cdef uint64_t key = key_of(position) ^ self.key_salt
+        # A position's key covers its side to move, but not how long the game has been.
+        if self.hand_planes == AOBAZERO_PLANES:
+            key ^= length_plane(position.move_number, self.rules.last_move) * 0xD6E8FEB86659FD93ULL
+        return key
 
     cdef bint needs_network(self, Playout* playout, Position* position) noexcept nogil:
         """False if the rules, a short mate or the cache gave the result, and it is backed up."""
         cdef Evaluation* entry = &playout.evaluation
+        cdef uint64_t key = self.cache_key(position)
         if self.cache is not None:
-            prefetch(self.cache.place_of(key_of(position) ^ self.key_salt))
+            prefetch(self.cache.place_of(key))
         cdef Proof proof = judge(position, &self.rules) if playout.depth else <Proof>UNPROVEN
         if proof == UNPROVEN:
-            entry[0] = Evaluation(key_of(position) ^ self.key_salt, 0, 0, 0)
+            entry[0] = Evaluation(key, 0, 0, 0)
             entry.count = useful_moves(position, playout.moves)
             if entry.count == 0:
                 proof = BY_MATE

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from dlshogi_py.rules.entering import DEFAULT_RULE
+from dlshogi_py.rules.planes import HAND_PLANES
 
 
 @dataclass(frozen=True)
@@ -21,4 +22,4 @@ class SearchSettings:
     max_moves: int = 0  # 0 is no limit
     entering_king_rule: str = DEFAULT_RULE
     leaf_mate_depth: int = 5
-    nyugyoku: bool = False  # whether the network takes 119 planes
+    hand_planes: int = HAND_PLANES  # of the network's input2

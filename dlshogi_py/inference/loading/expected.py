@@ -25,15 +25,15 @@ class Expected:
     integers: Outputs | None = None  # those of the INT8 graph that runs, computed exactly
 
 
-def probe_positions(nyugyoku: bool) -> NDArray[np.uint8]:
+def probe_positions(hand_planes: int) -> NDArray[np.uint8]:
     """From opening to ending, for both sides, with promoted pieces and pieces in hand."""
     games = (game_of(Board(sfen)) for sfen in bundled.BENCH.read_text("ascii").splitlines())
-    return np.array([np.frombuffer(game.packed_features(nyugyoku), np.uint8) for game in games])
+    return np.array([np.frombuffer(game.packed_features(hand_planes), np.uint8) for game in games])
 
 
 def expected_of(source: Model, running: Model, request: Request) -> Expected:
     """`source` is the file as loaded, and `running` the graph that the back end was given."""
-    packed = probe_positions(source.nyugyoku)
+    packed = probe_positions(source.hand_planes)
 
     def outputs(name: str, graph: Callable[[], onnx.ModelProto]) -> Outputs:
         def make() -> bytes:

@@ -115,7 +115,7 @@ def _checkpoint_attempts(path: Path, request: Request) -> Iterator[Attempt]:
 
     def load(kind: str) -> Evaluator:
         evaluator = TorchEvaluator(weights, request, kind)
-        packed = probe_positions(evaluator.nyugyoku)
+        packed = probe_positions(evaluator.hand_planes)
         return tested(
             evaluator, lambda: Expected(reference_outputs(weights.network, packed)), request
         )

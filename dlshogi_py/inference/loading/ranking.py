@@ -35,7 +35,7 @@ def seconds_a_position(evaluator: Evaluator) -> float:
     """The quickest of several rounds of full batches, which a busy computer disturbs least."""
     slots, size = evaluator.lanes[0], evaluator.batch_size
     for slot in slots:
-        slot.packed[:] = np.resize(probe_positions(evaluator.nyugyoku), slot.packed.shape)
+        slot.packed[:] = np.resize(probe_positions(evaluator.hand_planes), slot.packed.shape)
     times: list[float] = []
     while len(times) < _LEAST_RUNS or sum(times) < _SECONDS:
         started = time.perf_counter()

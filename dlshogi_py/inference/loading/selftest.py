@@ -60,7 +60,7 @@ def _answers_of(evaluator: Evaluator) -> dict[int, list[Outputs]]:
     Each padded size has kernels and a graph of its own, so each is run, on every slot and in
     every row. Slots get the positions in different orders, so that a mix-up shows.
     """
-    packed = probe_positions(evaluator.nyugyoku)
+    packed = probe_positions(evaluator.hand_planes)
     probes, slots = len(packed), [slot for lane in evaluator.lanes for slot in lane]
     answers: dict[int, list[Outputs]] = {}
     for size in evaluator.padded_sizes or [min(evaluator.batch_size, probes)]:

@@ -12,7 +12,7 @@ from dlshogi_py.inference.loading.expected import probe_positions
 
 def positions_a_second(evaluator: Evaluator, seconds: float, size: int = 0) -> float:
     """In batches of `size`, or else of the evaluator's own."""
-    packed, size = probe_positions(evaluator.nyugyoku), size or evaluator.batch_size
+    packed, size = probe_positions(evaluator.hand_planes), size or evaluator.batch_size
 
     def work(lane: Sequence[Slot]) -> float:
         for slot in lane:

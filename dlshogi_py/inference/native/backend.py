@@ -24,7 +24,7 @@ _DEVICES = {
 class NativeEvaluator(Evaluator):
     def __init__(self, model: Model, request: Request, *, kernels: Kernels = BEST) -> None:
         self.steps = fuse(simplify(model.proto))
-        self.nyugyoku = model.nyugyoku
+        self.hand_planes = model.hand_planes
         weights = sum(step.weights.size for step in self.steps if step.weights is not None)
         self.batch_size = request.batch_size or GROUP * (2 if weights < _FEW_WEIGHTS else 1)
         program = lay_out(self.steps, min(GROUP, self.batch_size), kernels=kernels)

@@ -26,7 +26,7 @@ class CpuEvaluator(Evaluator):
     """One slot a lane, and the cores shared out between lanes: separate batches scale best."""
 
     def __init__(self, model: Model, request: Request) -> None:
-        self.nyugyoku = model.nyugyoku
+        self.hand_planes = model.hand_planes
         self.batch_size = size = request.batch_size or _preferred_batch_size(model)
         self.slots = [Slot.allocate(size) for _ in range(request.lanes or request.cores)]
         self.lanes = [[slot] for slot in self.slots]

@@ -23,7 +23,7 @@ class TensorRtEvaluator(CudaEvaluator):
         self, model: Model, request: Request, trt: TensorRt, cuda: Cuda, gpus: list[Gpu]
     ) -> None:
         super().__init__(request, cuda)
-        self.nyugyoku, self._trt = model.nyugyoku, trt
+        self.hand_planes, self._trt = model.hand_planes, trt
         self._plans = {gpu: Plan(trt, model, request, gpu, cuda.major_version()) for gpu in gpus}
         # For each GPU, its runtime, engine and RTX settings: each made by the one before it.
         self._objects: dict[Gpu, list[Any]] = {}

@@ -20,7 +20,6 @@ from dlshogi_py.inference.torch.lanes import Forward, GraphLane, PlainLane
 from dlshogi_py.inference.torch.network import PackedNetwork
 from dlshogi_py.network.checkpoint import load_checkpoint
 from dlshogi_py.network.resnet import PolicyValueNetwork
-from dlshogi_py.rules.planes import NYUGYOKU_HAND_PLANES
 
 _MPS_LANES = 2  # one gathers while the other has its turn on the device
 _MAX_CHECKPOINT_BYTES = 8 << 30  # the largest network, with its optimiser's state
@@ -57,7 +56,7 @@ class TorchEvaluator(Evaluator):
         self._path, self.on_gpu = weights.path, kind != "cpu"
         self._lanes: list[GraphLane | PlainLane] = []
         self._threads_before = torch.get_num_threads()
-        self.nyugyoku = weights.network.hand_planes == NYUGYOKU_HAND_PLANES
+        self.hand_planes = weights.network.hand_planes
         size = sum(parameter.numel() for parameter in weights.network.parameters())
         usual = batch_size_for(size) if kind == "cpu" else DEFAULT_BATCH_SIZE
         self.batch_size = request.batch_size or usual

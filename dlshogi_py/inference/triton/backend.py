@@ -20,7 +20,7 @@ from dlshogi_py.onnx_model.model import Model
 class TritonEvaluator(CudaEvaluator):
     def __init__(self, model: Model, request: Request, cuda: Cuda, gpus: list[Gpu]) -> None:
         super().__init__(request, cuda)
-        self.nyugyoku = model.nyugyoku
+        self.hand_planes = model.hand_planes
         self._program = program_of(model, self.batch_size)
         self._open(gpus)
         device = f"{' + '.join(gpu.name for gpu in gpus)} (triton {triton.__version__})"

@@ -53,7 +53,7 @@ class InterpretedEvaluator(Evaluator):
     simulated = True
 
     def __init__(self, model: Model, request: Request) -> None:
-        self.nyugyoku = model.nyugyoku
+        self.hand_planes = model.hand_planes
         self.batch_size = request.batch_size or _BATCH_SIZE
         self._program = program_of(model, self.batch_size)
         self._scratch = aligned_bytes(self._program.scratch_bytes)

@@ -20,7 +20,7 @@ class Node:
 
 
 def expand(node, game, temperature, evaluator=FakeEvaluator()):  # noqa: B008
-    logits, value = evaluator.run(np.frombuffer(game.packed_features(False), np.uint8)[None])
+    logits, value = evaluator.run(np.frombuffer(game.packed_features(57), np.uint8)[None])
     moves = game.useful_moves()
     weights = np.exp([float(logits[0, game.label(move)]) / temperature for move in moves])
     pairs = sorted(zip(weights / weights.sum(), moves, strict=True), reverse=True)

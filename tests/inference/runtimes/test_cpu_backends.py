@@ -33,7 +33,7 @@ def test_fp32(backend, options, tmp_path):
     expected = run_exactly(make_network(**{**options, "batch": "n"}), packed)
     with load_evaluator(path, Request(backend, "fp32", batch_size=5, threads=2)) as evaluator:
         assert (evaluator.info.backend, evaluator.info.precision) == (backend, "fp32")
-        assert evaluator.nyugyoku == ("hand_planes" in options)
+        assert evaluator.hand_planes == options.get("hand_planes", 57)
         assert_same(evaluator.run(packed), expected)
         assert [len(values) for values in evaluator.run(packed[:0])] == [0, 0]
 

@@ -37,7 +37,7 @@ def test_auto_plays_a_checkpoint_as_it_was_trained(path, activation, planes):
     with load_evaluator(path, Request(batch_size=5, threads=2)) as evaluator:
         assert_same(evaluator.run(packed), reference_outputs(network, packed))
     info = evaluator.info
-    assert (info.backend, info.precision, evaluator.nyugyoku) == ("torch", "fp32", planes == 119)
+    assert (info.backend, info.precision, evaluator.hand_planes) == ("torch", "fp32", planes)
     assert info.model_sha256 == hashlib.sha256(path.read_bytes()).hexdigest()
 
 
