@@ -25,7 +25,7 @@ _FEW_WEIGHTS = 2_000_000  # with fewer, twice as many fit, and Python's turn wou
 class NativeEvaluator(Evaluator):
     def __init__(self, model: Model, request: Request, *, kernels: KernelSet = BEST) -> None:
         self.steps = fuse(simplify(model.proto))
-        self.nyugyoku = model.nyugyoku
+        self.hand_planes = model.hand_planes
         weights = sum(step.weights.size for step in self.steps if step.weights is not None)
         group = GROUP * (2 if weights < _FEW_WEIGHTS else 1)
         self.batch_size = request.batch_size or group
