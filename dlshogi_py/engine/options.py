@@ -5,12 +5,16 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+from dlshogi_py.engine import newer_options
 from dlshogi_py.engine.option_table import ABSENT, OPTIONS, REPLACED, Option, Value
 from dlshogi_py.errors import UserError, check_type, quoted
 from dlshogi_py.files import decode_text, read_bytes, text_lines
 
 _BY_NAME = {option.name.lower(): option for option in OPTIONS}
 _HINTS = {old.lower(): f"; use {new}" for old, new in REPLACED.items()}
+_HINTS |= {
+    x: f"; use {y}" for x in newer_options.NEWER_NAMES if (y := newer_options.counterpart(x))
+}
 _HINTS |= dict.fromkeys(map(str.lower, ABSENT), "; it is dlshogi's, and has no counterpart here")
 MAX_INI_BYTES = 1 << 20
 
@@ -54,24 +58,41 @@ def parse_value(option: Option, value: object) -> Value:
 
 def read_option_file(path: Path, notify: Callable[[str], None]) -> Iterator[tuple[str, Value]]:
     """`name=value` lines. Files that it names are relative to it; a bad line is only reported."""
-    for number, raw in enumerate(text_lines(decode_text(read_bytes(path, MAX_INI_BYTES))), 1):
-        line = raw.strip()
+    lines = [line.strip() for line in text_lines(decode_text(read_bytes(path, MAX_INI_BYTES)))]
+    present = {line.partition("=")[0].strip().lower() for line in lines}
+    newer = present & newer_options.NEWER_NAMES
+    # Beside the newer names, `Threads` counts that engine's search threads, and is no limit on cores.
+    newer |= {"threads"} if newer else set()
+    ignored = []
+    for number, line in enumerate(lines, 1):
         if not line or line.startswith(("#", ";")) or (line[0], line[-1]) == ("[", "]"):
             continue
-        name, equals, text = line.partition("=")
+        name, equals, text = (part.strip() for part in line.partition("="))
+        bare = re.split("[#;]", text)[0]
         try:
             if not equals:
                 raise UserError(f"expected name=value, not {quoted(line)}")
-            option = find_option(name.strip())
-            if option.kind != "filename":  # a file name may contain # or ;
-                text = re.split("[#;]", text)[0]
-            value = parse_value(option, text)
+            if name.lower() not in newer:
+                option = find_option(name)
+                # A file name may contain # or ;
+                value = parse_value(option, text if option.kind == "filename" else bare)
+            elif (ours := newer_options.counterpart(name)) is None:
+                ignored += [] if newer_options.changes_nothing(name, bare) else [name]
+                continue
+            elif ours.lower() in present:  # that value was tuned for a search like this one
+                continue
+            else:
+                option = find_option(ours)
+                value = newer_options.converted(name, bare, option)
         except UserError as error:
             notify(f"error: {path}, line {number}: {error}")
             continue
         if option.kind == "filename" and value:
             value = str(path.absolute().parent / str(value))
         yield option.name, value
+    if ignored:
+        names = ", ".join(dict.fromkeys(ignored))
+        notify(f"{path}: these options of the newer dlshogi have no meaning here: {names}")
 
 
 class Options:

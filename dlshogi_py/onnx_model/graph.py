@@ -2,6 +2,8 @@
 
 import copy
 from collections.abc import Iterable
+from contextlib import suppress
+from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,17 @@ def tensors_of(model: onnx.ModelProto) -> list[onnx.TensorProto]:
     nodes = [*model.graph.node, *(node for function in model.functions for node in function.node)]
     inside = [item.t for node in nodes for item in node.attribute if item.HasField("t")]
     return [*model.graph.initializer, *inside]
+
+
+def sort_nodes(graph: onnx.GraphProto) -> None:
+    """Puts each node after its inputs' nodes, as ONNX asks and some converters do not."""
+    makers = {name: index for index, node in enumerate(graph.node) for name in node.output if name}
+    needs = {i: [makers[x] for x in node.input if x in makers] for i, node in enumerate(graph.node)}
+    if any(maker >= index for index, some in needs.items() for maker in some):
+        with suppress(CycleError):  # ONNX's checker reports it
+            nodes = [copy.deepcopy(graph.node[i]) for i in TopologicalSorter(needs).static_order()]
+            del graph.node[:]
+            graph.node.extend(nodes)
 
 
 class Graph:

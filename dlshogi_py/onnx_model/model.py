@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 from dlshogi_py import bundled
 from dlshogi_py.errors import UserError, first_line, quoted
 from dlshogi_py.files import StrPath, read_bytes
-from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS, declared_shapes, tensors_of
+from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS, declared_shapes, sort_nodes, tensors_of
 from dlshogi_py.onnx_model.half import is_half, widened
 from dlshogi_py.onnx_model.sizes import size_fault
 from dlshogi_py.rules.features import LABELS
@@ -81,6 +81,7 @@ def load_model(path: StrPath | None = None) -> Model:
         ) from error
     for tensor in external:
         digest.update(tensor.raw_data)
+    sort_nodes(proto.graph)
     fault = _graph_fault(proto) or _weight_fault(proto)
     if not fault and is_half(proto):
         proto = widened(proto)

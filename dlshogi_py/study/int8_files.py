@@ -61,7 +61,8 @@ def read_ini(model: Path) -> bytes | None:
     """The content of a model's .ini. A bad line is refused, as it would be by the matches."""
 
     def refuse(line: str) -> None:
-        raise UserError(line.removeprefix("error: "))
+        if line.startswith("error: "):
+            raise UserError(line.removeprefix("error: "))
 
     if not (ini := Path(f"{model}.ini")).is_file():
         return None

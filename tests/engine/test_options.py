@@ -112,3 +112,34 @@ def test_the_manual_lists_every_option_with_its_default():
     assert {name: text.lower() for name, text in rows} == {
         option.name: str(option.default).lower() for option in OPTIONS
     }
+
+
+def read_ini(tmp_path, text):
+    (path := tmp_path / "m.onnx.ini").write_text(text)
+    return dict(read_option_file(path, (notes := []).append)), notes
+
+
+def test_the_newer_dlshogis_names_are_converted_or_reported(tmp_path):
+    values, (note,) = read_ini(
+        tmp_path,
+        "CPuct=2890\nCPuctBaseAtRoot=20000\nFpuValue=540 # tuned\npolicytemperature=1700\n"
+        "CPuctFactor=2000\nFpuStrategy=absolute\nThreads=2\nTaskWorkers=4\nMinibatchSize=64\n",
+    )
+    assert values == {
+        "C_init": 144,
+        "C_base_root": 20_000,
+        "C_fpu_reduction": 27,
+        "Softmax_Temperature": 170,
+        "DNN_Batch_Size": 64,
+    }
+    assert note.endswith("have no meaning here: FpuStrategy, Threads, TaskWorkers")
+
+
+def test_in_a_file_with_both_sets_of_names_the_older_win(tmp_path):
+    assert read_ini(tmp_path, "C_init=130\nCPuct=4000\n") == ({"C_init": 130}, [])
+    assert read_ini(tmp_path, "Threads=2\n") == ({"Threads": 2}, [])
+
+
+def test_a_newer_option_that_is_not_in_thousandths(tmp_path):
+    values, (note,) = read_ini(tmp_path, "CPuct=2.88\n")
+    assert not values and "CPuct must be a whole number from 0 to 10000, not '2.88'" in note

@@ -8,12 +8,13 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
+from support.attention import VECTORS
 from support.networks import same_weights, tiny_network
 from support.refusals import refused
 
 from dlshogi_py import export
 from dlshogi_py.network import dlshogi_keys
-from dlshogi_py.network.names import parse_name
+from dlshogi_py.network.names import ATTENTION_FAMILIES, parse_name
 from dlshogi_py.network.resnet import PolicyValueNetwork
 from dlshogi_py.network.weight_files import as_npz, open_weights
 
@@ -26,22 +27,27 @@ SETS = [
     "narrow_wideresnet10.npz",
     "nyugyoku_resnet1x8_fcl4_relu.npz",
 ]
+ATTENTION_SETS = [f"{name}.npz" for name in VECTORS]
 
 
 def bits(text, count):
     return np.unpackbits(np.frombuffer(bytes.fromhex(text), np.uint8), bitorder="little")[:count]
 
 
-@pytest.mark.parametrize("key", SETS)
+def folder_of(test_data, file):
+    return test_data / "vectors" / ("attention" if file in ATTENTION_SETS else "models")
+
+
+@pytest.mark.parametrize("key", SETS + ATTENTION_SETS)
 def test_each_of_dlshogis_weight_sets_exports_to_its_outputs(test_data, tmp_path, key):
-    vectors = test_data / "vectors"
-    expected = json.loads(gzip.decompress((vectors / "models/expected.json.gz").read_bytes()))
-    assert sorted(expected["weights"]) == sorted(SETS)
+    vectors, folder = test_data / "vectors", folder_of(test_data, key)
+    expected = json.loads(gzip.decompress((folder / "expected.json.gz").read_bytes()))
+    assert sorted(expected["weights"]) in (sorted(SETS), sorted(ATTENTION_SETS))
     lines = gzip.decompress((vectors / "positions.jsonl.gz").read_bytes()).splitlines()
     positions = [json.loads(lines[number]) for number in expected["position_ids"]]
     wanted, (file, _, part) = expected["weights"][key], key.partition(":")
     path = tmp_path / "m.onnx"
-    export(vectors / "models" / file, path, network=wanted["network"], averaged=part == "swa_model")
+    export(folder / file, path, network=wanted["network"], averaged=part == "swa_model")
 
     field, planes = ("input2_nyugyoku", 119) if "nyugyoku" in key else ("input2", 57)
     input1 = np.float32([bits(x["input1"], 62 * 81) for x in positions]).reshape(-1, 62, 9, 9)
@@ -58,9 +64,9 @@ def test_each_of_dlshogis_weight_sets_exports_to_its_outputs(test_data, tmp_path
         )
 
 
-@pytest.mark.parametrize("file", [name for name in SETS if name.endswith(".npz")])
+@pytest.mark.parametrize("file", [name for name in SETS + ATTENTION_SETS if name.endswith(".npz")])
 def test_an_npz_is_written_back_as_dlshogi_wrote_it(test_data, tmp_path, file):
-    source = test_data / "vectors/models" / file
+    source = folder_of(test_data, file) / file
     name = file[len("narrow_") : -len(".npz")] if file.startswith("narrow") else None
     network = open_weights(source).network
     if name == "wideresnet10":  # dlshogi has only the full width, so only the keys can be compared
@@ -146,3 +152,20 @@ def test_files_that_are_not_dlshogis_networks(tmp_path):
     with refused("is damaged"):
         open_weights(tmp_path / "a.npz")
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("family", ATTENTION_FAMILIES)
+def test_each_attention_family_reads_back_from_each_kind_of_file(tmp_path, family):
+    name = f"{family}{2 if family == 'exp__by' else 10}x16_fcl4_swish"
+    network = tiny_network(name)
+    (tmp_path / "a.npz").write_bytes(as_npz(network, None)[0])
+    torch.save({"model": network.state_dict()}, tmp_path / "a.pth")
+    lightning = {f"model.{key}": value for key, value in network.state_dict().items()}
+    torch.save(
+        {"state_dict": lightning, "hyper_parameters": {"network": name}}, tmp_path / "a.ckpt"
+    )
+    for file, given in (("a.npz", name), ("a.pth", name), ("a.ckpt", None)):
+        opened = open_weights(tmp_path / file, given).network
+        assert opened.shape == network.shape and same_weights(opened, network)
+    with refused("give .*--network"):
+        open_weights(tmp_path / "a.pth")

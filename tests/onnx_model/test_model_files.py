@@ -7,7 +7,15 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
-from support.models import assert_same, change_weight, make_network, run_exactly, save, some_packed
+from support.models import (
+    assert_same,
+    change_weight,
+    make_network,
+    node_named,
+    run_exactly,
+    save,
+    some_packed,
+)
 from support.refusals import refused
 
 from dlshogi_py import Board, Engine
@@ -145,4 +153,15 @@ def test_pytorchs_half_precision_export_plays(precision):
 def test_weights_from_a_training_run_that_diverged(path):
     model = change_weight(make_network(channels=4), "fc2.b", lambda bias: bias * np.nan)
     with refused("'fc2.b' hold NaN"):
+        load_model(save(model, path))
+
+
+def test_nodes_in_any_order_are_the_same_network_and_a_cycle_is_refused(path):
+    model = make_network(channels=4)
+    expected = run_exactly(model, some_packed(3))
+    model.graph.node.reverse()
+    loaded = load_model(save(model, path))
+    assert_same(run_exactly(loaded.proto, some_packed(3)), expected, 0)
+    node_named(model, "block0.conv1").input[0] = "block1.conv2"
+    with refused("topologically sorted"):
         load_model(save(model, path))

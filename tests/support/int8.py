@@ -31,4 +31,4 @@ def roughly_quantized(path):
     plain = simplify(load_model(path).proto)
     layers = [layer for layer in find_layers(plain) if layer.obstacle is None]
     how = {"method": "minmax", "equalized": True, "progress": silent, "threads": 1}
-    return Quantizer(plain, layers, some_hcps(), nyugyoku=False, **how).rough(layers)
+    return Quantizer(plain, layers, some_hcps(), hand_planes=57, **how).rough(layers)

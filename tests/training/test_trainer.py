@@ -11,7 +11,7 @@ from support.games import hcpe3_game, random_game
 from support.networks import same_weights, tiny_network
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dlshogi_py import UserError, bundled, train
+from dlshogi_py import Board, Engine, UserError, bundled, calibrate, export, train
 from dlshogi_py.data.readers import read_samples
 from dlshogi_py.network.checkpoint import load_checkpoint
 from dlshogi_py.network.weight_files import as_npz
@@ -309,3 +309,17 @@ def test_arguments_override_a_recipe(tmp_path):
     )
     report = train(tmp_path / "run", recipe=recipe, samples=12, device="cpu")
     assert (report["network"], report["samples"]) == ("resnet1x4_fcl4_relu", 12)
+
+
+def test_a_network_with_attention_trains_exports_calibrates_and_plays(run, tmp_path):
+    name, model = "exp__bi10x16_fcl4_relu", tmp_path / "m.onnx"
+    run("start", network=name, samples=0)
+    run(network=name)
+    before, after = (load_checkpoint(tmp_path / x / "last.pt").network for x in ("start", "run"))
+    pairs = zip(before.parameters(), after.parameters(), strict=True)
+    assert not any(torch.equal(a, b) for a, b in pairs)
+    export(tmp_path / "run", model)
+    assert calibrate(model, tmp_path / "int8.onnx", positions=16)["errors"]["policy_kl"] < 0.01
+    with Engine(tmp_path / "int8.onnx", options={"Backend": "native"}) as engine:
+        assert engine.info.precision == "int8"
+        assert engine.analyze(Board(), nodes=20).best_move in Board().legal_moves()

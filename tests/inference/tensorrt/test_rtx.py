@@ -118,5 +118,9 @@ def test_attention_networks_build_in_both_precisions(test_data, name):
     assert "Int8" in input_types(roughly_quantized(path)).values()
 
 
-def test_a_transformer_builds_in_int8():
-    assert input_types(quantized(make_family(transformer_block, channels=32, blocks=1)))
+def test_a_transformers_matrices_take_int8_and_its_attention_is_one_kernel():
+    trt, model = TensorRt(rtx, verbose=True), make_family(transformer_block, channels=64, blocks=1)
+    build_engine(trt, to_gpu_form(quantized(model), 57).SerializeToString(), [32])
+    log = "\n".join(trt.log)
+    assert re.findall(r"LayerType: gemm, Inputs:.*?Datatype: (\w+)", log) == ["Int8"] * 4
+    assert "_gemm_mha" in log
