@@ -8,10 +8,9 @@
 int main(int, char** arguments) {
     using namespace native;
     const int64_t channels = std::atoi(arguments[2]), part = 1 << 20;
-    const bool direct = std::strcmp(arguments[1], "portable") != 0;
     Layer layer;
     std::memset(&layer, 0xFF, sizeof layer);  // every offset is NONE
-    layer.kind = direct ? DENSE_INT8 : CONV_INT8, layer.taps = NEIGHBOURS, layer.tap_count = 9;
+    layer.kind = CONV_INT8, layer.direct = std::strcmp(arguments[1], "portable") != 0;
     layer.rows = SQUARES, layer.inputs = layer.outputs = channels, layer.activation = SWISH;
     layer.weights = layer.first_sums = layer.scale = layer.bias = layer.slope = 0;
     layer.skip_step = layer.out_steps_in_one = 0;

@@ -61,7 +61,7 @@ def read_option_file(path: Path, notify: Callable[[str], None]) -> Iterator[tupl
     lines = [line.strip() for line in text_lines(decode_text(read_bytes(path, MAX_INI_BYTES)))]
     present = {line.partition("=")[0].strip().lower() for line in lines}
     newer = present & newer_options.NEWER_NAMES
-    # Beside the newer names, `Threads` counts that engine's search threads, and is no limit on cores.
+    # Beside the newer names, `Threads` means that engine's search threads, not our cores.
     newer |= {"threads"} if newer else set()
     ignored = []
     for number, line in enumerate(lines, 1):

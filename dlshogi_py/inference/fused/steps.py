@@ -84,3 +84,9 @@ class Tensor:
 
     step: Step
     levels: bool = False
+
+
+def on_board_sums(taps: NDArray[np.int64]) -> NDArray[np.int64]:
+    """[outputs, 3, 3] -> [file, rank, outputs], seen from the first, an inner and the last line."""
+    on_board = np.array([[0, 1, 1], [1, 1, 1], [1, 1, 0]])
+    return np.asarray(np.einsum("fy,rx,oyx->fro", on_board, on_board, taps))

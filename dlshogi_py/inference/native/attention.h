@@ -5,8 +5,8 @@ constexpr int QUERIES = 96;  // the squares, in whole panels
 constexpr int KEYS = 84;     // the squares, in whole steps of a product
 
 // 1 / root mean square of each column of [channels][WIDTH].
-template <int WIDTH>
-KERNEL void inverse_norms(const float* x, int64_t channels, int64_t stride, float epsilon, float* out) {
+template <int WIDTH> KERNEL void inverse_norms(const float* x, int64_t channels, int64_t stride,
+                                               float epsilon, float* out) {
     for (int lane = 0; lane < WIDTH; lane += LANES) {
         Floats sum = Floats::all(0);
         for (int64_t c = 0; c < channels; ++c) {
@@ -24,7 +24,8 @@ KERNEL void exponentiate(float* scores, const float* key_norms, const float* bia
     constexpr int ROWS = PATCH_ROWS;
     Patch<ROWS> x;
     Floats most[PARTS], sum[PARTS];
-    for (int part = 0; part < PARTS; ++part) most[part] = Floats::all(-3e38f), sum[part] = Floats::all(0);
+    for (int part = 0; part < PARTS; ++part)
+        most[part] = Floats::all(-3e38f), sum[part] = Floats::all(0);
     for (int key = 0; key < SQUARES; ++key)
         for (int part = 0; part < PARTS; ++part) {
             float* at = scores + key * PANEL + part * LANES;
@@ -42,14 +43,16 @@ KERNEL void exponentiate(float* scores, const float* key_norms, const float* bia
         EVERY x.v[i].store(at + i / PARTS * PANEL + i % PARTS * LANES);
         EVERY sum[i % PARTS] = sum[i % PARTS] + x.v[i];
     }
-    for (int part = 0; part < PARTS; ++part) (Floats::all(1.f) / sum[part]).store(shares + part * LANES);
+    for (int part = 0; part < PARTS; ++part)
+        (Floats::all(1.f) / sum[part]).store(shares + part * LANES);
 }
 
 // `q` is the head's first channel in the source, and `out` in the result [81][layer.outputs].
 void attend_head(const Job& job, const Layer& layer, int64_t head, const float* q, float* out,
                  float* scratch) {
     const int64_t size = layer.head_channels, depth = (size + 3) & ~3, stride = layer.inputs;
-    const float *k = q + layer.heads * size, *v = k + layer.heads * size, *g = v + layer.heads * size;
+    const float *k = q + layer.heads * size, *v = k + layer.heads * size,
+                *g = v + layer.heads * size;
     const float* weights = job.constant<float>(layer.weights) + head * size;
     const float* epsilon = job.constant_or_null<float>(layer.epsilon);
     const float* bias = job.constant_or_null<float>(layer.score_bias);
@@ -83,7 +86,8 @@ void attend_head(const Job& job, const Layer& layer, int64_t head, const float* 
         for (int64_t at = 0; at < size * PANEL; at += PANEL) {
             constexpr int ROWS = PANEL_BLOCKS;
             Patch<ROWS> x, below;
-            EVERY x.v[i] = Floats::load(mixed + at + i * LANES) * Floats::load(each_query + i * LANES);
+            EVERY x.v[i] =
+                Floats::load(mixed + at + i * LANES) * Floats::load(each_query + i * LANES);
             if (layer.gated) {
                 EVERY below.v[i] = Floats::load(panel + at + i * LANES) * Floats::all(-LOG2_E);
                 exp2_plus(below, 1);

@@ -26,7 +26,9 @@ struct Sums {
     KERNEL Sums operator*(Sums b) const { return {_mm256_mullo_epi32(v, b.v)}; }
 };
 
-KERNEL Floats multiply_add(Floats a, Floats b, Floats c) { return {_mm256_fmadd_ps(a.v, b.v, c.v)}; }
+KERNEL Floats multiply_add(Floats a, Floats b, Floats c) {
+    return {_mm256_fmadd_ps(a.v, b.v, c.v)};
+}
 KERNEL Floats larger(Floats a, Floats b) { return {_mm256_max_ps(a.v, b.v)}; }
 KERNEL Floats smaller(Floats a, Floats b) { return {_mm256_min_ps(a.v, b.v)}; }
 KERNEL Floats square_root(Floats a) { return {_mm256_sqrt_ps(a.v)}; }

@@ -34,7 +34,9 @@ struct Sums {
     KERNEL Sums operator*(Sums b) const { return {_mm512_mullo_epi32(v, b.v)}; }
 };
 
-KERNEL Floats multiply_add(Floats a, Floats b, Floats c) { return {_mm512_fmadd_ps(a.v, b.v, c.v)}; }
+KERNEL Floats multiply_add(Floats a, Floats b, Floats c) {
+    return {_mm512_fmadd_ps(a.v, b.v, c.v)};
+}
 KERNEL Floats larger(Floats a, Floats b) { return {_mm512_max_ps(a.v, b.v)}; }
 KERNEL Floats smaller(Floats a, Floats b) { return {_mm512_min_ps(a.v, b.v)}; }
 KERNEL Floats square_root(Floats a) { return {_mm512_sqrt_ps(a.v)}; }

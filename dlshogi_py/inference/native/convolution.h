@@ -12,7 +12,8 @@ void convolve_panel(const Job& job, const Layer& layer, int64_t channel,
     alignas(CACHE_LINE) Output board[SQUARES * BLOCK];
 
     // Weights are [panel][point][...], so a batch reads them once, in order.
-    const auto* weights = job.constant<typename Math::Weight>(layer.weights) + channel * POINTS * depth;
+    const auto* weights =
+        job.constant<typename Math::Weight>(layer.weights) + channel * POINTS * depth;
     for (int point = 0; point < POINTS; ++point, weights += depth * width) {
 #ifdef HAS_INNER_PRODUCTS
         if constexpr (std::is_same_v<Math, Words>)
@@ -46,7 +47,8 @@ template <class Math> void convolve(const Job& job, const Layer& layer) {
     for (int p = 0; p < job.count; ++p) {
         const Input* board = job.tensor<Input>(layer.source) + p * SQUARES * channels;
         Input* to = patches + p * TILES * channels;
-        if constexpr (std::is_same_v<Input, float>) spread_board<Floats>(board, channels, to, in_point);
+        if constexpr (std::is_same_v<Input, float>)
+            spread_board<Floats>(board, channels, to, in_point);
         else if (channels % WideShorts::lanes) spread_board<Shorts>(board, channels, to, in_point);
         else spread_board<WideShorts>(board, channels, to, in_point);
 #ifdef HAS_INNER_PRODUCTS

@@ -1,48 +1,37 @@
-// The direct product, for 1x1, 9x1, 1x9 and fully connected layers, and for 3x3 without Winograd's
-// method. The source rows that one row of the result reads are first put side by side.
+// The direct product, for 1x1, 9x1, 1x9 and fully connected layers. The source rows that one row of
+// the result reads are first put side by side.
 //
 // Where the processor multiplies bytes, each level is shifted into a byte's range on the way. That
-// changes every sum of an output by the shift times the sum of its weights, which `first_sums` undoes.
+// adds the shift times the sum of an output's weights to its sums, which `first_sums` undoes.
 
-constexpr int OFF_BOARD = -1;
-
-KERNEL int source_row(const Layer& layer, int row, int tap) {
-    if (layer.taps == CONSECUTIVE) return row * int(layer.tap_count) + tap;
-    if (layer.taps == SAME_RANK) return 9 * tap + row;
-    const int file = row / 9 + tap / 3 - 1, rank = row % 9 + tap % 3 - 1;
-    return file < 0 || file > 8 || rank < 0 || rank > 8 ? OFF_BOARD : 9 * file + rank;
-}
-
-// `at` counts inputs from the start of a row. A null `from` stands for zeros.
+// `at` counts inputs from the start of `row`.
 template <class Input, class Stored>
-KERNEL void put_inputs(const Stored* __restrict from, int64_t count, Stored shift,
+KERNEL void put_inputs(const Layer& layer, const Stored* __restrict from, int64_t count,
                        Input* __restrict rows, int64_t depth, int row, int64_t at) {
+    const int least_byte = std::is_signed_v<Input> ? -128 : 0;
+    const Stored shift = Stored(sizeof(Input) == 1 ? least_byte - layer.least_source_level : 0);
     if constexpr (sizeof(Input) == 1 && INTERLEAVED_ROWS == 2) {
         Input* to = rows + (row & ~1) * depth + 2 * at + (row & 1) * 8;
-        for (int64_t i = 0; i < count; i += 8, to += 16) put_eight(from ? from + i : from, shift, to);
+        for (int64_t i = 0; i < count; i += 8) put_eight(from + i, shift, to + 2 * i);
     } else {
         Input* to = rows + row * depth + at;
-        if (!from) for (int64_t i = 0; i < count; ++i) to[i] = Input(shift);
-        else for (int64_t i = 0; i < count; ++i) to[i] = Input(from[i] + shift);
+        for (int64_t i = 0; i < count; ++i) to[i] = Input(from[i] + shift);
     }
 }
 
 template <class Input, class Stored>
-void gather_rows(const Job& job, const Layer& layer, Input* rows) {
+void gather_rows(const Job& job, const Layer& layer, const Stored* source, Input* rows) {
     const int64_t inputs = layer.inputs, depth = layer.tap_count * inputs;
-    const int64_t source_rows = layer.taps == NEIGHBOURS ? SQUARES : layer.rows * layer.tap_count;
-    const int least_byte = std::is_signed_v<Input> ? -128 : 0;
-    const Stored shift = Stored(sizeof(Input) == 1 ? least_byte - layer.least_source_level : 0);
-    const Stored* source = job.tensor<Stored>(layer.source);
-    if (layer.taps == CONSECUTIVE && INTERLEAVED_ROWS == 1)
-        return put_inputs(source, job.count * layer.rows * depth, shift, rows, depth, 0, 0);
-    for (int p = 0, next = 0; p < job.count; ++p, source += source_rows * inputs)
-        for (int row = 0; row < layer.rows; ++row, ++next)
-            for (int tap = 0; tap < layer.tap_count; ++tap) {
-                const int from = source_row(layer, row, tap);
-                put_inputs(from == OFF_BOARD ? nullptr : source + from * inputs, inputs, shift, rows,
-                           depth, next, tap * inputs);
-            }
+    const int count = int(job.count * layer.rows);
+    if (layer.by_rank)
+        for (int row = 0; row < count; ++row)
+            for (int file = 0; file < 9; ++file)
+                put_inputs(layer, source + (row / 9 * SQUARES + 9 * file + row % 9) * inputs,
+                           inputs, rows, depth, row, file * inputs);
+    else if (INTERLEAVED_ROWS == 1) put_inputs(layer, source, count * depth, rows, depth, 0, 0);
+    else
+        for (int row = 0; row < count; ++row)
+            put_inputs(layer, source + row * depth, depth, rows, depth, row, 0);
 }
 
 template <class Math, int BLOCKS>
@@ -66,10 +55,10 @@ void dense_panel(const Job& job, const Layer& layer, int64_t channel,
 template <class Math, class Stored> void dense(const Job& job, const Layer& layer) {
     using Input = typename Math::Input;
     Input* rows = job.tensor<Input>(layer.source);
-    if (!std::is_same_v<Input, Stored> || layer.taps != CONSECUTIVE) {
+    if (!std::is_same_v<Input, Stored> || layer.by_rank) {
         // The spare row is for a product that takes its rows in pairs.
         rows = job.tensor<Input>(job.scratch + 4 * (job.count * layer.rows + 1) * PANEL);
-        gather_rows<Input, Stored>(job, layer, rows);
+        gather_rows(job, layer, job.tensor<Stored>(layer.source), rows);
     }
     int64_t channel = 0;
     for (; channel + PANEL <= layer.outputs; channel += PANEL)

@@ -1,6 +1,6 @@
 // What every layer does last, to one block of one position while it is in the nearest cache:
-// scale, bias, gate, shifts, skip, activation and requantising. Every operation is one that IEEE 754
-// defines, with no estimated reciprocal, so every CPU rounds alike and gets the same levels.
+// scale, bias, gate, shifts, skip, activation and requantising. Every operation is one that IEEE
+// 754 defines, with no estimated reciprocal, so every CPU rounds alike and gets the same levels.
 
 template <class T> KERNEL T* tensor_or_null(const Job& job, int64_t offset, int64_t first) {
     return offset == NONE ? nullptr : job.tensor<T>(offset) + first;
@@ -50,8 +50,8 @@ void finish_rows(const Job& job, const Layer& layer, int position, int64_t chann
         if (embedding) EVERY x.v[i] = x.v[i] + load_floats(embedding + channel + at + place[i]);
         if (skip) EVERY x.v[i] = x.v[i] + load_floats(skip + at + place[i]);
         if (skip_levels)
-            EVERY x.v[i] =
-                multiply_add(load_floats(skip_levels + at + place[i]), skip_step[i % PARTS], x.v[i]);
+            EVERY x.v[i] = multiply_add(load_floats(skip_levels + at + place[i]),
+                                        skip_step[i % PARTS], x.v[i]);
         if (ACTIVATION == RELU) EVERY x.v[i] = larger(Floats::all(0.f), x.v[i]);
         if (ACTIVATION == SWISH || ACTIVATION == SIGMOID) {
             EVERY below.v[i] = x.v[i] * slope[i % PARTS];

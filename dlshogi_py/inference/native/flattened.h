@@ -1,10 +1,10 @@
 // The value head's first dense layer, in an INT8 network that leaves it in floats. It reads a whole
-// board for one row of outputs, so fetching its weights is most of its cost. As 16-bit integers they
-// are half the bytes, and about as fine as the FP16 that a GPU gives this layer.
+// board for one row of outputs, so fetching its weights is most of its cost. As 16-bit integers
+// they are half the bytes, and about as fine as the FP16 that a GPU gives this layer.
 //
 // Each position's inputs are scaled to a length (the root of the sum of squares) of INPUT_LENGTH,
-// and weights.py keeps each output's weights under a length of 2^16. A sum is at most the product of
-// the two lengths, so it fits 32 bits.
+// and weights.py keeps each output's weights under a length of 2^16. A sum is at most the product
+// of the two lengths, so it fits 32 bits.
 
 constexpr float INPUT_LENGTH = 32000;  // which leaves room for rounding, under 2^15
 
@@ -53,8 +53,9 @@ template <class Math> void dense_in_words(const Job& job, const Layer& layer) {
     float* steps = job.tensor<float>(job.scratch) + job.count * PANEL;
     int16_t* rows = reinterpret_cast<int16_t*>(steps + job.count);
     for (int p = 0; p < job.count; ++p)
-        steps[p] = to_words(layer, job.tensor<float>(layer.source) + p * layer.tap_count * layer.inputs,
-                            rows + p * depth);
+        steps[p] =
+            to_words(layer, job.tensor<float>(layer.source) + p * layer.tap_count * layer.inputs,
+                     rows + p * depth);
     int64_t channel = 0;
     for (; channel + PANEL <= layer.outputs; channel += PANEL)
         flattened_panel<Math, PANEL_BLOCKS>(job, layer, channel, rows, depth, steps);

@@ -51,7 +51,8 @@ KERNEL void add_two_steps(RowSums<Words, ROWS, BLOCKS>& sums, const int16_t* row
     if constexpr (ROWS > 0) {
         const Sums x0 = broadcast(row), x1 = broadcast(row + 2);
         accumulate_two_steps(sums.first.low, x0, x1, w0.first, w1.first);
-        if constexpr (BLOCKS > 1) accumulate_two_steps(sums.first.high, x0, x1, w0.second, w1.second);
+        if constexpr (BLOCKS > 1)
+            accumulate_two_steps(sums.first.high, x0, x1, w0.second, w1.second);
         add_two_steps(sums.rest, row + stride, stride, w0, w1);
     }
 }
@@ -70,7 +71,8 @@ void multiply_tiles(const int16_t* rows, int positions, int64_t depth, const int
         const int16_t* weights = all_weights;
         for (const int16_t* end = rows + depth; rows != end; rows += 8, weights += 8 * width) {
             ahead.step();
-            add_two_steps(sums, rows, depth, Row::weights(weights), Row::weights(weights + 2 * width));
+            add_two_steps(sums, rows, depth, Row::weights(weights),
+                          Row::weights(weights + 2 * width));
             ahead.step();
             sums.add(rows + 4, depth, Row::weights(weights + 4 * width));
             sums.add(rows + 6, depth, Row::weights(weights + 6 * width));

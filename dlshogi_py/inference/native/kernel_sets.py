@@ -13,7 +13,7 @@ class KernelSet:
     word_step: int | None = 2  # the words of a row that it takes at once; None is the whole row
     byte_step: int = 0  # the same for bytes. 0, in either, means that it has no such product
     least_byte: int = 0  # x86 takes its inputs unsigned, and Arm signed
-    winograd: bool = True  # for 3x3 layers in INT8
+    winograd: bool = True  # for 3x3 layers in INT8; the other way needs bytes
     inner_products: bool = False  # see inner_products.h
 
     @property

@@ -8,7 +8,7 @@ from dlshogi_py.rules.features cimport LABEL_COUNT, PACKED_SIZE
 
 cdef extern from "layer.h" namespace "native" nogil:
     cdef struct Layer:
-        int64_t kind, activation, rows, inputs, outputs, taps, tap_count, word_inputs
+        int64_t kind, activation, rows, inputs, outputs, tap_count, by_rank, direct, word_inputs
         int64_t least_level, least_source_level, heads, head_channels, gated
         int64_t weights, embedding, first_sums, score_bias, epsilon
         int64_t scale, bias, slope, skip_step, out_steps_in_one

@@ -31,15 +31,13 @@ enum Kind {
 };
 enum Activation { LINEAR, RELU, SWISH, SIGMOID, RAW_SUMS };  // the last is for tests
 
-// Which rows of its source a dense layer multiplies for one row of its result. The last is a 3x3
-// convolution without Winograd's method. layout.py mirrors this.
-enum Taps { CONSECUTIVE, SAME_RANK, NEIGHBOURS };
-
 // fused/steps.py says what a layer computes.
 struct Layer {
     int64_t kind, activation;
     int64_t rows, inputs, outputs;
-    int64_t taps, tap_count;  // a stem has the square of its kernel's side
+    int64_t tap_count;        // the source rows that one row of its result reads
+    int64_t by_rank;          // whether those of a dense layer are a rank's, and not consecutive
+    int64_t direct;           // whether an INT8 convolution does without Winograd's method
     int64_t word_inputs;      // its source's channels if flattened.h runs it, or 0
     // An INT8 tensor's greatest level is 255 more than its least.
     int64_t least_level, least_source_level;

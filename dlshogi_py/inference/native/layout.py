@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -36,7 +35,6 @@ _NONE = -1
 _OPTIONAL_CONSTANTS = ("weights", "embedding", "first_sums", "score_bias", "epsilon")
 _STEMS = (Kind.STEM_INT8, Kind.STEM_FLOAT)
 _CONVOLUTIONS = (Kind.CONV_INT8, Kind.CONV_FLOAT)
-Taps = IntEnum("Taps", "CONSECUTIVE SAME_RANK NEIGHBOURS", start=0)
 
 
 @dataclass(frozen=True)
@@ -60,8 +58,14 @@ def _least_level(step: Step) -> int:
     return -128 - step.zero_point
 
 
+def _is_direct(step: Step, kernels: KernelSet) -> bool:
+    return step.kind == Kind.CONV_INT8 and not kernels.winograd
+
+
 def _scratch_bytes(layer: dict[str, int], group: int, panel: int) -> int:
-    """Counts four bytes for every number, which is enough for any kind of them."""
+    """Where the kind of number varies, this counts four bytes for each."""
+    if layer["direct"]:
+        return (group + 1) * SQUARES * (8 * panel + 9 * layer["inputs"])
     if layer["kind"] in _CONVOLUTIONS:
         return 25 * (4 * 9 * group * (panel + layer["inputs"]) + 2 * ALIGNMENT)
     if layer["kind"] in DENSE_KINDS:
@@ -75,8 +79,8 @@ def _scratch_bytes(layer: dict[str, int], group: int, panel: int) -> int:
     return 0
 
 
-def _weights(step: Step, kind: Kind, kernels: KernelSet, in_words: bool) -> dict[str, NDArray[Any]]:
-    integer = kind in INTEGER_KINDS
+def _weights(step: Step, kernels: KernelSet, in_words: bool) -> dict[str, NDArray[Any]]:
+    integer = step.kind in INTEGER_KINDS
     if step.attention is not None:
         return for_attention(step.attention, step.channels)
     if step.weights is None:
@@ -86,7 +90,7 @@ def _weights(step: Step, kind: Kind, kernels: KernelSet, in_words: bool) -> dict
         return {"weights": words, "scale": _for_each_channel(steps * step.scale, step.channels)}
     if step.source is None:
         return {"weights": for_stem(step.weights, integer=integer)}
-    if kind in _CONVOLUTIONS:
+    if step.kind in _CONVOLUTIONS and not _is_direct(step, kernels):
         return for_winograd(step.weights, kernels, integer=integer)
     constants = {"weights": for_dense(step.weights, kernels, integer=integer)}
     if integer and kernels.byte_step:
@@ -95,9 +99,7 @@ def _weights(step: Step, kind: Kind, kernels: KernelSet, in_words: bool) -> dict
     return constants
 
 
-def _constants(
-    step: Step, kind: Kind, kernels: KernelSet, in_words: bool
-) -> dict[str, NDArray[Any]]:
+def _constants(step: Step, kernels: KernelSet, in_words: bool) -> dict[str, NDArray[Any]]:
     each = {
         "scale": step.scale,
         "bias": step.bias,
@@ -105,12 +107,12 @@ def _constants(
         "skip_step": 0.0 if step.skip is None else step.skip.step.level_step,
         "out_steps_in_one": 1 / step.level_step if step.level_step else 0.0,
     }
-    count = step.channels * (step.rows if kind in (Kind.POLICY, Kind.VALUE) else 1)
+    count = step.channels * (step.rows if step.kind in (Kind.POLICY, Kind.VALUE) else 1)
     constants = {name: _for_each_channel(x, count) for name, x in each.items()}
     if step.embedding is not None:
         extra = padded(step.channels) - step.channels
         constants["embedding"] = np.pad(step.embedding.astype(np.float32), [(0, 0), (0, extra)])
-    return constants | _weights(step, kind, kernels, in_words)
+    return constants | _weights(step, kernels, in_words)
 
 
 def _tensors(step: Step) -> dict[str, Tensor | None]:
@@ -128,9 +130,7 @@ def _tensors(step: Step) -> dict[str, Tensor | None]:
 def _layer(
     step: Step, constants: Constants, places: dict[Tensor, int], kernels: KernelSet, int8: bool
 ) -> dict[str, int]:
-    kind, taps = step.kind, Taps.SAME_RANK if step.by_rank else Taps.CONSECUTIVE
-    if kind == Kind.CONV_INT8 and not kernels.winograd:
-        kind, taps = Kind.DENSE_INT8, Taps.NEIGHBOURS
+    kind = step.kind
     source, attention = step.source, step.attention
     flattens = kind == Kind.DENSE and source is not None and source.step.rows == SQUARES * step.rows
     in_words = int8 and flattens and kernels.word_step != 0
@@ -140,7 +140,8 @@ def _layer(
         "rows": step.rows,
         "inputs": padded(source.step.channels) if source else 0,
         "outputs": step.channels if kind in (Kind.POLICY, Kind.VALUE) else padded(step.channels),
-        "taps": taps,
+        "by_rank": step.by_rank,
+        "direct": _is_direct(step, kernels),
         "tap_count": 0 if step.weights is None else math.prod(step.weights.shape[2:]),
         "word_inputs": source.step.channels if source and in_words else 0,
         "least_level": _least_level(step),
@@ -149,7 +150,7 @@ def _layer(
         "head_channels": step.channels // attention.heads if attention else 0,
         "gated": attention is not None and attention.gated,
         **dict.fromkeys(_OPTIONAL_CONSTANTS, _NONE),
-        **{name: constants.add(x) for name, x in _constants(step, kind, kernels, in_words).items()},
+        **{name: constants.add(x) for name, x in _constants(step, kernels, in_words).items()},
         **{name: places.get(x, _NONE) if x else _NONE for name, x in _tensors(step).items()},
     }
 

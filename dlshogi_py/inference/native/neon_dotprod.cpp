@@ -28,11 +28,14 @@ namespace {
 constexpr int INTERLEAVED_ROWS = 1;
 
 KERNEL Sums load_operand(const int8_t* from) { return {vreinterpretq_u32_s8(vld1q_s8(from))}; }
-
+KERNEL void load_four(const int8_t* from, Sums* to) {
+    const int8x16x4_t four = vld1q_s8_x4(from);
+    for (int i = 0; i < 4; ++i) to[i].v = vreinterpretq_u32_s8(four.val[i]);
+}
 template <int LANE> KERNEL void accumulate(Sums& sums, Sums inputs, Sums weights) {
-    sums.v = vreinterpretq_u32_s32(vdotq_laneq_s32(vreinterpretq_s32_u32(sums.v),
-                                                   vreinterpretq_s8_u32(weights.v),
-                                                   vreinterpretq_s8_u32(inputs.v), LANE));
+    asm volatile("sdot %0.4s, %1.16b, %2.4b[%3]"
+                 : "+w"(sums.v)
+                 : "w"(weights.v), "w"(inputs.v), "i"(LANE));
 }
 
 #include "neon_matmul.h"

@@ -6,28 +6,30 @@ constexpr int MAX_ROWS = 5;
 
 template <int LANE, int ROWS, class V, class Weight>
 KERNEL void add_lane(V (&sums)[ROWS][4], const V (&inputs)[ROWS], const Weight* weights) {
-    constexpr int in_vector = 16 / sizeof(Weight);
-    for (int part = 0; part < 4; ++part) {
-        const V by = load_operand(weights + (4 * LANE + part) * in_vector);
-        for (int row = 0; row < ROWS; ++row) accumulate<LANE>(sums[row][part], inputs[row], by);
-    }
-    // Without this, GCC loads all 16 vectors of weights first, and runs out of registers.
-    asm volatile("");
+    V by[4];
+    load_four(weights + 64 / sizeof(Weight) * LANE, by);
+    for (int part = 0; part < 4; ++part)
+        for (int row = 0; row < ROWS; ++row)
+            accumulate<LANE>(sums[row][part], inputs[row], by[part]);
 }
 
 // `count` is ROWS at most.
 template <int ROWS, class Input, class Output>
 KERNEL void multiply_rows(const Input* rows, int count, int64_t stride, int64_t depth,
-                          const Input* weights, Output* out, const Output* first_sums) {
+                          const Input* weights, Output* out, const Output* first_sums,
+                          int first_stride) {
     if constexpr (ROWS > 1)
         if (count < ROWS)
-            return multiply_rows<ROWS - 1>(rows, count, stride, depth, weights, out, first_sums);
+            return multiply_rows<ROWS - 1>(rows, count, stride, depth, weights, out, first_sums,
+                                           first_stride);
     using V = decltype(load_operand(rows));
     constexpr int in_vector = 16 / sizeof(Input);
     V sums[ROWS][4], inputs[ROWS];
     for (int row = 0; row < ROWS; ++row)
         for (int part = 0; part < 4; ++part)
-            sums[row][part] = sizeof(Input) == 1 ? V::load(first_sums + 4 * part) : V::all(0);
+            sums[row][part] = sizeof(Input) == 1
+                                  ? V::load(first_sums + row * first_stride + 4 * part)
+                                  : V::all(0);
     for (int64_t k = 0; k != depth; k += in_vector, weights += in_vector * BLOCK) {
         for (int row = 0; row < ROWS; ++row) inputs[row] = load_operand(rows + row * stride + k);
         add_lane<0>(sums, inputs, weights);
@@ -41,7 +43,9 @@ KERNEL void multiply_rows(const Input* rows, int count, int64_t stride, int64_t 
 
 template <class Math, int BLOCKS, class Input>
 void multiply(const Input* rows, int count, int64_t stride, int64_t depth, const Input* weights,
-              typename Math::Output* out, const typename Math::Output* first_sums = nullptr) {
-    for (; count > 0; count -= MAX_ROWS, rows += MAX_ROWS * stride, out += MAX_ROWS * BLOCK)
-        multiply_rows<MAX_ROWS>(rows, count, stride, depth, weights, out, first_sums);
+              typename Math::Output* out, const typename Math::Output* first_sums = nullptr,
+              int first_stride = 0) {
+    for (; count > 0; count -= MAX_ROWS, rows += MAX_ROWS * stride, out += MAX_ROWS * BLOCK,
+                      first_sums += MAX_ROWS * first_stride)
+        multiply_rows<MAX_ROWS>(rows, count, stride, depth, weights, out, first_sums, first_stride);
 }

@@ -40,7 +40,9 @@ KERNEL Floats load_floats(const float* from) { return Floats::load(from); }
 KERNEL Floats load_floats(const uint32_t* from) {
     return {vcvtq_f32_s32(vreinterpretq_s32_u32(vld1q_u32(from)))};
 }
-KERNEL Floats load_floats(const int16_t* from) { return {vcvtq_f32_s32(vmovl_s16(vld1_s16(from)))}; }
+KERNEL Floats load_floats(const int16_t* from) {
+    return {vcvtq_f32_s32(vmovl_s16(vld1_s16(from)))};
+}
 
 KERNEL Sums quarter(Sums a) {
     return {vreinterpretq_u32_s32(vshrq_n_s32(vreinterpretq_s32_u32(a.v), 2))};
@@ -56,7 +58,8 @@ KERNEL void store_words(int16_t* to, const Floats* block) {
 }
 KERNEL void store_levels(int16_t* to, const Floats* block, int16_t least) {
     for (int half = 0; half < 2; ++half) {
-        const int16x8_t capped = vminq_s16(rounded(block + 2 * half), vdupq_n_s16(int16_t(least + 255)));
+        const int16x8_t capped =
+            vminq_s16(rounded(block + 2 * half), vdupq_n_s16(int16_t(least + 255)));
         vst1q_s16(to + 8 * half, vmaxq_s16(capped, vdupq_n_s16(least)));
     }
 }
@@ -73,8 +76,15 @@ KERNEL void transpose_4x4(const float* from, int64_t from_stride, float* to, int
 
 // What neon_matmul.h needs.
 KERNEL Floats load_operand(const float* from) { return Floats::load(from); }
+KERNEL void load_four(const float* from, Floats* to) {
+    const float32x4x4_t four = vld1q_f32_x4(from);
+    for (int i = 0; i < 4; ++i) to[i].v = four.val[i];
+}
+// Given the intrinsic, GCC moves the loads far ahead, and runs out of registers.
 template <int LANE> KERNEL void accumulate(Floats& sums, Floats inputs, Floats weights) {
-    sums.v = vfmaq_laneq_f32(sums.v, weights.v, inputs.v, LANE);
+    asm volatile("fmla %0.4s, %1.4s, %2.s[%3]"
+                 : "+w"(sums.v)
+                 : "w"(weights.v), "w"(inputs.v), "i"(LANE));
 }
 
 // An instruction does 16 or 32 products of bytes but only 4 of words, which is more than the 3.24

@@ -6,11 +6,12 @@ constexpr int PANEL = PANEL_BLOCKS * BLOCK;  // the outputs that one product giv
 #include "finish.h"
 #include "transpose.h"
 #include "winograd.h"
-// These use the four above.
+// These use the four above, and neighbours.h uses dense.h.
 #include "attention.h"
 #include "convolution.h"
 #include "dense.h"
 #include "flattened.h"
+#include "neighbours.h"
 #include "stem.h"
 
 // Each plane of the hands is one number, so they are a vector and not 81 rows alike.
@@ -61,10 +62,13 @@ void emit(const Job& job, const Layer& layer, float* out) {
     }
 }
 
-// A template, so that a build with no product of words can leave these two out.
+// Templates, so that a build leaves out what it has no product for. layout.py never asks for that.
 template <class Math> void with_words(const Job& job, const Layer& layer) {
     if constexpr (HAS_WORDS)
         (layer.kind == DENSE ? dense_in_words<Math> : convolve<Math>)(job, layer);
+}
+template <class Math> void with_bytes(const Job& job, const Layer& layer) {
+    if constexpr (sizeof(typename Math::Input) == 1) convolve_bytes<Math>(job, layer);
 }
 
 void run_layers(const Job& job) {
@@ -73,7 +77,9 @@ void run_layers(const Job& job) {
             case HANDS: unpack_hands(job, *layer); break;
             case STEM_INT8: stem<WideShorts, int16_t>(job, *layer); break;
             case STEM_FLOAT: stem<Floats, float>(job, *layer); break;
-            case CONV_INT8: with_words<Words>(job, *layer); break;
+            case CONV_INT8:
+                (layer->direct ? with_bytes<Direct> : with_words<Words>)(job, *layer);
+                break;
             case CONV_FLOAT: convolve<Real>(job, *layer); break;
             case DENSE_INT8: dense<Direct, int16_t>(job, *layer); break;
             case DENSE:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dlshogi_py.inference.fused.steps import SQUARES, Attention
+from dlshogi_py.inference.fused.steps import SQUARES, Attention, on_board_sums
 from dlshogi_py.inference.native.kernel_sets import KernelSet
 
 BLOCK = 16
@@ -71,9 +71,10 @@ def for_flattened(
 
 
 def first_sums(weights: NDArray[Any], shift: int) -> NDArray[np.int32]:
-    """What undoes adding `shift` to every input."""
-    totals = weights.reshape(len(weights), -1).sum(axis=1, dtype=np.float64).astype(np.int64)
-    return np.pad(-shift * totals, (0, -len(totals) % BLOCK)).astype(np.int32)
+    """What undoes adding `shift` to every input. For 3x3, each kind of square has its row."""
+    totals = weights.sum(axis=1, dtype=np.float64).astype(np.int64)
+    totals = on_board_sums(totals).reshape(9, -1) if weights.ndim == 4 else totals.sum(axis=1)[None]
+    return np.pad(-shift * totals, [(0, 0), (0, -len(weights) % BLOCK)]).astype(np.int32)
 
 
 def for_stem(weights: NDArray[Any], *, integer: bool) -> NDArray[Any]:

@@ -14,9 +14,9 @@
 //         | 0  2 -1 -2  1 |         |  0  0  6 |
 //
 // G is applied once, by weights.py. Both transforms fit int16: at most 36 x 255 for the levels and
-// 81 x 128 for the weights. The 32-bit sums may wrap, which loses nothing modulo 2^32. Nine has an inverse
-// there, so multiplying by it leaves four times the convolution, which fits up to 3,640 channels
-// of levels within 128, and half as many within 255.
+// 81 x 128 for the weights. The 32-bit sums may wrap, which loses nothing modulo 2^32. Nine has an
+// inverse there, so multiplying by it leaves four times the convolution, which fits up to 3,640
+// channels of levels within 128, and half as many within 255.
 // Floats take the same steps, with the 36 divided out of the weights.
 
 constexpr int TILES = 9;

@@ -16,6 +16,7 @@ from dlshogi_py.inference.fused.steps import (
     Kind,
     Step,
     Tensor,
+    on_board_sums,
 )
 from dlshogi_py.onnx_model.gpu_form import PACKED_INPUT, as_half
 from dlshogi_py.onnx_model.graph import OUTPUTS
@@ -106,11 +107,7 @@ def _offsets(step: Step) -> NDArray[np.int32] | None:
         return None
     assert step.weights is not None
     taps = step.weights.sum(axis=1, dtype=np.int64)
-    if step.kind == Kind.DENSE_INT8:
-        sums = taps.sum(axis=1)[None, None]
-    else:
-        on_board = np.array([[0, 1, 1], [1, 1, 1], [1, 1, 0]])  # from the first, inner, last line
-        sums = np.einsum("fy,rx,oyx->fro", on_board, on_board, taps)
+    sums = taps.sum(axis=1)[None, None] if step.kind == Kind.DENSE_INT8 else on_board_sums(taps)
     extra = [(0, 0), (0, 0), (0, padded(step.channels) - step.channels)]
     return np.pad(-step.source.step.zero_point * sums, extra).astype(np.int32)
 

@@ -52,7 +52,7 @@ def test_3x3_by_every_method(kernels, inputs, outputs, count, board_kind, weight
     random = np.random.default_rng(seed)
     boards = int8(board_kind, (count, 81, inputs), random)
     weights = int8(weight_kind, (outputs, inputs, 3, 3), random)
-    ways = {kernels, replace(kernels, winograd=False)}
+    ways = {kernels, replace(kernels, winograd=not kernels.byte_step)}
     if kernels.name == "avx512_vnni":
         ways.add(replace(kernels, inner_products=not kernels.inner_products))
     for each in ways:
