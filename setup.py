@@ -19,8 +19,12 @@ elif SANITIZE:
 else:
     compile_args, link_args = ["-O3", "-g0", "-std=c++17"], []
 
+kernel_args = []
 if sys.platform != "win32":
     compile_args.append("-ffp-contract=off")  # so that every CPU rounds alike
+    # The kernels use one scratch space for numbers of several types. And GCC 12 for Arm, at -O2,
+    # gives a float vector and an integer vector one stack slot, and then reorders their uses.
+    kernel_args.append("-fno-strict-aliasing")
 
 
 def sources(module: Path) -> list[str]:
@@ -43,7 +47,7 @@ extensions = [
         language="c++",
         include_dirs=sorted({header.parent.as_posix() for header in HEADERS}),
         depends=headers(source),
-        extra_compile_args=compile_args,
+        extra_compile_args=compile_args + kernel_args * (source.stem == "kernels"),
         extra_link_args=link_args,
     )
     for source in sorted(PACKAGE.rglob("*.pyx"))

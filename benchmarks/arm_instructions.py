@@ -30,10 +30,10 @@ def main() -> None:
     channels = parser.parse_args().channels
     with tempfile.TemporaryDirectory() as folder:
         program = Path(folder, "layer")
-        flags = ["-O3", "-std=c++17", "-ffp-contract=off", "-fwrapv", "-static"]  # as setup.py's
+        flags = ["-O3", "-std=c++17", "-ffp-contract=off", "-fwrapv", "-fno-strict-aliasing"]
         includes = [f"-I{_KERNELS}", f"-I{_PACKAGE / 'rules'}"]
         sources = [Path(__file__).with_suffix(".cpp"), *_KERNELS.glob("*.cpp")]
-        compiler = ["aarch64-linux-gnu-g++", *flags, *includes]
+        compiler = ["aarch64-linux-gnu-g++", "-static", *flags, *includes]
         subprocess.run([*compiler, *map(str, sources), "-o", str(program)], check=True)
         counts = {
             name: executed(program, name, channels, 1) - executed(program, name, channels, 0)

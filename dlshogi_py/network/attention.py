@@ -39,7 +39,8 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None = Non
     depth = query.shape[2]
     scores = (query * depth**-0.5).mT @ key
     shares = (scores if bias is None else scores + bias).softmax(-1)
-    return (shares @ value.mT).mT.reshape(-1, HEADS * depth, 9, 9)
+    mixed: Tensor = shares @ value.mT
+    return mixed.mT.reshape(-1, HEADS * depth, 9, 9)
 
 
 def _swiglu(x: Tensor) -> Tensor:

@@ -122,7 +122,7 @@ def _network_of(
 
 def _with_split_matrices(weights: Weights) -> Weights:
     """Early files of exp__by hold each layer as one 1x1 convolution. dlshogi still reads them."""
-    split = {}
+    split: Weights = {}
     for key, tensor in weights.items():
         layer, _, part = key.rpartition(".")
         if part == "weight" and (count := _MATRICES.get(layer.rpartition(".")[2])):

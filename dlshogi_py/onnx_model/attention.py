@@ -95,7 +95,7 @@ def _reorder(
     def swapped(name: str) -> str:
         node = graph.producer(name)
         if node is not None and _is_swap(node, rank):
-            return node.input[0]
+            return str(node.input[0])
         return graph.add("Transpose", [name], perm=_swap(rank))
 
     def constant(values: NDArray[np.float32]) -> str:

@@ -50,7 +50,7 @@ def rms_norm(graph: Graph, node: NodeProto) -> MeanSquare | None:
 def _under_root(graph: Graph, name: str) -> str | None:
     node = graph.producer(name)
     if node is not None and (node.op_type == "Sqrt" or is_power(graph, node, 0.5)):
-        return node.input[0]
+        return str(node.input[0])
     return None
 
 
@@ -58,7 +58,7 @@ def _under_inverse_root(graph: Graph, name: str) -> str | None:
     if (node := graph.producer(name)) is None:
         return None
     if is_power(graph, node, -0.5):
-        return node.input[0]
+        return str(node.input[0])
     one = graph.constants.get(node.input[0]) if node.op_type == "Div" else None
     if node.op_type == "Reciprocal" or (one is not None and one.size == 1 and one.item() == 1):
         return _under_root(graph, node.input[-1])

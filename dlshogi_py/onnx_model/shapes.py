@@ -20,8 +20,8 @@ def run_node(
 ) -> list[NDArray[Any]]:
     from onnx.reference import ReferenceEvaluator  # slow to import; most graphs do without
 
-    ports = ([onnx.ValueInfoProto(name=name) for name in names] for names in (feed, node.output))
-    graph = helper.make_graph([node], "one node", *ports)
+    inputs, outputs = ([onnx.ValueInfoProto(name=x) for x in some] for some in (feed, node.output))
+    graph = helper.make_graph([node], "one node", inputs, outputs)
     return [np.asarray(x) for x in ReferenceEvaluator(graph, dict(opsets)).run(None, dict(feed))]
 
 
