@@ -59,7 +59,9 @@ def test_links_lead_somewhere():
             assert linked.exists(), (page, target)
             if anchor:
                 titles = re.findall(r"(?m)^#+ (.*)", linked.read_text("utf-8"))
-                assert anchor in [title.lower().replace(" ", "-") for title in titles], (
+                assert anchor in [
+                    re.sub(r"[^\w-]", "", x.lower().replace(" ", "-")) for x in titles
+                ], (
                     page,
                     anchor,
                 )

@@ -249,7 +249,8 @@ def test_a_run_of_version_1_resumes(run, tmp_path, monkeypatch):
         run(data=data, progress=stop_at(24))
     content, samples = torch.load(path), read_samples(data)
     assert (content["training"]["step"], content["training"]["steps"]) == (2, 6)
-    digest = hashlib.sha256(samples.positions.tobytes() + samples.candidates.tobytes()).hexdigest()
+    rows = b"".join(row.tobytes()[:45] for row in samples.positions)  # a sample had 45 bytes then
+    digest = hashlib.sha256(rows + samples.candidates.tobytes()).hexdigest()
     old = {"data": digest, "network": "resnet1x8_fcl4", "samples": 48, "batch_size": 8, "seed": 0}
     old |= {"learning_rate": 0.003, "weight_decay": 0.01, "score_weight": 0.7}
     training = {key: content["training"][key] for key in ("step", "losses", "optimizer")}

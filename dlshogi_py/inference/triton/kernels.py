@@ -218,10 +218,10 @@ def attention(
     for first in range(0, SIZE, TILE_N):
         c = first + tl.arange(0, TILE_N)
         in_head = c < SIZE
-        at = board + query[:, None] * SOURCE_WIDTH + c[None, :]
-        q = tl.load(at, is_query[:, None] & in_head[None, :], 0).to(tl.float32)
-        at = board + PART + key[None, :] * SOURCE_WIDTH + c[:, None]
-        k = tl.load(at, is_key[None, :] & in_head[:, None], 0)
+        queries = board + query[:, None] * SOURCE_WIDTH + c[None, :]
+        q = tl.load(queries, is_query[:, None] & in_head[None, :], 0).to(tl.float32)
+        keys = board + PART + key[None, :] * SOURCE_WIDTH + c[:, None]
+        k = tl.load(keys, is_key[None, :] & in_head[:, None], 0)
         if epsilon is not None:
             q_squares += tl.reduce(q * q, 1, tl.standard._sum_combine)
             k_squares += tl.reduce(k.to(tl.float32) * k.to(tl.float32), 0, tl.standard._sum_combine)
@@ -231,8 +231,8 @@ def attention(
         scores *= tl.rsqrt(q_squares / SIZE + tl.load(epsilon))[:, None]
         scores *= tl.rsqrt(k_squares / SIZE + tl.load(epsilon))[None, :]
     if score_bias is not None:
-        at = score_bias + (head * 81 + query)[:, None] * 81 + key[None, :]
-        scores += tl.load(at, is_query[:, None] & is_key[None, :], 0)
+        biases = score_bias + (head * 81 + query)[:, None] * 81 + key[None, :]
+        scores += tl.load(biases, is_query[:, None] & is_key[None, :], 0)
     scores = tl.where(is_key[None, :], scores, -3e38)
     powers = tl.exp(scores - tl.reduce(scores, 1, tl.standard._elementwise_max)[:, None])
     shares = (powers / tl.reduce(powers, 1, tl.standard._sum_combine)[:, None]).to(tl.float16)
@@ -242,11 +242,11 @@ def attention(
     for first in range(0, SIZE + WIDTH - PART, TILE_N):
         c = first + tl.arange(0, TILE_N)
         in_head = c < SIZE
-        at = board + 2 * PART + key[:, None] * SOURCE_WIDTH + c[None, :]
-        x = tl.dot(shares, tl.load(at, is_key[:, None] & in_head[None, :], 0))
+        values = board + 2 * PART + key[:, None] * SOURCE_WIDTH + c[None, :]
+        x = tl.dot(shares, tl.load(values, is_key[:, None] & in_head[None, :], 0))
         if GATED:
-            at = board + 3 * PART + query[:, None] * SOURCE_WIDTH + c[None, :]
-            g = tl.load(at, is_query[:, None] & in_head[None, :], 0).to(tl.float32)
+            gates = board + 3 * PART + query[:, None] * SOURCE_WIDTH + c[None, :]
+            g = tl.load(gates, is_query[:, None] & in_head[None, :], 0).to(tl.float32)
             x /= 1.0 + tl.exp(tl.minimum(-g, 80.0))
         n = tl.where(in_head | (head == HEADS - 1), head * SIZE + c, WIDTH)
         _finish(
