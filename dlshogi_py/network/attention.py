@@ -37,10 +37,10 @@ def _attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None = Non
     fuses only that order.
     """
     depth = query.shape[2]
-    scores = (query * depth**-0.5).mT @ key
+    scores = (query * depth**-0.5).transpose(2, 3) @ key
     shares = (scores if bias is None else scores + bias).softmax(-1)
-    mixed: Tensor = shares @ value.mT
-    return mixed.mT.reshape(-1, HEADS * depth, 9, 9)
+    mixed: Tensor = shares @ value.transpose(2, 3)
+    return mixed.transpose(2, 3).reshape(-1, HEADS * depth, 9, 9)
 
 
 def _swiglu(x: Tensor) -> Tensor:

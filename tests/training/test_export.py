@@ -8,13 +8,20 @@ import onnxruntime
 import pytest
 import torch
 from support.games import random_game
+from support.models import assert_same, some_packed
 from support.networks import tiny_network
 
 import dlshogi_py
 from dlshogi_py import Board, UserError, bundled, export
+from dlshogi_py.inference.fused.steps import Kind
 from dlshogi_py.inference.loading.load import load_evaluator
+from dlshogi_py.inference.native.backend import NativeEvaluator
+from dlshogi_py.inference.request import Request
 from dlshogi_py.network.checkpoint import Checkpoint, save_checkpoint
 from dlshogi_py.network.weight_files import open_weights
+from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS
+from dlshogi_py.onnx_model.model import load_model
+from dlshogi_py.rules.planes import unpack_planes
 
 
 @pytest.fixture(
@@ -139,3 +146,22 @@ def test_sound_files_of_the_wrong_kind_are_not_called_damaged():
         open_weights(bundled.NETWORK)
     with pytest.raises(UserError, match=r"is an \.npz of weights; `dlshogi-py export`"):
         load_evaluator(bundled.WEIGHTS)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["exp__by1x16_fcl4_relu", "exp__ba9x16_fcl4_swish"])
+def test_native_runs_an_export_that_was_not_fused(tmp_path, name):
+    """As dlshogi's converter leaves it: batch norms, stacked matrices and a table of biases."""
+    network, packed = tiny_network(name), some_packed(3)
+    inputs = tuple(map(torch.from_numpy, unpack_planes(packed, 57)))
+    names = {"input_names": INPUTS, "output_names": OUTPUTS}
+    axes = {port: {0: "batch"} for port in (*INPUTS, *OUTPUTS)}
+    torch.onnx.export(
+        network, inputs, tmp_path / "m.onnx", dynamo=False, dynamic_axes=axes, **names
+    )
+    ours = NativeEvaluator(load_model(tmp_path / "m.onnx"), Request())
+    with torch.no_grad():
+        policy, value = network(*inputs)
+    assert_same(ours.run(packed), (policy.numpy(), value.numpy()[:, 0]))
+    # Only squeeze-and-excitation needs a step beside the layers, since its gate comes after one.
+    assert [step.kind for step in ours.steps].count(Kind.COPY) == ("__ba" in name)

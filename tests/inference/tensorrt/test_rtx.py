@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from support.attention import VECTORS, transformer_block
+from support.attention import VECTORS, attention_block, transformer_block
 from support.families import make_family
 from support.int8 import quantized, roughly_quantized
 from support.models import TRUNK, change_weight, make_network, node_named, save
@@ -124,3 +124,9 @@ def test_a_transformers_matrices_take_int8_and_its_attention_is_one_kernel():
     log = "\n".join(trt.log)
     assert re.findall(r"LayerType: gemm, Inputs:.*?Datatype: (\w+)", log) == ["Int8"] * 4
     assert "_gemm_mha" in log
+
+
+def test_attention_in_dlshogis_older_order_becomes_one_kernel():
+    trt, model = TensorRt(rtx, verbose=True), make_family(attention_block, channels=32, blocks=1)
+    build_engine(trt, to_gpu_form(model, 57).SerializeToString(), [32])
+    assert "_gemm_mha" in "\n".join(trt.log)
