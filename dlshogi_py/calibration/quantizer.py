@@ -14,7 +14,7 @@ from dlshogi_py.calibration.rounding import fit_layers
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.onnx_model.fine_form import store_fine_ranges, to_fine_form
 from dlshogi_py.onnx_model.graph import INPUTS
-from dlshogi_py.onnx_model.measure import Errors, legal_labels, measure_errors
+from dlshogi_py.onnx_model.measure import Errors, check_win_rates, legal_labels, measure_errors
 from dlshogi_py.onnx_model.qdq import Layer, insert_qdq
 from dlshogi_py.onnx_model.reference import Reference
 from dlshogi_py.progress import Progress
@@ -43,6 +43,7 @@ class Quantizer:
         apart = min(max(1, len(hcps) // 4), _TEST_POSITIONS)
         self._apart, self._legal = packed[:apart], legal_labels(hcps[:apart])
         self._expected = Reference(plain, threads=threads, optimize=True).run(self._apart)
+        check_win_rates(self._expected)
         used = packed[apart:] if len(packed) > 1 else packed
         self._fitting = used[:_FITTING_POSITIONS]
         sources = list(dict.fromkeys(x.source for x in layers if x.source not in INPUTS))

@@ -58,11 +58,12 @@ def summary(record: dict[str, Any]) -> str:
             "Layers in float run as FP16 on a GPU, and as FP32 on a CPU.",
             f"Against FP32, on {errors['positions']} positions kept apart"
             + (":" if errors["positions"] >= 100 else " (too few to trust; raise --positions):"),
-            f"{'':36}{'native, triton':>16}{'as written':>18}",
+            f"{'':36}{'fine form':>16}{'as written':>18}",
             *(
                 f"  {label:<34}{errors[key]:16{form}}{record['errors_as_written'][key]:18{form}}"
                 for label, key, form in _ERRORS
             ),
+            "native and triton run the fine form, and other back ends the file as written.",
             f"Wrote {record['output']}",
         ]
     )
@@ -71,4 +72,4 @@ def summary(record: dict[str, Any]) -> str:
 def _layer_line(layer: dict[str, Any]) -> str:
     shape = "x".join(map(str, layer["weights"]))
     precision = layer["precision"] + (f" ({layer['reason']})" if layer["reason"] else "")
-    return f"  {layer['operator']:<7}{shape:<14}{precision:<30}{layer['name']}"
+    return f"  {layer['operator']:<7}{shape:<14}{precision:<29} {layer['name']}"

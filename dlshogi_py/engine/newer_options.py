@@ -1,6 +1,7 @@
 """The option names of the newer dlshogi, whose search is lc0's, as a model's .ini may have them."""
 
 import re
+from collections.abc import Mapping
 
 from dlshogi_py.engine.option_table import Option
 from dlshogi_py.errors import UserError, quoted
@@ -32,6 +33,20 @@ def counterpart(name: str) -> str | None:
     return _CONVERTED[name.lower()][0] if name.lower() in _CONVERTED else None
 
 
+def hints() -> dict[str, str]:
+    """For someone who sets one of them outside a file."""
+    return {
+        name: f"; use {ours}" + f", with the value divided by {units}" * (units > 1)
+        for name, (ours, units) in _CONVERTED.items()
+    }
+
+
+def is_absolute_fpu(name: str, texts: Mapping[str, str]) -> bool:
+    """Whether it is a value for unvisited moves, where ours is a reduction from their parent's."""
+    strategy = name.lower().replace("fpuvalue", "fpustrategy")
+    return strategy != name.lower() and texts.get(strategy, "").lower().startswith("absolute")
+
+
 def changes_nothing(name: str, text: str) -> bool:
     return _FIXED.get(name.lower()) == text.strip().lower()
 
@@ -42,4 +57,6 @@ def converted(name: str, text: str, option: Option) -> int:
     low, high = units * option.low, units * option.high
     if not re.fullmatch(r"[-+]?[0-9]{1,12}", text) or not low <= int(text) <= high:
         raise UserError(f"{name} must be a whole number from {low} to {high}, not {quoted(text)}")
+    if 0 < int(text) < units:
+        raise UserError(f"{name} is in thousandths, so {text} is almost 0; 2.5 is written 2500")
     return round(int(text) / units)

@@ -12,9 +12,7 @@ from dlshogi_py.files import decode_text, read_bytes, text_lines
 
 _BY_NAME = {option.name.lower(): option for option in OPTIONS}
 _HINTS = {old.lower(): f"; use {new}" for old, new in REPLACED.items()}
-_HINTS |= {
-    x: f"; use {y}" for x in newer_options.NEWER_NAMES if (y := newer_options.counterpart(x))
-}
+_HINTS |= newer_options.hints()
 _HINTS |= dict.fromkeys(map(str.lower, ABSENT), "; it is dlshogi's, and has no counterpart here")
 MAX_INI_BYTES = 1 << 20
 
@@ -59,8 +57,9 @@ def parse_value(option: Option, value: object) -> Value:
 def read_option_file(path: Path, notify: Callable[[str], None]) -> Iterator[tuple[str, Value]]:
     """`name=value` lines. Files that it names are relative to it; a bad line is only reported."""
     lines = [line.strip() for line in text_lines(decode_text(read_bytes(path, MAX_INI_BYTES)))]
-    present = {line.partition("=")[0].strip().lower() for line in lines}
-    newer = present & newer_options.NEWER_NAMES
+    pairs = (line.partition("=") for line in lines)
+    present = {name.strip().lower(): text.strip() for name, _, text in pairs}
+    newer = present.keys() & newer_options.NEWER_NAMES
     # Beside the newer names, `Threads` means that engine's search threads, not our cores.
     newer |= {"threads"} if newer else set()
     ignored = []
@@ -80,6 +79,9 @@ def read_option_file(path: Path, notify: Callable[[str], None]) -> Iterator[tupl
                 ignored += [] if newer_options.changes_nothing(name, bare) else [name]
                 continue
             elif ours.lower() in present:  # that value was tuned for a search like this one
+                continue
+            elif newer_options.is_absolute_fpu(name, present):
+                ignored.append(name)
                 continue
             else:
                 option = find_option(ours)

@@ -24,23 +24,34 @@ def shape_of(weights: Mapping[str, Tensor]) -> Shape:
     return Shape(count, channels, units, "relu")
 
 
+def _refuse_relu_by_default(given: str | None, activation: str, source: str) -> None:
+    if given and activation != "relu" and not given.endswith(("_relu", "_swish")):
+        raise UserError(
+            f"{given} means ReLU, but {source} {activation}; add _{activation} or _relu"
+        )
+
+
 def completed(shape: Shape, given: str | None, recorded: str | None, file_name: str) -> Shape:
     """`shape` with what the weights leave open, from the user, the file or the file's name.
 
     Nothing is guessed, because a wrong guess would give a network that runs and plays badly.
     """
     named = [parse_name(name) for name in (given, recorded) if name is not None]
-    if not named and (found := NAME.search(file_name)) and found[6]:
+    if recorded is None and (found := NAME.search(file_name)) and found[6]:
         hint = dataclasses.replace(shape, blocks=int(found[2]), activation=found[6])
-        if hint.trunk == shape.trunk:
+        if hint.trunk == shape.trunk and not named:
             named = [dataclasses.replace(hint, family=found[1])]
+        elif hint.trunk == shape.trunk:
+            _refuse_relu_by_default(given, hint.activation, "the file's name says")
+    elif recorded is not None:
+        _refuse_relu_by_default(given, named[-1].activation, "the file records")
     stem = shape.name.removesuffix("_relu")
     if shape.family in HYBRID_FAMILIES:
         hybrids = [x for x in named if x.family in HYBRID_FAMILIES]
         if not hybrids:
             raise UserError(
                 f"the weights suit {', '.join(HYBRID_FAMILIES)} and either activation; give the "
-                f"name that it was trained under, such as --network {stem}_relu"
+                f"name that it was trained under, such as --network {stem}_relu or {stem}_swish"
             )
         # A family that the file records is not overruled.
         shape = dataclasses.replace(shape, family=hybrids[-1].family)

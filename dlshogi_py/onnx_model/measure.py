@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from dlshogi_py.errors import UserError
 from dlshogi_py.rules.features import LABELS
 from dlshogi_py.rules.game import Game, hcp_setup
 
@@ -48,3 +49,9 @@ def measure_errors(reference: Outputs, other: Outputs, legal: NDArray[np.bool_])
         value_error_p99=float(np.percentile(gaps, 99)),
         value_error_max=float(gaps.max()),
     )
+
+
+def check_win_rates(outputs: Outputs) -> None:
+    """Of the model itself, as ONNX Runtime computes it. The margin allows for rounding."""
+    if (np.abs(outputs[1] - 0.5) > 0.501).any():
+        raise UserError("the model gives a win rate outside 0 to 1; export it with a final sigmoid")

@@ -15,7 +15,7 @@ from dlshogi_py.errors import UserError, first_line, quoted
 from dlshogi_py.files import StrPath, read_bytes
 from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS, declared_shapes, sort_nodes, tensors_of
 from dlshogi_py.onnx_model.half import is_half, widened
-from dlshogi_py.onnx_model.sizes import size_fault
+from dlshogi_py.onnx_model.sizes import fixed_batch_fault, size_fault
 from dlshogi_py.rules.features import LABELS
 from dlshogi_py.rules.planes import BOARD_PLANES, KNOWN_HAND_PLANES
 
@@ -87,6 +87,8 @@ def load_model(path: StrPath | None = None) -> Model:
         proto = widened(proto)
     if fault := fault or _interface_fault(proto) or size_fault(proto):
         raise UserError(f"{file} is not a dlshogi model: {fault}")
+    if fault := fixed_batch_fault(proto):
+        raise UserError(f"{file} cannot be used: {fault}")
     weight_files = tuple(sorted(file.parent / str(place) for place in places))
     return Model(file, proto, digest.hexdigest(), weight_files)
 

@@ -9,8 +9,10 @@ import math
 import onnx
 
 from dlshogi_py.errors import quoted
-from dlshogi_py.onnx_model.graph import INPUTS, attribute
-from dlshogi_py.onnx_model.shapes import Shapes, inlined
+from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS, Graph, attribute, declared_shapes
+from dlshogi_py.onnx_model.shapes import Shapes, inlined, shapes_at
+from dlshogi_py.onnx_model.simplify import free_batch
+from dlshogi_py.rules.features import LABELS
 
 MAX_FIXED_BATCH = 16_384
 MAX_VALUES_A_POSITION = 2_000_000  # in one tensor; a layer of 1,024 channels has 82,944
@@ -20,7 +22,7 @@ _SIZED_BY_VALUES = ("ConstantOfShape", "Expand", "Tile", "Range", "Pad", "OneHot
 
 
 def size_fault(model: onnx.ModelProto) -> str | None:
-    """Why the model needs too much memory, if it does. It must have passed ONNX's checker."""
+    """A tensor that is too large, or an output of another size. ONNX's checker must come first."""
     graph, shapes = inlined(model), Shapes(model)
     if shapes.batch > MAX_FIXED_BATCH:
         return f"its fixed batch of {shapes.batch:,} is over the limit of {MAX_FIXED_BATCH:,}"
@@ -46,4 +48,23 @@ def size_fault(model: onnx.ModelProto) -> str | None:
             made += max(0, size - max(filter(None, inputs), default=0))
         if made > (limit := max(MAX_MADE_VALUES, stored)):
             return f"with {what} it makes {made:,} constant values, over the limit of {limit:,}"
+    for name, wanted in zip(OUTPUTS, (LABELS, 1), strict=True):
+        if (size := shapes.size(name)) not in (None, wanted * shapes.batch):
+            return f"{name} has {size:,} numbers for a batch of {shapes.batch}, not {wanted} each"
+    return None
+
+
+def fixed_batch_fault(model: onnx.ModelProto) -> str | None:
+    """Why `free_batch` cannot free it: a transformer may fold the batch into another axis."""
+    if not (fixed := declared_shapes(model.graph.input)[INPUTS[0]][0]):
+        return None
+    freed = free_batch(model)
+    graph, shapes = Graph(freed), shapes_at(freed, fixed + 1)
+    for node in graph.of_type("Reshape"):
+        before, after = shapes.size(node.input[0]), shapes.size(node.output[0])
+        if before and after and before != after:
+            return (
+                f"its fixed batch of {fixed} is built into the Reshape at "
+                f"{quoted(node.output[0])}; export it with a variable batch"
+            )
     return None

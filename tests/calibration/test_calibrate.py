@@ -156,7 +156,7 @@ def test_an_output_of_the_wrong_size(data, output, tmp_path):
     model = make_network(channels=8)
     node_named(model, "output_value").input[0] = "fc1"
     model.graph.output[1].type.tensor_type.shape.dim[1].dim_param = "open"
-    with refused("one win rate a position"):
+    with refused("output_value has 8 numbers for a batch of 1, not 1 each"):
         calibrate(save(model, tmp_path / "wide.onnx"), output, data=data)
 
 

@@ -123,7 +123,8 @@ def test_the_newer_dlshogis_names_are_converted_or_reported(tmp_path):
     values, (note,) = read_ini(
         tmp_path,
         "CPuct=2890\nCPuctBaseAtRoot=20000\nFpuValue=540 # tuned\npolicytemperature=1700\n"
-        "CPuctFactor=2000\nFpuStrategy=absolute\nThreads=2\nTaskWorkers=4\nMinibatchSize=64\n",
+        "CPuctFactor=2000\nFpuStrategyAtRoot=absolute\nFpuValueAtRoot=1000\n"
+        "Threads=2\nTaskWorkers=4\nMinibatchSize=64\n",
     )
     assert values == {
         "C_init": 144,
@@ -132,7 +133,9 @@ def test_the_newer_dlshogis_names_are_converted_or_reported(tmp_path):
         "Softmax_Temperature": 170,
         "DNN_Batch_Size": 64,
     }
-    assert note.endswith("have no meaning here: FpuStrategy, Threads, TaskWorkers")
+    assert note.endswith(
+        "have no meaning here: FpuStrategyAtRoot, FpuValueAtRoot, Threads, TaskWorkers"
+    )
 
 
 def test_in_a_file_with_both_sets_of_names_the_older_win(tmp_path):
@@ -143,3 +146,7 @@ def test_in_a_file_with_both_sets_of_names_the_older_win(tmp_path):
 def test_a_newer_option_that_is_not_in_thousandths(tmp_path):
     values, (note,) = read_ini(tmp_path, "CPuct=2.88\n")
     assert not values and "CPuct must be a whole number from 0 to 10000, not '2.88'" in note
+    values, (note,) = read_ini(tmp_path, "CPuct=3\n")
+    assert not values and "in thousandths" in note
+    with refused("use C_init, with the value divided by 20"):
+        Options({"CPuct": 2880})

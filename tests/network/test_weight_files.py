@@ -169,3 +169,11 @@ def test_each_attention_family_reads_back_from_each_kind_of_file(tmp_path, famil
         assert opened.shape == network.shape and same_weights(opened, network)
     with refused("give .*--network"):
         open_weights(tmp_path / "a.pth")
+
+
+def test_a_name_with_no_activation_does_not_overrule_a_file_that_says_swish(tmp_path):
+    path = tmp_path / "resnet1x4_fcl4_swish.npz"
+    path.write_bytes(as_npz(tiny_network(path.stem), None)[0])
+    with refused("resnet1x4_fcl4 means ReLU, but the file's name says swish"):
+        open_weights(path, "resnet1x4_fcl4")
+    assert open_weights(path, "resnet1x4_fcl4_relu").network.shape.activation == "relu"

@@ -7,6 +7,8 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
+from support.attention import transformer_block
+from support.families import make_family
 from support.models import (
     assert_same,
     change_weight,
@@ -18,7 +20,7 @@ from support.models import (
 )
 from support.refusals import refused
 
-from dlshogi_py import Board, Engine
+from dlshogi_py import Board, Engine, calibrate
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS
 from dlshogi_py.onnx_model.model import load_model
@@ -165,3 +167,27 @@ def test_nodes_in_any_order_are_the_same_network_and_a_cycle_is_refused(path):
     node_named(model, "block0.conv1").input[0] = "block1.conv2"
     with refused("topologically sorted"):
         load_model(save(model, path))
+
+
+def test_a_fixed_batch_that_is_folded_into_another_axis(path):
+    def fold(shape):
+        return [2 * 81, 16] if shape.tolist() == [-1, 16] else shape
+
+    model = make_family(transformer_block, blocks=1)
+    for name in [x.name for x in model.graph.initializer if x.name.startswith("integers")]:
+        change_weight(model, name, fold)
+    for port in (*model.graph.input, *model.graph.output):
+        port.type.tensor_type.shape.dim[0].dim_value = 2
+    assert run_exactly(model, some_packed(2))[0].shape == (2, 2187)
+    with refused("fixed batch of 2 is built into the Reshape at .*; export it with a variable"):
+        load_model(save(model, path))
+
+
+def test_a_value_head_with_no_sigmoid_is_refused_everywhere(path):
+    model = change_weight(make_network(channels=4), "fc2.b", lambda bias: bias + 9)
+    node_named(model, "output_value").op_type = "Identity"
+    save(model, path)
+    with refused("win rate outside 0 to 1; export it with a final sigmoid"):
+        calibrate(path, path.with_name("int8.onnx"), positions=8)
+    with refused("win rate outside 0 to 1; export it with a final sigmoid"):
+        load_evaluator(path)

@@ -11,7 +11,7 @@ from dlshogi_py.inference.evaluator import Evaluator, Slot
 from dlshogi_py.inference.loading.expected import Expected, expected_of, probe_positions
 from dlshogi_py.inference.loading.precision import mixed_precision_note
 from dlshogi_py.inference.request import Request
-from dlshogi_py.onnx_model.measure import Outputs
+from dlshogi_py.onnx_model.measure import Outputs, check_win_rates
 from dlshogi_py.onnx_model.model import Model
 
 # The logits may be off by a share of how much they differ between positions, which is what a fault
@@ -37,6 +37,7 @@ def tested(evaluator: Evaluator, expect: Callable[[], Expected], request: Reques
         except UserError as error:  # no fault of the back end, which has just run the model
             request.notify(f"{evaluator.info.backend} runs with no self-test: {error}")
         else:
+            check_win_rates(expected.floats)
             evaluator.self_test = _judge(evaluator, answers, expected)
     except BaseException:
         evaluator.close()
