@@ -29,10 +29,10 @@ from dlshogi_py.onnx_model.reference import Reference
 
 _PEER_BATCH_SIZES = (4, 8, 16, 32)
 # Two 256-bit multiplications a cycle, or two of 512 bits on Zen 5. Each multiply-add is two
-# operations, and Winograd's method saves 81 / 25. Its inner products save a further 4 / 3.
+# operations, and Winograd's method saves 81 / 25. Its inner products save a further 8 / 5.
 _FLOATS_A_CYCLE = (32 if {"zen5", "avx512"} <= CAPABILITIES else 16) * 2 * 3.24
 _OPERATIONS_A_CYCLE = {
-    Kind.CONV_INT8: 2 * _FLOATS_A_CYCLE * (4 / 3 if BEST.inner_products else 1),
+    Kind.CONV_INT8: 2 * _FLOATS_A_CYCLE * (8 / 5 if BEST.inner_products else 1),
     Kind.CONV_FLOAT: _FLOATS_A_CYCLE,
 }
 

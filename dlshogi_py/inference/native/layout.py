@@ -22,6 +22,7 @@ from dlshogi_py.inference.native.kernel_sets import KernelSet
 from dlshogi_py.inference.native.weights import (
     QUERIES,
     STEM_WIDTH,
+    WIDE_PANEL,
     first_sums,
     for_attention,
     for_dense,
@@ -67,7 +68,7 @@ def _scratch_bytes(layer: dict[str, int], group: int, panel: int) -> int:
     if layer["direct"]:
         return (group + 1) * SQUARES * (8 * panel + 9 * layer["inputs"])
     if layer["kind"] in _CONVOLUTIONS:
-        return 25 * (4 * 9 * group * (panel + layer["inputs"]) + 2 * ALIGNMENT)
+        return 25 * (4 * 9 * group * (WIDE_PANEL + layer["inputs"]) + 2 * ALIGNMENT)
     if layer["kind"] in DENSE_KINDS:
         return 4 * (group * layer["rows"] + 1) * (panel + layer["tap_count"] * layer["inputs"])
     if layer["kind"] in _STEMS:

@@ -11,6 +11,7 @@ from dlshogi_py.inference.native.kernel_sets import KernelSet
 
 BLOCK = 16
 STEM_WIDTH = 64  # see stem.h
+WIDE_PANEL = 64  # see inner_products.h
 QUERIES = 96  # see attention.h
 _G = np.array([[3, 0, 0], [-3, -3, -3], [1, -1, 1], [1, 2, 4], [0, 0, 6]])  # see winograd.h
 
@@ -27,11 +28,15 @@ def _taps(weights: NDArray[Any], dtype: type, multiples: tuple[int, int]) -> NDA
     return np.pad(weights.reshape(*weights.shape[:2], -1).astype(dtype), [*extra, (0, 0)])
 
 
-def _panels(matrices: NDArray[Any], kernels: KernelSet) -> NDArray[Any]:
-    """[outputs, products, depth] -> [panel, product, depth / step, outputs of the panel, step]."""
+def _panels(matrices: NDArray[Any], kernels: KernelSet, wide: int = 0) -> NDArray[Any]:
+    """[outputs, products, depth] -> [panel, product, depth / step, outputs of the panel, step].
+
+    The first `wide` outputs are in panels of WIDE_PANEL.
+    """
     _, products, depth = matrices.shape
     step = {4: 1, 2: kernels.word_step or depth, 1: kernels.byte_step}[matrices.itemsize]
-    panels = np.split(matrices, range(kernels.panel, len(matrices), kernels.panel))
+    starts = [*range(0, wide, WIDE_PANEL), *range(wide, len(matrices), kernels.panel)]
+    panels = np.split(matrices, starts[1:])
     return np.concatenate(
         [x.reshape(len(x), products, -1, step).transpose(1, 2, 0, 3).reshape(-1) for x in panels]
     )
@@ -45,12 +50,14 @@ def for_winograd(
     transform = np.kron(_G, _G) / (1 if integer else 36)
     # Float32 holds these small whole numbers exactly.
     points = transform.astype(np.float32) @ taps.transpose(0, 2, 1)
-    constants = {"weights": _panels(points.astype(np.int16) if integer else points, kernels)}
-    if integer and kernels.inner_products and taps.shape[1] % 32 == 0:
-        eights = points.reshape(len(taps), 25, -1, 8)
-        terms = (eights[..., :2].astype(np.float64) * eights[..., 2:4]).sum(axis=(2, 3))
-        constants["first_sums"] = (-terms.T).astype(np.int64).astype(np.int32)  # wraps, as sums do
-    return constants
+    if not (integer and kernels.inner_products and taps.shape[1] % 32 == 0):
+        return {"weights": _panels(points.astype(np.int16) if integer else points, kernels)}
+    fours = points.reshape(len(taps), 25, -1, 4, 4)[..., :3, :]  # the first 12 of each 16 inputs
+    terms = (fours[..., :2].astype(np.float64) * fours[..., 2:]).sum(axis=(2, 3, 4))
+    return {
+        "weights": _panels(points.astype(np.int16), kernels, len(taps) // WIDE_PANEL * WIDE_PANEL),
+        "first_sums": (-terms.T).astype(np.int64).astype(np.int32),  # wraps, as the sums do
+    }
 
 
 def for_dense(weights: NDArray[Any], kernels: KernelSet, *, integer: bool) -> NDArray[Any]:
