@@ -21,7 +21,6 @@ from dlshogi_py.inference.fused.steps import Kind
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.loading.throughput import positions_a_second
 from dlshogi_py.inference.native.backend import NativeEvaluator
-from dlshogi_py.inference.native.kernel_sets import BEST
 from dlshogi_py.inference.native.kernels import CAPABILITIES
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.model import load_model
@@ -29,12 +28,9 @@ from dlshogi_py.onnx_model.reference import Reference
 
 _PEER_BATCH_SIZES = (4, 8, 16, 32)
 # Two 256-bit multiplications a cycle, or two of 512 bits on Zen 5. Each multiply-add is two
-# operations, and Winograd's method saves 81 / 25. Its inner products save a further 8 / 5.
+# operations, and F(3x3, 3x3) saves 81 / 25. Zen 5's inner products can pass this by up to 45%.
 _FLOATS_A_CYCLE = (32 if {"zen5", "avx512"} <= CAPABILITIES else 16) * 2 * 3.24
-_OPERATIONS_A_CYCLE = {
-    Kind.CONV_INT8: 2 * _FLOATS_A_CYCLE * (8 / 5 if BEST.inner_products else 1),
-    Kind.CONV_FLOAT: _FLOATS_A_CYCLE,
-}
+_OPERATIONS_A_CYCLE = {Kind.CONV_INT8: 2 * _FLOATS_A_CYCLE, Kind.CONV_FLOAT: _FLOATS_A_CYCLE}
 
 
 def untrained(name: str, folder: Path) -> Path:
