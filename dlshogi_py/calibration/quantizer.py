@@ -21,6 +21,7 @@ from dlshogi_py.progress import Progress
 
 # Ranges use every position. These steps need fewer, and fitting holds a tensor for all of its own.
 _WIDTH_POSITIONS, _FITTING_POSITIONS, _TEST_POSITIONS = 384, 768, 1024
+_LARGE = 500_000_000  # multiply-adds a position, from which the first two take half as many
 
 
 class Quantizer:
@@ -45,13 +46,14 @@ class Quantizer:
         self._expected = Reference(plain, threads=threads, optimize=True).run(self._apart)
         check_win_rates(self._expected)
         used = packed[apart:] if len(packed) > 1 else packed
-        self._fitting = used[:_FITTING_POSITIONS]
+        fewer = 2 if sum(layer.products for layer in layers) >= _LARGE else 1
+        self._fitting = used[: _FITTING_POSITIONS // fewer]
         sources = list(dict.fromkeys(x.source for x in layers if x.source not in INPUTS))
 
         watch = partial(observe, names=sources, threads=threads)
         if equalized:
             task = partial(progress, "measuring channels")
-            seen = watch(plain, packed=used[:_WIDTH_POSITIONS], progress=task)
+            seen = watch(plain, packed=used[: _WIDTH_POSITIONS // fewer], progress=task)
             plain = equalize(plain, {name: seen[name].widths for name in sources})
         task = partial(progress, "measuring ranges")
         seen = watch(plain, packed=used, progress=task)

@@ -82,9 +82,9 @@ def _skip_errors(layer: Layer, rounded: PartialRun, exact: PartialRun) -> _Float
 def _patch_count(outputs: int, size: int) -> int:
     """More patches fit better, but their correlations cost the square of a patch's size.
 
-    So layers of up to 64 channels take 1,024 for each output, and those from 128 on take 16,384.
+    So layers of up to 64 channels take 1,024 for each output, and those from 160 on take 12,288.
     """
-    affordable = max(16_384, round(16_384 * (9 * 128 / size) ** 2))
+    affordable = max(12_288, round(16_384 * (9 * 128 / size) ** 2))
     return min(1024 * outputs, affordable)
 
 
