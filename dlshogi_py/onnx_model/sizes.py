@@ -49,8 +49,8 @@ def size_fault(model: onnx.ModelProto) -> str | None:
         if made > (limit := max(MAX_MADE_VALUES, stored)):
             return f"with {what} it makes {made:,} constant values, over the limit of {limit:,}"
     for name, wanted in zip(OUTPUTS, (LABELS, 1), strict=True):
-        if (size := shapes.size(name)) not in (None, wanted * shapes.batch):
-            return f"{name} has {size:,} numbers for a batch of {shapes.batch}, not {wanted} each"
+        if (found := shapes.size(name)) not in (None, wanted * shapes.batch):
+            return f"{name} has {found:,} numbers for a batch of {shapes.batch}, not {wanted} each"
     return None
 
 
