@@ -24,7 +24,7 @@ from dlshogi_py.onnx_model.simplify import simplify
 
 # Raise this when a change to calibration should replace the cached INT8 forms.
 _CALIBRATION_REVISION = 4
-# The largest error that cost nothing measurable in games; docs/int8.md has the reasoning.
+# These come from games; docs/int8.md has the reasoning.
 _AUTO_BUDGET = ErrorBudget(policy_kl=0.015, value_error_p99=0.075)
 _MAX_SET_BYTES = 1 << 20
 
