@@ -8,7 +8,7 @@
 // plus a weight fits int16 (see winograd.h), so the sums are exact. Include it after matmul.h.
 #define HAS_INNER_PRODUCTS
 
-constexpr int WIDE_BLOCKS = 4;  // whose tile loads least for each product
+constexpr int WIDE_BLOCKS = 4;  // blocks of outputs at once: four need the fewest loads
 
 // The sum of x0 x1 for each row. `depth` is a multiple of 32.
 void row_terms(const int16_t* rows, int count, int64_t depth, uint32_t* terms) {
