@@ -10,7 +10,7 @@ ifeq ($(shell uname -sm),Linux x86_64)
 BINDINGS := $(foreach version,10.16.1.11 11.4.0.106,$(VENV)/tensorrt-bindings/$(version)/.installed)
 endif
 
-.PHONY: demo test lint sanitize gpu-check wheels build clean
+.PHONY: demo test lint sanitize races gpu-check wheels build clean
 
 demo: build
 	$(BIN)/dlshogi-py demo
@@ -38,6 +38,16 @@ sanitize: $(VENV)/.dev
 		LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 TBB_ENABLE_SANITIZERS=1 \
 		$(BIN)/pytest --capture=sys --ignore tests/engine/test_outside_client.py $(TESTS)
+
+# The search's stress test with its modules built for ThreadSanitizer (Linux, GCC). `setarch -R`
+# turns off the random addresses of newer kernels, which the sanitizer cannot start with.
+races: $(VENV)/.dev build
+	rm -rf build/races/lib && mkdir -p build/races/lib && cp -R dlshogi_py build/races/lib
+	DLSHOGI_PY_SANITIZE=thread $(BIN)/python setup.py --quiet build_ext --force \
+		--build-temp build/races --build-lib build/races/lib
+	setarch -R env PYTHONPATH=$(CURDIR)/build/races/lib PYTHONSAFEPATH=1 OPENBLAS_NUM_THREADS=1 \
+		LD_PRELOAD="$$(g++ -print-file-name=libtsan.so)" TSAN_OPTIONS=halt_on_error=1 \
+		$(BIN)/python -m pytest --capture=sys tests/engine/search/test_threads.py
 
 # Every check and timing that needs an NVIDIA GPU; docs/gpu-check.md has the details. It uses the
 # packages that $(PYTHON) has. WHEELS=DIR installs the rest from there, with no network.

@@ -10,12 +10,17 @@ from setuptools import Extension, setup
 PACKAGE = Path("dlshogi_py")
 HEADERS = sorted(PACKAGE.rglob("*.h"))
 SANITIZE = os.environ.get("DLSHOGI_PY_SANITIZE") == "1"
+# ThreadSanitizer, and only the modules whose data the search threads share.
+RACES = os.environ.get("DLSHOGI_PY_SANITIZE") == "thread"
 
 if sys.platform == "win32":
     compile_args, link_args = ["/O2", "/std:c++17"], []
 elif SANITIZE:
     link_args = ["-fsanitize=address,bounds", "-fno-sanitize-recover=all"]
     compile_args = ["-O1", "-g1", "-std=c++17", "-fno-omit-frame-pointer", *link_args]
+elif RACES:
+    link_args = ["-fsanitize=thread"]
+    compile_args = ["-O1", "-g1", "-std=c++17", *link_args]
 else:
     compile_args, link_args = ["-O3", "-g0", "-std=c++17"], []
 
@@ -35,6 +40,8 @@ def sources(module: Path) -> list[str]:
 
 def headers(module: Path) -> list[str]:
     folders = {module.parent, PACKAGE / "rules"}
+    if module.parent.name == "selfplay":
+        folders.add(PACKAGE / "engine" / "search")
     if module.stem == "kernels":
         folders.add(PACKAGE / "inference" / "native")
     return [header.as_posix() for header in HEADERS if header.parent in folders]
@@ -50,7 +57,7 @@ extensions = [
         extra_compile_args=compile_args + kernel_args * (source.stem == "kernels"),
         extra_link_args=link_args,
     )
-    for source in sorted(PACKAGE.rglob("*.pyx"))
+    for source in sorted((PACKAGE / "engine" if RACES else PACKAGE).rglob("*.pyx"))
 ]
 
 setup(

@@ -31,6 +31,8 @@ def main() -> None:
         spans.append(time.perf_counter() - started)
 
     evaluator.submit = timed  # type: ignore[method-assign]
+    # The search then enters Python for each batch, which makes the share a little high.
+    evaluator.direct_runner = lambda _: None  # type: ignore[method-assign, assignment]
     for board in bench_positions():
         resources.forget()
         loaded = resources.loaded(options)

@@ -3,13 +3,16 @@
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Self
 
 from dlshogi_py.engine.analysis import Analysis, read_analysis
+from dlshogi_py.engine.main_line import MainLineSolver
 from dlshogi_py.engine.mates import Mate, MateSearch
 from dlshogi_py.engine.options import Options
 from dlshogi_py.engine.resources import LoadedEngine
 from dlshogi_py.engine.search.settings import Exploration, SearchSettings
+from dlshogi_py.inference.request import available_cores
 from dlshogi_py.rules.board import Board, game_of
 
 # The solver's allowance: a head start, then a share of one thread's time. Under a node limit it
@@ -17,6 +20,9 @@ from dlshogi_py.rules.board import Board, game_of
 _HEAD_START_SECONDS, _TIME_SHARE = 0.005, 0.1
 _HEAD_START_NODES, _NODES_A_PLAYOUT = 10_000, 10
 _MAX_SOLVER_NODES = 20_000_000
+# With a core of its own, the solver gives the root this many nodes, then turns to the main line.
+_ROOT_FIRST_NODES = 200_000
+_IDLE_SECONDS = 0.002
 # The playouts of one batch see none of each other's results. So a search of few nodes gets
 # batches small enough that it needs at least this many.
 _LEAST_ROUNDS = 16
@@ -44,6 +50,14 @@ def search_settings(options: Options, hand_planes: int) -> SearchSettings:
     )
 
 
+def _has_a_spare_core(loaded: LoadedEngine) -> bool:
+    """The general CPU runtimes compute on whichever cores have no search thread."""
+    evaluator = loaded.evaluator
+    cores = loaded.options.number("Threads") or available_cores()
+    one_core_a_lane = evaluator.on_gpu or evaluator.direct_runner(evaluator.lanes[0][0]) is not None
+    return one_core_a_lane and cores > len(evaluator.lanes)
+
+
 class RunningSearch:
     """Leaving the `with` block halts it, without waiting for the batches in flight."""
 
@@ -58,7 +72,8 @@ class RunningSearch:
         settings = search_settings(options, loaded.evaluator.hand_planes)
         loaded.search.begin(game, settings, nodes, bool(options["ReuseSubtree"]))
 
-        plies_left = max((settings.max_moves or 1 << 30) - game.move_number, 0)
+        last_move = settings.max_moves or 1 << 30
+        plies_left = max(last_move - game.move_number, 0)
         # The last search may have chosen its move for this mate, which it saw at a leaf. So the
         # mate must be found again, even if the solver is off.
         short = game.short_mate(min(max(settings.leaf_mate_depth, 1), plies_left))
@@ -70,7 +85,14 @@ class RunningSearch:
         if nodes and not options["DNN_Batch_Size"]:
             size = max(1, min(size, nodes // (_LEAST_ROUNDS * loaded.threads.slot_count)))
         loaded.threads.deadline = None if nodes else math.inf
-        loaded.threads.start(loaded.search, size, self._solve, ended)
+        plies = options.number("Mate_Root_Search")
+        if plies and not nodes and _has_a_spare_core(loaded):
+            main_line = MainLineSolver(loaded.search, loaded.solver, game, plies, last_move)
+            loaded.threads.start(
+                loaded.search, size, ended, beside=partial(self._solve_all, main_line)
+            )
+        else:
+            loaded.threads.start(loaded.search, size, ended, between_batches=self._solve)
 
     def __enter__(self) -> Self:
         return self
@@ -115,6 +137,22 @@ class RunningSearch:
             started = time.monotonic()
             mate_search.step()
             self._solver_seconds += time.monotonic() - started
+
+    def _solve_all(self, main_line: MainLineSolver) -> None:
+        """In a thread of its own. The root also gets the time that the main line leaves."""
+        root = self._mate_search
+        while not self._halted:
+            root_is_open = root is not None and not root.done
+            if root and root_is_open and (self.mate or root.nodes < _ROOT_FIRST_NODES):
+                root.step()
+            elif self._loaded.search.finished:
+                return
+            elif main_line.step():
+                continue
+            elif root and root_is_open:
+                root.step()
+            else:
+                time.sleep(_IDLE_SECONDS)
 
     def _solver_is_due(self, mate_search: MateSearch) -> bool:
         if mate_search.nodes >= _MAX_SOLVER_NODES:

@@ -3,19 +3,42 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 
 from dlshogi_py.engine.lane import Lane
 from dlshogi_py.engine.search.batch import Batch
 from dlshogi_py.engine.search.search import Search
-from dlshogi_py.inference.evaluator import Evaluator, Slot
+from dlshogi_py.inference.evaluator import Evaluator
 
 # A batch cannot be interrupted, and the next search has to wait for it.
 _LONGEST_BATCH_SECONDS = 0.1
 _IDLE_SECONDS = 0.0002
-# Whenever a thread takes the tree's lock, the nodes near the root have to come from another core's
-# cache. So with several threads, each makes many descents while it holds the lock.
-_LOCKS_A_BATCH = 4
+# Playouts fill whole batches once the tree has this many visits for each row of every slot.
+_VISITS_A_ROW = 128
+# Of a back end that the search calls directly, between two turns of Python.
+_BATCHES_A_CALL = 16
+
+
+def batch_plan(size: int, slots: int, *, padded: bool) -> tuple[int, int]:
+    """`full_at` and `prefetch_step`, for `Search.gather`."""
+    # A GPU pads each batch anyway, and takes little longer for a quarter of one than for a row.
+    # On a CPU every row costs the same, so nothing is prefetched.
+    return _VISITS_A_ROW * size * slots, math.ceil(size / 4) if padded else 0
+
+
+class _Speed:
+    """One thread's. Sums over its batches, in which older ones count less."""
+
+    def __init__(self, seconds_a_row: float) -> None:
+        self._seconds, self._rows = seconds_a_row, 1.0
+
+    def add(self, seconds: float, rows: int) -> None:
+        self._seconds = 0.9 * self._seconds + seconds
+        self._rows = 0.9 * self._rows + rows
+
+    def rows_in(self, seconds: float) -> int:
+        return math.floor(seconds * self._rows / self._seconds)
 
 
 class SearchThreads:
@@ -24,8 +47,7 @@ class SearchThreads:
         self.deadline: float | None = None
         self._evaluator = evaluator
         self._lanes = [[(slot, Batch(slot)) for slot in lane] for lane in evaluator.lanes]
-        # Sums over batches, in which older ones count less. Their ratio is the recent speed.
-        self._seconds, self._rows = seconds_a_row, 1.0
+        self._speeds = [_Speed(seconds_a_row) for _ in self._lanes]
         self._threads: list[threading.Thread] = []
         self._running: set[int] = set()
         self._error: Exception | None = None
@@ -42,15 +64,24 @@ class SearchThreads:
         self,
         search: Search,
         batch_size: int,
-        between_batches: Callable[[], None],
         ended: Callable[[], None],
+        *,
+        between_batches: Callable[[], None] | None = None,
+        beside: Callable[[], None] | None = None,
     ) -> None:
-        """Only the first thread calls `between_batches`. Each calls `ended` as it exits."""
+        """The first thread calls `between_batches`, and `beside` gets a thread of its own.
+
+        Each thread calls `ended` as it exits.
+        """
+        tasks: list[Callable[[], None]] = [
+            partial(self._drive, search, index, batch_size, None if index else between_batches)
+            for index in range(len(self._lanes))
+        ]
+        tasks += [beside] if beside else []
 
         def work(index: int) -> None:
             try:
-                extra = None if index else between_batches
-                self._drive(search, self._lanes[index], batch_size, extra)
+                tasks[index]()
             except Exception as error:
                 self._error = self._error or error
                 search.halt()
@@ -58,7 +89,7 @@ class SearchThreads:
                 self._running.discard(index)
                 ended()
 
-        self._running = set(range(len(self._lanes)))
+        self._running = set(range(len(tasks)))
         self._threads = [
             threading.Thread(target=work, args=(index,), name=f"search-{index}", daemon=True)
             for index in self._running
@@ -67,45 +98,61 @@ class SearchThreads:
             thread.start()
 
     def join(self) -> None:
-        """Wait for the lanes, and raise what went wrong in them, once."""
+        """Wait for the threads, and raise what went wrong in them, once."""
         for thread in self._threads:
             thread.join()
         error, self._error = self._error, None
         if error is not None:
             raise error
 
-    def _rows_in_time(self, batch_size: int) -> int:
+    def _rows_in_time(self, most: int, speed: _Speed) -> int:
         if self.deadline is None:
-            return batch_size
+            return most
         seconds = min(self.deadline - time.monotonic(), _LONGEST_BATCH_SECONDS)
-        return max(1, min(batch_size, math.floor(seconds * self._rows / self._seconds)))
+        return max(1, min(most, speed.rows_in(seconds)))
 
     def _drive(
         self,
         search: Search,
-        slots: Sequence[tuple[Slot, Batch]],
+        index: int,
         batch_size: int,
         between_batches: Callable[[], None] | None,
     ) -> None:
-        at_once = batch_size // _LOCKS_A_BATCH if len(self._lanes) > 1 else 1
+        slots, speed = self._lanes[index], self._speeds[index]
         lane = Lane(self._evaluator, slots)
+        runner = self._evaluator.direct_runner(slots[0][0])
+        padded = bool(self._evaluator.padded_sizes)
+        full_at, prefetch_step = batch_plan(batch_size, self.slot_count, padded=padded)
 
         def gather(batch: Batch) -> int:
-            return search.gather(batch, self._rows_in_time(batch_size), at_once)
+            size = self._rows_in_time(batch_size, speed)
+            return search.gather(batch, size, full_at, prefetch_step)
+
+        def advance() -> bool:
+            """Whether the network had anything to do."""
+            if runner is not None:
+                rows, started = batch_size * _BATCHES_A_CALL, time.perf_counter()
+                size = self._rows_in_time(batch_size, speed)
+                batches = max(1, self._rows_in_time(rows, speed) // batch_size)
+                if rows := search.run(slots[0][1], runner, batches, size, full_at):
+                    speed.add(time.perf_counter() - started, rows)
+                return rows > 0
+            if evaluated := lane.step(gather):
+                batch, submitted = evaluated
+                speed.add(time.perf_counter() - submitted, batch.count)
+                search.apply(batch)
+            return evaluated is not None
 
         try:
             while True:
                 if between_batches is not None:
                     between_batches()
                 before = search.playouts
-                if evaluated := lane.step(gather):
-                    batch, submitted = evaluated
-                    self._seconds = 0.9 * self._seconds + time.perf_counter() - submitted
-                    self._rows = 0.9 * self._rows + batch.count
-                    search.apply(batch)
-                elif search.finished:
+                if advance():
+                    continue
+                if search.finished:
                     return
-                elif search.playouts == before:  # every open leaf is in another lane's batch
+                if search.playouts == before:  # every open leaf is in another lane's batch
                     time.sleep(_IDLE_SECONDS)
         finally:
             for _, batch in slots:

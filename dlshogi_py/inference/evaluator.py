@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from dlshogi_py.inference.direct import DirectRunner
 from dlshogi_py.rules.features import LABELS, PACKED_BYTES
 
 
@@ -65,6 +66,10 @@ class Evaluator(ABC):
     @abstractmethod
     def wait(self, slot: Slot) -> None:
         """Return once the slot's results are in place."""
+
+    def direct_runner(self, slot: Slot) -> DirectRunner | None:
+        """What does `submit` and `wait` without Python, if the back end has such a thing."""
+        return None
 
     def close(self) -> None:  # noqa: B027 (most back ends have nothing to free)
         """Free device memory. The slots must not be used afterwards."""

@@ -63,7 +63,8 @@ cdef class GameBatch:
         with nogil:
             for row in range(self.batch.count):
                 owner = self.roots[self.owners[row]]
-                sound &= (<RootSearch>owner).search.apply_rows(self.batch, row, row + 1) > row
+                sound &= (<RootSearch>owner).search.read_rows(self.batch, row, row + 1) > row
+            self.batch.back_up_from(0)
         for row in range(self.batch.count):
             self.waiting.push_back(self.owners[row])
         self.batch.count = 0

@@ -3,8 +3,8 @@ from libc.stdint cimport uint64_t
 from libcpp.vector cimport vector
 
 from dlshogi_py.engine.search.batch cimport Batch
+from dlshogi_py.engine.search.node cimport Edge, Node
 from dlshogi_py.engine.search.search cimport Search
-from dlshogi_py.engine.search.tree cimport Edge, Node
 from dlshogi_py.rules.core cimport Move
 from dlshogi_py.selfplay.gumbel cimport Halving
 
@@ -27,6 +27,7 @@ cdef class RootSearch:
     cdef int last_arm  # that of the last playout, until its result is noted; else -1
 
     cdef bint play_out(self, Batch batch) noexcept nogil
+    cdef Node* best_child(self) noexcept nogil
     cdef int root_edges(self, Edge** edges) noexcept nogil
     cdef void add_dirichlet(self) noexcept nogil
     cdef void draw_arms(self) noexcept nogil

@@ -5,12 +5,14 @@ from libc.math cimport log, pow
 from libcpp.algorithm cimport sort
 from libcpp.utility cimport pair
 
-from dlshogi_py.engine.search.playout cimport rank
-from dlshogi_py.engine.search.proof cimport UNPROVEN, loses, wins
-from dlshogi_py.engine.search.search cimport NOTHING, Descent
-from dlshogi_py.engine.search.tree cimport (
-    EDGES_A_CELL, LEAF, Tree, add_child, clear, first_child, next_child, pack_prior, unpack_prior,
+from dlshogi_py.engine.search.cells cimport EDGES_A_CELL, Branch, Chain, Pool, return_chain
+from dlshogi_py.engine.search.children cimport add_child, first_child, next_child, open_branch
+from dlshogi_py.engine.search.descent cimport value_of
+from dlshogi_py.engine.search.node cimport (
+    LEAF, link_of, mean_value, move_of, pack_prior, prior_of, proof_of, rank, shape_of,
 )
+from dlshogi_py.engine.search.proof cimport UNPROVEN, Proof, loses, wins
+from dlshogi_py.engine.search.tree cimport Tree, clear, tidy
 from dlshogi_py.rules.core cimport MAX_MOVES
 from dlshogi_py.rules.game cimport Game
 from dlshogi_py.selfplay.rng cimport gamma_draw, gumbel_draw, uniform
@@ -38,7 +40,8 @@ cdef class RootSearch:
             raise RuntimeError("the last search is not over")
         if settings is not self.search.settings:
             self.search.configure(settings, game)
-        clear(&self.search.tree)
+        with nogil:
+            clear(&self.search.tree)
         self.search.start_on(game, max(playouts, 1))
         self.playouts, self.noisy, self.rng = max(playouts, 1), noisy, seed
         self.active, self.prepared, self.last_arm = True, False, -1
@@ -46,37 +49,47 @@ cdef class RootSearch:
     cdef bint play_out(self, Batch batch) noexcept nogil:
         """Start one playout, which may take a row of `batch`. False if the search is over."""
         cdef int row = batch.count
-        cdef Descent descent
-        if not self.prepared and self.search.tree.root.shape == LEAF:
+        cdef Tree* tree = &self.search.tree
+        cdef bint opened = shape_of(tree.root.status.load()) >= LEAF
+        if opened and not self.prepared:
             self.prepared = True
             if self.gumbel:
                 self.draw_arms()
             elif self.noisy:
                 self.add_dirichlet()
         self.note_last_arm()
-        if self.search.unstarted == 0:
+        if self.search.unstarted.load() == 0 or self.search.halted.load():
             return False
         if self.gumbel and self.prepared:
             self.last_arm = self.halving.next_arm()
             self.search.forced = self.children[self.last_arm]
-        descent = self.search.start_playouts(batch, 1)
-        if descent == NOTHING:
-            self.search.unstarted = 0
-        elif batch.count == row and batch.playouts[row].depth > 0:
-            if loses(batch.playouts[row].path[1].proof):  # a win is proved
-                self.search.unstarted = 0
+        tidy(tree, 1)
+        cdef bint started = self.search.start_playouts(batch, 1, 0)
+        if opened and batch.count == row:
+            if not started or loses(proof_of(self.best_child().status.load())):  # a win is proved
+                self.search.halted.store(True)
         return True
 
-    cdef int root_edges(self, Edge** edges) noexcept nogil:
+    cdef Node* best_child(self) noexcept nogil:
         cdef Tree* tree = &self.search.tree
-        cdef unsigned cell = tree.root.link
+        cdef Node* best = first_child(&tree.pool, &tree.root)
+        cdef Node* child = best
+        while child != NULL:
+            if rank(child) > rank(best):
+                best = child
+            child = next_child(&tree.pool, child)
+        return best
+
+    cdef int root_edges(self, Edge** edges) noexcept nogil:
+        cdef Pool* pool = &self.search.tree.pool
+        cdef unsigned cell = link_of(self.search.tree.root.status.load())
         cdef int i, count = 0
         while cell:
             for i in range(EDGES_A_CELL):
-                if tree.cells[cell].edges.edges[i]:
-                    edges[count] = &tree.cells[cell].edges.edges[i]
+                if pool.cells[cell].edges.edges[i]:
+                    edges[count] = &pool.cells[cell].edges.edges[i]
                     count += 1
-            cell = tree.cells[cell].edges.next
+            cell = pool.cells[cell].edges.next
         return count
 
     cdef void add_dirichlet(self) noexcept nogil:
@@ -88,7 +101,7 @@ cdef class RootSearch:
             noise[i] = gamma_draw(&self.rng, self.alpha)
             total += noise[i]
         for i in range(count):
-            prior = unpack_prior(edges[i][0] >> 16)
+            prior = prior_of(edges[i][0])
             prior += self.noise_share * (noise[i] / total - prior)
             edges[i][0] = <Edge>pack_prior(prior) << 16 | <Move>edges[i][0]
 
@@ -99,7 +112,7 @@ cdef class RootSearch:
         cdef pair[double, int] order[MAX_MOVES]
         cdef int i, place, count = self.root_edges(edges)
         for i in range(count):
-            arms[i].logit = log(unpack_prior(edges[i][0] >> 16))
+            arms[i].logit = log(prior_of(edges[i][0]))
             arms[i].gumbel = gumbel_draw(&self.rng) if self.noisy else 0
             arms[i].value = arms[i].visits = 0
             order[i] = pair[double, int](-arms[i].logit - arms[i].gumbel, i)
@@ -112,12 +125,14 @@ cdef class RootSearch:
             # The tree adds children in falling order of prior. Writing the arm's rank in place of
             # its prior makes it add them in the arms' order.
             edges[i][0] = <Edge>(count - place) << 16 | self.moves[place]
-        self.halving.start(
-            1 - tree.root.value_sum / tree.root.visits, self.playouts, self.considered
-        )
+        self.halving.start(1 - mean_value(&tree.root), self.playouts, self.considered)
         self.children.resize(self.halving.considered)
-        for i in range(self.halving.considered):
-            self.children[i] = add_child(tree, &tree.root)  # the tree is empty, so there is room
+        cdef Chain chain = Chain(0, 0)
+        cdef Branch* head = open_branch(&tree.pool, &chain, &tree.root)  # an empty tree has room
+        self.children[0] = head.nodes
+        for i in range(1, self.halving.considered):
+            self.children[i] = add_child(&tree.pool, &chain, head, self.children[i - 1])
+        return_chain(&tree.pool, &chain)
 
     cdef void note_last_arm(self) noexcept nogil:
         cdef Arm* arm
@@ -128,22 +143,17 @@ cdef class RootSearch:
             self.last_arm = -1
 
     cdef double win_rate(self, Node* child) noexcept nogil:
-        if child.proof != UNPROVEN:
-            return self.search.value_of(child.proof, self.search.game.position.side)
-        return child.value_sum / child.visits if child.visits else 0.5
+        cdef Proof proof = proof_of(child.status.load())
+        if proof != UNPROVEN:
+            return value_of(&self.search.parameters, proof, self.search.game.position.side)
+        return mean_value(child) if child.visits.load() else 0.5
 
     def result(self, double temperature):
-        cdef Tree* tree = &self.search.tree
-        cdef Node* best = first_child(tree, &tree.root)
-        cdef Node* child = best
+        cdef Node* best = self.best_child()
         if self.active or best == NULL:
             raise RuntimeError("no search has ended here")
-        while child != NULL:
-            if rank(child) > rank(best):
-                best = child
-            child = next_child(tree, child)
-        if loses(best.proof):
-            return best.move, 1.0, [(best.move, 1)]
+        if loses(proof_of(best.status.load())):
+            return move_of(best), 1.0, [(move_of(best), 1)]
         return self.gumbel_result() if self.gumbel else self.puct_result(best, temperature)
 
     cdef tuple gumbel_result(self):
@@ -158,19 +168,21 @@ cdef class RootSearch:
 
     cdef tuple puct_result(self, Node* best, double temperature):
         cdef Tree* tree = &self.search.tree
-        cdef Node* child = first_child(tree, &tree.root)
+        cdef Node* child = first_child(&tree.pool, &tree.root)
         cdef Node* chosen = best
-        cdef double weight, total = 0, shrink = min(1.0, 65535.0 / max(best.visits, 1U))
-        if wins(best.proof):  # every move that was tried loses
-            return best.move, 0.0, [(best.move, 1)]
+        cdef double visits, weight, total = 0, most = best.visits.load()
+        cdef double shrink = min(1.0, 65535 / max(most, 1.0))
+        if wins(proof_of(best.status.load())):  # every move that was tried loses
+            return move_of(best), 0.0, [(move_of(best), 1)]
         target = []
         while child != NULL:
-            if child.visits * shrink >= 1 and not wins(child.proof):
-                target.append((child.move, <int>(child.visits * shrink)))
+            visits = child.visits.load()
+            if visits * shrink >= 1 and not wins(proof_of(child.status.load())):
+                target.append((move_of(child), <int>(visits * shrink)))
                 if temperature > 0:
-                    weight = pow(<double>child.visits / best.visits, 1 / temperature)
+                    weight = pow(visits / most, 1 / temperature)
                     total += weight
                     if uniform(&self.rng) * total < weight:
                         chosen = child
-            child = next_child(tree, child)
-        return chosen.move, self.win_rate(best), target
+            child = next_child(&tree.pool, child)
+        return move_of(chosen), self.win_rate(best), target

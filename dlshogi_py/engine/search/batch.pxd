@@ -1,22 +1,19 @@
 cimport cython
-from libc.stdint cimport uint8_t, uint16_t, uint32_t
-from libc.string cimport memcpy
+from libc.stdint cimport uint8_t
 
-from dlshogi_py.engine.search.playout cimport Playout
-from dlshogi_py.engine.search.tree cimport Node
+from dlshogi_py.engine.search.cache cimport Evaluation
+from dlshogi_py.engine.search.node cimport Prior
+from dlshogi_py.engine.search.playout cimport Step, back_up
+from dlshogi_py.rules.core cimport MAX_MOVES, Move
 
 
-cdef inline float logit_at(const uint8_t* logits, bint half, int label) noexcept nogil:
-    if not half:
-        return (<const float*>logits)[label]
-    # C++17 has no FP16 type, so the sign, exponent and fraction move to their places in a float.
-    cdef uint32_t given = (<const uint16_t*>logits)[label]
-    cdef uint32_t bits = (given & 0x8000) << 16 | (given & 0x7FFF) << 13
-    cdef float value
-    if given & 0x7C00 == 0x7C00:  # infinity and NaN must stay so
-        bits |= 0x7F800000
-    memcpy(&value, &bits, sizeof(float))
-    return value * <float>5.192296858534828e33  # 2^112: the exponents' biases differ by 112
+# A position that waits for the network.
+cdef struct Row:
+    Step* step  # NULL if it is prefetched, and only goes to the cache
+    int side  # to move
+    Evaluation evaluation
+    Move moves[MAX_MOVES]
+    Prior priors[MAX_MOVES]
 
 
 @cython.final
@@ -27,9 +24,13 @@ cdef class Batch:
     cdef float[::1] value
     cdef readonly int capacity
     cdef readonly int count  # rows that wait for the network
-    cdef Playout* playouts  # one a row
-    # The paths of descents that met a pending node, end to end. Their virtual visits steer the
-    # rest of the batch elsewhere.
-    cdef Node** collided
-    cdef int collided_nodes
-    cdef int collisions
+    cdef Row* rows
+    cdef Step* steps  # each comes after its parent
+    cdef int step_count, step_capacity
+
+    cdef inline void back_up_from(self, int first_step) noexcept nogil:
+        """Back up those steps' results, and take back all their visits in flight."""
+        while self.step_count > first_step:
+            self.step_count -= 1
+            if self.steps[self.step_count].in_flight:
+                back_up(&self.steps[self.step_count], 0)

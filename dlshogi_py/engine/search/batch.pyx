@@ -19,11 +19,13 @@ cdef class Batch:
             and (self.half_logits or slot.policy.dtype == "float32")
         ):
             raise ValueError("the slot's buffers do not match")
-        self.playouts = <Playout*>malloc(self.capacity * sizeof(Playout))
-        self.collided = <Node**>malloc(self.capacity * (MAX_DEPTH + 1) * sizeof(Node*))
-        if self.playouts == NULL or self.collided == NULL:
+        # Room for every row's playout, and as many collisions, to reach the greatest depth.
+        self.step_capacity = 2 * self.capacity * (MAX_DEPTH + 1)
+        self.rows = <Row*>malloc(self.capacity * sizeof(Row))
+        self.steps = <Step*>malloc(self.step_capacity * sizeof(Step))
+        if self.rows == NULL or self.steps == NULL:
             raise MemoryError
 
     def __dealloc__(self):
-        free(self.playouts)
-        free(self.collided)
+        free(self.rows)
+        free(self.steps)

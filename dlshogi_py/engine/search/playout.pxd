@@ -1,91 +1,81 @@
-# One descent from the root, and carrying its result back up.
-from libc.stdint cimport uint64_t
-from libc.string cimport memcpy
+# The record of a batch's descents, and carrying their results back up.
+#
+# A descent takes many visits down at once, so its record is a tree, with one Step for each node.
+# Results are summed on the way up, and each node is written once however many visits it had.
+from libc.stdint cimport int64_t, uint32_t
 
-from dlshogi_py.engine.search.cache cimport Evaluation
-from dlshogi_py.engine.search.proof cimport (
-    DRAW, UNPROVEN, Proof, loses, one_ply_before, wins,
-)
-from dlshogi_py.engine.search.tree cimport (
-    MAX_DEPTH, Node, Prior, Tree, branch_at, first_child, next_child,
-)
-from dlshogi_py.rules.core cimport MAX_MOVES, Move
+from dlshogi_py.engine.search.cells cimport Pool
+from dlshogi_py.engine.search.children cimport branch_of, first_child, next_child
+from dlshogi_py.engine.search.node cimport WIN, Node, Status, proof_of, with_proof
+from dlshogi_py.engine.search.proof cimport DRAW, UNPROVEN, Proof, loses, one_ply_before, wins
 
 
-cdef struct Playout:
-    int depth  # `path[depth]` is the leaf
-    int side  # to move at the leaf
-    Evaluation evaluation
-    Node* path[MAX_DEPTH + 1]
-    Move line[MAX_DEPTH]  # the moves of `path`, copied so that replaying them reads no node
-    Move moves[MAX_MOVES]  # from the leaf
-    Prior priors[MAX_MOVES]
+cdef struct Step:
+    Node* node
+    Step* parent  # NULL at the root
+    uint32_t in_flight  # what this descent has added to the node's
+    # Results that have yet to be added to the node.
+    uint32_t visits
+    int64_t value_sum
 
 
-cdef inline uint64_t rank(const Node* node) noexcept nogil:
-    """A key for sorting moves, the greatest being the best.
-
-    First come the quickest wins, then unproved moves by their visits, then the slowest losses.
-    """
-    cdef uint64_t standing = 256
-    if loses(node.proof):
-        standing = 512 - node.proof
-    elif wins(node.proof):
-        standing = node.proof
-    return standing << 48 | <uint64_t>node.visits << 16 | node.prior
+cdef inline void enter(Step* step, Node* node, Step* parent, uint32_t visits) noexcept nogil:
+    step[0] = Step(node, parent, visits, 0, 0)
+    node.status.fetch_add(visits)
 
 
-cdef inline void move_descent(const Playout* source, Playout* target) noexcept nogil:
-    if source != target:
-        target.depth, target.side = source.depth, source.side
-        memcpy(target.path, source.path, (source.depth + 1) * sizeof(Node*))
-        memcpy(target.line, source.line, source.depth * sizeof(Move))
+cdef inline void record(Step* step, uint32_t visits, double value) noexcept nogil:
+    """`value` is for the side that moved to the step's node."""
+    step.visits += visits
+    step.value_sum += visits * <int64_t>(value * WIN)
 
 
-cdef inline void withdraw(Node** nodes, int count) noexcept nogil:
-    """Take back the virtual visits of a descent that gave no result."""
-    cdef int i
-    for i in range(count):
-        nodes[i].in_flight -= 1
+cdef inline void back_up(Step* step, uint32_t still_in_flight) noexcept nogil:
+    """Add the step's results to its node, and hand them to its parent's step."""
+    cdef Node* node = step.node
+    if step.visits:
+        node.value_sum.fetch_add(step.value_sum)
+        node.visits.fetch_add(step.visits)
+        if step.parent != NULL:
+            step.parent.visits += step.visits
+            step.parent.value_sum += <int64_t>step.visits * WIN - step.value_sum
+        step.visits, step.value_sum = 0, 0
+    # This comes last: once a node has no visit in flight, what is below it may be pruned.
+    if step.in_flight != still_in_flight:
+        node.status.fetch_sub(step.in_flight - still_in_flight)
+        step.in_flight = still_in_flight
 
 
-cdef inline void back_up(Playout* playout, double value) noexcept nogil:
-    """`value` is for the side that moved to the leaf."""
-    cdef Node* node
-    cdef int i
-    for i in range(playout.depth, -1, -1):
-        node = playout.path[i]
-        node.value_sum += value
-        node.visits += 1
-        node.in_flight -= 1
-        value = 1 - value
-
-
-cdef inline Proof longest_defeat(Tree* tree, Node* node) noexcept nogil:
-    """The proof that every move from `node` loses, or UNPROVEN."""
-    cdef Proof longest = UNPROVEN
-    cdef Node* child = first_child(tree, node)
-    if branch_at(tree, node.link).untried:
+cdef inline Proof longest_defeat(Pool* pool, Node* node) noexcept nogil:
+    """The proof that every move from a BRANCH loses, or UNPROVEN."""
+    cdef Proof proof, longest = UNPROVEN
+    cdef Node* child = first_child(pool, node)
+    if child == NULL or branch_of(child).untried.load():
         return UNPROVEN
     while child != NULL:
-        if not wins(child.proof):
+        proof = proof_of(child.status.load())
+        if not wins(proof):
             return UNPROVEN
-        longest = max(longest, child.proof)
-        child = next_child(tree, child)
+        longest = max(longest, proof)
+        child = next_child(pool, child)
     return one_ply_before(longest)
 
 
-cdef inline void spread_proof(Tree* tree, Playout* playout, Proof proof) noexcept nogil:
-    """Prove the leaf, and each ancestor that follows from it. The root stays open."""
-    cdef Node* node
-    cdef int i
-    for i in range(playout.depth, 0, -1):
-        node = playout.path[i]
-        if node.proof != UNPROVEN and not (wins(node.proof) and wins(proof) and proof < node.proof):
-            break
-        node.proof = proof
+cdef inline bint set_proof(Node* node, Proof proof) noexcept nogil:
+    """False if it has a proof already, unless this is a quicker win."""
+    cdef Status status = node.status.load()
+    while proof_of(status) == UNPROVEN or (
+        wins(proof_of(status)) and wins(proof) and proof < proof_of(status)
+    ):
+        if node.status.compare_exchange_weak(status, with_proof(status, proof)):
+            return True
+    return False
+
+
+cdef inline void spread_proof(Pool* pool, Step* step, Proof proof) noexcept nogil:
+    """Prove the step's node, and each ancestor that follows from it. The root stays open."""
+    while proof != UNPROVEN and step.parent != NULL and set_proof(step.node, proof):
         if proof == DRAW:
             break
-        proof = one_ply_before(proof) if loses(proof) else longest_defeat(tree, playout.path[i - 1])
-        if proof == UNPROVEN:
-            break
+        step = step.parent
+        proof = one_ply_before(proof) if loses(proof) else longest_defeat(pool, step.node)

@@ -1,19 +1,32 @@
 """Reads results out of a search, which may be running."""
 
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint32_t, uint64_t
 
-from dlshogi_py.engine.search.playout cimport rank
+from dlshogi_py.engine.search.cells cimport Pool
+from dlshogi_py.engine.search.children cimport (
+    best_edge_below, branch_of, child_for, first_child, next_child,
+)
+from dlshogi_py.engine.search.descent cimport value_of
+from dlshogi_py.engine.search.node cimport (
+    BRANCH, LEAF, Edge, Node, Status, link_of, mean_value, move_of, prior_of, proof_of, rank,
+    shape_of,
+)
 from dlshogi_py.engine.search.proof cimport (
     BY_ENTERING, BY_MATE, BY_RECURRENCE, DRAW, UNPROVEN, Proof, loses,
 )
-from dlshogi_py.engine.search.search cimport SearchCounters, Search
-from dlshogi_py.engine.search.tree cimport (
-    BRANCH, LEAF, MAX_DEPTH, Edge, Node, Tree, best_edge_below, branch_at, first_child, next_child,
-    unpack_prior,
-)
-from dlshogi_py.rules.core cimport MAX_MOVES, NO_MOVE, Move
+from dlshogi_py.engine.search.search cimport Search
+from dlshogi_py.engine.search.tree cimport MAX_DEPTH, Tree
+from dlshogi_py.rules.core cimport MAX_MOVES, Move
 
 from dlshogi_py.engine.search.results import Proven, RootMove, Statistics
+
+
+cdef struct MoveCopy:
+    uint64_t rank
+    Edge edge
+    uint32_t visits
+    double value
+    Proof proof
 
 
 cdef object proven(Proof proof):
@@ -28,83 +41,85 @@ cdef object proven(Proof proof):
     return Proven("win" if loses(proof) else "loss", by, plies + 1)
 
 
-cdef int copy_root_moves(Tree* tree, Node* nodes, int wanted) noexcept nogil:
+cdef int copy_root_moves(Tree* tree, MoveCopy* moves, int wanted) noexcept nogil:
     """Every child, and the best `wanted` of the moves that have none."""
-    cdef Node* child = first_child(tree, &tree.root)
+    cdef Status status = tree.root.status.load()
+    cdef Node* child = first_child(&tree.pool, &tree.root) if shape_of(status) == BRANCH else NULL
+    cdef uint32_t visits, edges = link_of(status) if child == NULL else branch_of(child).edges
+    cdef Edge edge = 0xFFFFFFFFU
     cdef int count = 0
-    cdef unsigned edges = tree.root.link
-    cdef Edge edge = 0
     while child != NULL:
-        nodes[count] = child[0]
+        edge, visits = child.edge.load(), child.visits.load()
+        moves[count] = MoveCopy(
+            rank(child), edge, visits, mean_value(child) if visits else 0,
+            proof_of(child.status.load()),
+        )
         count += 1
-        child = next_child(tree, child)
-    if tree.root.shape == BRANCH:
-        edge = branch_at(tree, edges).untried
-        edges = branch_at(tree, edges).edges
-    elif tree.root.shape == LEAF:
-        edge = best_edge_below(tree, edges, 0xFFFFFFFFU)
+        child = next_child(&tree.pool, child)
+    edge = best_edge_below(&tree.pool, edges, edge) if shape_of(status) >= LEAF else 0
     while edge and wanted > 0:
-        nodes[count] = Node(0, 0, 0, <Move>edge, edge >> 16, 0, 0, UNPROVEN)
+        moves[count] = MoveCopy(256ULL << 48 | edge >> 16, edge, 0, 0, UNPROVEN)
         count += 1
         wanted -= 1
-        edge = best_edge_below(tree, edges, edge)
+        edge = best_edge_below(&tree.pool, edges, edge)
     return count
 
 
 def root_moves(Search search not None, int limit=MAX_MOVES):
-    cdef Node[MAX_MOVES] nodes
-    cdef Node* node
-    cdef int i
-    search.lock.acquire()
-    cdef int count = copy_root_moves(&search.tree, nodes, limit)
-    search.lock.release()
-    order = sorted([(rank(&nodes[i]), -i) for i in range(count)], reverse=True)
+    cdef MoveCopy[MAX_MOVES] copies
+    cdef MoveCopy* copy
+    cdef int i, count
+    with nogil:
+        search.tree.pruning.acquire()
+        count = copy_root_moves(&search.tree, copies, limit)
+        search.tree.pruning.release()
+    order = sorted([(copies[i].rank, -i) for i in range(count)], reverse=True)
     moves = []
     for _, place in order[:limit]:
-        node = &nodes[-place]
-        if node.proof != UNPROVEN:
-            win_rate = search.value_of(node.proof, search.game.position.side)
+        copy = &copies[-place]
+        if copy.proof != UNPROVEN:
+            win_rate = value_of(&search.parameters, copy.proof, search.game.position.side)
         else:
-            win_rate = node.value_sum / node.visits if node.visits else None
+            win_rate = copy.value if copy.visits else None
         moves.append(
-            RootMove(node.move, node.visits, win_rate, unpack_prior(node.prior), proven(node.proof))
+            RootMove(
+                <Move>copy.edge, copy.visits, win_rate, prior_of(copy.edge), proven(copy.proof)
+            )
         )
     return moves
 
 
-cdef Node* follow(Tree* tree, Node* node, Move move) noexcept nogil:
-    """The child for `move`, or with NO_MOVE the best that has been visited."""
+cdef Node* best_visited_child(Pool* pool, Node* node) noexcept nogil:
     cdef Node* best = NULL
-    cdef Node* child = first_child(tree, node)
-    while child != NULL and child.move != move:
-        if move == NO_MOVE and child.visits and (best == NULL or rank(child) > rank(best)):
+    cdef Node* child = first_child(pool, node)
+    while child != NULL:
+        if child.visits.load() and (best == NULL or rank(child) > rank(best)):
             best = child
-        child = next_child(tree, child)
-    return best if child == NULL else child
+        child = next_child(pool, child)
+    return best
 
 
 def best_line(Search search not None, Move move):
     cdef Move[MAX_DEPTH] replies
+    cdef Tree* tree = &search.tree
+    cdef Node* node
     cdef int i, count = 0
-    search.lock.acquire()
-    cdef Node* node = follow(&search.tree, &search.tree.root, move)
-    while node != NULL and count < MAX_DEPTH:
-        node = follow(&search.tree, node, NO_MOVE)
-        if node != NULL:
-            replies[count] = node.move
-            count += 1
-    search.lock.release()
+    with nogil:
+        tree.pruning.acquire()
+        node = child_for(&tree.pool, &tree.root, move)
+        while node != NULL and count < MAX_DEPTH:
+            node = best_visited_child(&tree.pool, node)
+            if node != NULL:
+                replies[count] = move_of(node)
+                count += 1
+        tree.pruning.release()
     return [move, *[replies[i] for i in range(count)]]
 
 
 def statistics(Search search not None):
-    search.lock.acquire()
-    cdef SearchCounters counts = search.counts
-    cdef Node root = search.tree.root
-    cdef uint64_t used = search.tree.used
-    search.lock.release()
+    cdef Tree* tree = &search.tree
     return Statistics(
-        counts.playouts, counts.evaluations, counts.cache_hits, counts.depth,
-        1000 * used // search.tree.capacity,
-        1 - root.value_sum / root.visits if root.visits else None,
+        search.finished_playouts.load(), search.evaluations.load(), search.cache_hits.load(),
+        search.depth.load(), 1000 * <uint64_t>tree.pool.used.load() // tree.pool.capacity,
+        1 - mean_value(&tree.root) if tree.root.visits.load() else None,
     )

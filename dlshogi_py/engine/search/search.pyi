@@ -1,6 +1,7 @@
 from dlshogi_py.engine.search.batch import Batch
 from dlshogi_py.engine.search.cache import Cache
 from dlshogi_py.engine.search.settings import SearchSettings
+from dlshogi_py.inference.direct import DirectRunner
 from dlshogi_py.rules.game import Game
 
 MIN_BYTES: int
@@ -17,13 +18,22 @@ class Search:
     ) -> None:
         """Start on `game`, for exactly `playouts` new playouts, or with 0 for no limit."""
 
-    def gather(self, batch: Batch, size: int, at_once: int = 1) -> int:
+    def gather(self, batch: Batch, size: int, full_at: float = 0, prefetch_step: int = 0) -> int:
         """Fill up to `size` rows and return how many. Some playouts finish without a row.
 
-        `at_once` descents are made each time that the tree's lock is taken.
+        Playouts take fewer rows while the root has fewer visits than `full_at`. Positions that
+        are only for the cache then fill the rows up to a multiple of `prefetch_step`.
         """
 
     def apply(self, batch: Batch) -> None: ...
+    def run(
+        self, batch: Batch, runner: DirectRunner, batches: int, size: int, full_at: float = 0
+    ) -> int:
+        """Gather, evaluate and apply up to so many batches, and return their rows.
+
+        `runner` must be that of the batch's slot.
+        """
+
     def abandon(self, batch: Batch) -> None:
         """Take back a batch that the evaluator failed on."""
 

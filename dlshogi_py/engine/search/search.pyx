@@ -1,28 +1,23 @@
 """The search loop: `gather` fills a batch with new leaves, and `apply` takes their results in."""
 
 cimport cython
-from libc.math cimport expf
-from libc.stdint cimport uint8_t
-from libc.string cimport memcpy, memset
+from libc.math cimport sqrt
+from libc.stdlib cimport calloc, free
 
-from dlshogi_py.engine.search.batch cimport logit_at
-from dlshogi_py.engine.search.cache cimport Evaluation
+from dlshogi_py.engine.search.batch cimport Row
+from dlshogi_py.engine.search.cells cimport Chain, open_pool, return_chain
+from dlshogi_py.engine.search.children cimport store_edges
+from dlshogi_py.engine.search.descent cimport visit
 from dlshogi_py.engine.search.hints cimport prefetch
-from dlshogi_py.engine.search.leaf cimport judge, mate_depth
-from dlshogi_py.engine.search.playout cimport back_up, move_descent, spread_proof, withdraw
-from dlshogi_py.engine.search.proof cimport BY_MATE, DRAW, UNPROVEN, loses
-from dlshogi_py.engine.search.puct cimport select_child
-from dlshogi_py.engine.search.tree cimport (
-    BRANCH, FRESH, LEAF, MAX_DEPTH, PENDING, Edge, Node, advance, branch_at, clear, close_tree,
-    open_tree, pack_prior, store_edges, tidy,
-)
+from dlshogi_py.engine.search.node cimport FRESH, LEAF, PENDING, in_flight_of, reshape, shape_of
+from dlshogi_py.engine.search.playout cimport Step, enter, record
+from dlshogi_py.engine.search.priors cimport softmax
+from dlshogi_py.engine.search.puct cimport Puct
+from dlshogi_py.engine.search.tree cimport MAX_DEPTH, advance, clear, tidy
+from dlshogi_py.inference.direct cimport DirectRunner
 from dlshogi_py.rules.core cimport MAX_MOVES, Move
-from dlshogi_py.rules.features cimport (
-    AOBAZERO_PLANES, checked_planes, length_plane, move_label, pack_features,
-)
-from dlshogi_py.rules.mate cimport short_mate
+from dlshogi_py.rules.features cimport checked_planes
 from dlshogi_py.rules.movegen cimport useful_moves
-from dlshogi_py.rules.position cimport State, do_move, key_of
 
 from dlshogi_py.errors import UserError
 from dlshogi_py.rules.entering import winning_points
@@ -32,29 +27,10 @@ BAD_OUTPUTS = "the model gave NaN, or a win rate outside 0 to 1"
 
 cdef enum:
     # Each keeps a counter in Node from overflowing.
-    MAX_IN_FLIGHT = 65000
+    MAX_IN_FLIGHT = 1000000
     MAX_VISITS = 2000000000
 
-
-cdef bint softmax(
-    Playout* playout, const uint8_t* logits, bint half, float temperature, Prior* priors
-) noexcept nogil:
-    """False if a logit is not a number."""
-    cdef float[MAX_MOVES] weights
-    cdef float peak = -1e30
-    cdef float total = 0
-    cdef float scale = 1 / temperature
-    cdef int i, count = playout.evaluation.count
-    for i in range(count):
-        weights[i] = logit_at(logits, half, move_label(playout.moves[i], playout.side))
-        peak = max(peak, weights[i])
-    for i in range(count):
-        weights[i] = expf((weights[i] - peak) * scale)
-        total += weights[i]
-    scale = 1 / total
-    for i in range(count):
-        priors[i] = pack_prior(weights[i] * scale)
-    return total >= 1
+    MAX_NO_MATES = 1 << 19  # keys; more would cost more in cache misses than they save
 
 
 @cython.final
@@ -62,15 +38,22 @@ cdef class Search:
     def __cinit__(self, uint64_t size, Cache cache=None):
         if size < MIN_BYTES:
             raise ValueError("the tree is too small")
-        if not open_tree(&self.tree, size):
+        self.no_mates.size = min(size // 1024, <uint64_t>MAX_NO_MATES)
+        self.no_mates.keys = <atomic[uint64_t]*>calloc(self.no_mates.size, 8)
+        if self.no_mates.keys == NULL or not open_pool(
+            &self.tree.pool, size - 8 * self.no_mates.size
+        ):
             raise MemoryError
+        clear(&self.tree)
         self.cache = cache
 
     def __dealloc__(self):
-        close_tree(&self.tree)
+        free(self.tree.pool.block)
+        free(self.no_mates.keys)
 
     def begin(self, Game game not None, settings, uint64_t playouts=0, bint reuse=True):
-        if self.tree.root.in_flight:
+        cdef Move move
+        if in_flight_of(self.tree.root.status.load()):
             raise RuntimeError("a batch of the last search is still in flight")
         moves = game.history()
         known = [] if self.game is None else self.game.history()
@@ -79,257 +62,219 @@ cdef class Search:
             and game.start() == self.game.start()
         ):
             for move in moves[len(known):]:
-                advance(&self.tree, move)
+                with nogil:
+                    advance(&self.tree, move)
         else:
-            clear(&self.tree)
-        self.tree.root.proof = UNPROVEN  # even a proved root must be searched, to get a move
+            with nogil:
+                clear(&self.tree)
         self.configure(settings, game)
         self.start_on(game.copy(), playouts)
 
     cdef void start_on(self, Game game, uint64_t playouts) noexcept:
         """`game` must stay as it is until the search is over."""
         cdef Move[MAX_MOVES] moves
+        cdef int64_t room = MAX_VISITS - <int64_t>self.tree.root.visits.load()
         self.game = game
         self.forced = NULL
-        memset(&self.counts, 0, sizeof(SearchCounters))
-        self.unstarted = (playouts or MAX_VISITS) if useful_moves(&game.position, moves) else 0
-        self.halted.store(False)
+        self.finished_playouts.store(0)
+        self.evaluations.store(0)
+        self.cache_hits.store(0)
+        self.depth.store(0)
+        self.unstarted.store(max(min(<int64_t>playouts or room, room), 0))
+        self.halted.store(not useful_moves(&game.position, moves))
 
     cdef void configure(self, settings, Game game) except *:
-        self.rules.points = winning_points(settings.entering_king_rule, game.setup())
-        self.rules.try_rule = settings.entering_king_rule == "TryRule"
-        self.rules.last_move = settings.max_moves or 2**31 - 1
-        self.rules.mate_depth = settings.leaf_mate_depth
+        cdef Parameters* parameters = &self.parameters
+        parameters.rules.points = winning_points(settings.entering_king_rule, game.setup())
+        parameters.rules.try_rule = settings.entering_king_rule == "TryRule"
+        parameters.rules.last_move = settings.max_moves or 2**31 - 1
+        parameters.rules.mate_depth = settings.leaf_mate_depth
         for i, rule in enumerate((settings.root, settings.inner)):
-            self.puct[i] = Puct(rule.c_init, rule.c_base, rule.fpu_reduction)
-        self.draw_values = settings.draw_values
-        self.temperature = settings.temperature
-        self.key_salt = <uint64_t>(self.temperature * 1e6) * 0x9E3779B97F4A7C15ULL
-        self.hand_planes, self.settings = checked_planes(settings.hand_planes), settings
+            parameters.puct[i] = Puct(rule.c_init, rule.c_base, rule.fpu_reduction)
+        parameters.draw_values = settings.draw_values
+        parameters.temperature = settings.temperature
+        parameters.key_salt = <uint64_t>(parameters.temperature * 1e6) * 0x9E3779B97F4A7C15ULL
+        parameters.hand_planes, self.settings = checked_planes(settings.hand_planes), settings
 
     def halt(self):
         self.halted.store(True)
 
     @property
     def finished(self):
-        return self.unstarted == 0 or self.halted.load()
+        return self.unstarted.load() == 0 or self.halted.load()
 
     @property
     def playouts(self):
-        return self.counts.playouts
+        return self.finished_playouts.load()
 
-    def gather(self, Batch batch not None, int size, int at_once=1):
+    def gather(self, Batch batch not None, int size, double full_at=0, int prefetch_step=0):
         if batch.count:
             raise RuntimeError("the batch has not been applied")
         with nogil:
-            self.gather_rows(batch, min(size, batch.capacity), max(at_once, 1))
+            self.gather_rows(batch, BatchPlan(size, full_at, prefetch_step))
         return batch.count
 
     def apply(self, Batch batch not None):
-        cdef int applied, count = batch.count
+        cdef bint sound
         with nogil:
-            applied = self.apply_rows(batch, 0, count)
-            self.empty(batch, applied)
-        if applied < count:
+            sound = self.apply_rows(batch)
+        if not sound:
             raise UserError(BAD_OUTPUTS)
+
+    def run(
+        self, Batch batch not None, DirectRunner runner not None, int batches, int size,
+        double full_at=0,
+    ):
+        cdef int rows = 0
+        cdef bint sound = True
+        if batch.count:
+            raise RuntimeError("the batch has not been applied")
+        with nogil:
+            while sound and batches > 0:
+                self.gather_rows(batch, BatchPlan(size, full_at, 0))
+                if batch.count == 0:
+                    break
+                runner.evaluate(batch.count)
+                rows += batch.count
+                sound = self.apply_rows(batch)
+                batches -= 1
+        if not sound:
+            raise UserError(BAD_OUTPUTS)
+        return rows
 
     def abandon(self, Batch batch not None):
         self.empty(batch, 0)
 
-    cdef void gather_rows(self, Batch batch, int size, int at_once) noexcept nogil:
-        # Proofs and cache hits fill no row, so a limit on attempts makes sure that this returns.
-        cdef int wanted, attempts = 4 * size + 16
-        while attempts > 0 and not self.halted.load():
-            wanted = min(at_once, size - max(batch.count, batch.collisions))
-            if wanted <= 0 or self.start_playouts(batch, wanted) == NOTHING:
-                break
-            attempts -= wanted
+    cdef void gather_rows(self, Batch batch, BatchPlan plan) noexcept nogil:
+        cdef double visits = self.tree.root.visits.load()
+        cdef int size = min(plan.size, batch.capacity), rows = size
+        if size < 1:
+            return
+        # The playouts of one batch see none of each other's results, which matters less the more
+        # the tree knows. For a given number of batches, growing as the square root wastes least.
+        if visits < plan.full_at:
+            rows = max(1, <int>(size * sqrt(visits / plan.full_at) + 0.5))
+        tidy(&self.tree, rows)
+        self.start_playouts(batch, rows, rows + <int>min(visits / 256, 2.0 * size))
         if batch.count == 0:
-            self.empty(batch, 0)
+            batch.back_up_from(0)
+        elif plan.prefetch_step > 0 and self.cache is not None:
+            rows = (batch.count + plan.prefetch_step - 1) // plan.prefetch_step * plan.prefetch_step
+            self.prefetch_rows(batch, min(rows, size))
 
-    cdef Descent start_playouts(self, Batch batch, int wanted) noexcept nogil:
-        """Make `wanted` descents, each of which needs a free row. Returns how the last ended."""
-        cdef Playout* first = &batch.playouts[batch.count]
-        cdef Playout* playout = first
-        cdef Descent descent = OPENED
-        self.lock.acquire()
-        while wanted and descent != NOTHING:
-            descent = self.descend(playout)
-            wanted -= 1
-            if descent == OPENED:
-                playout += 1
-            elif descent == COLLIDED:
-                memcpy(
-                    batch.collided + batch.collided_nodes, playout.path,
-                    (playout.depth + 1) * sizeof(Node*),
+    cdef void prepare(self, Descent* descent, bint prefetching) noexcept nogil:
+        descent.parameters, descent.pool = &self.parameters, &self.tree.pool
+        descent.no_mates, descent.forced = &self.no_mates, self.forced
+        descent.prefetching, descent.exhausted = prefetching, False
+        descent.position, descent.chain = self.game.position, Chain(0, 0)
+        descent.finished = descent.waiting = descent.collided = 0
+        descent.cache_hits = descent.depth = 0
+
+    cdef bint descend(self, Descent* descent, Batch batch, int visits) noexcept nogil:
+        """Each visit needs a free row. False if there is no use in another descent for now."""
+        cdef Node* root = &self.tree.root
+        cdef int first = batch.step_count
+        visits = min(visits, (batch.step_capacity - first) // (MAX_DEPTH + 1))
+        if visits == 0 or in_flight_of(root.status.load()) >= MAX_IN_FLIGHT:
+            return False
+        enter(&batch.steps[first], root, NULL, visits)
+        batch.step_count += 1
+        if visit(descent, batch, self.cache, &batch.steps[first], 0) == 0:
+            batch.step_count = first
+        return shape_of(root.status.load()) >= LEAF and not descent.exhausted
+
+    cdef int reserve_playouts(self, int wanted) noexcept nogil:
+        cdef int64_t left = self.unstarted.load()
+        while not self.unstarted.compare_exchange_weak(left, max(left - wanted, 0)):
+            pass
+        return min(left, <int64_t>wanted)
+
+    cdef int start_playouts(self, Batch batch, int rows, int collisions) noexcept nogil:
+        """Until they take `rows` more rows, or meet so many `collisions`. Returns how many."""
+        cdef Descent descent
+        cdef int visits, started = 0, end = batch.count + rows
+        # Proofs and cache hits fill no row, so a limit on attempts makes sure that this returns.
+        cdef int attempts = 1 if collisions == 0 else 4 * rows + 16
+        cdef bint going = True
+        self.prepare(&descent, False)
+        while going and attempts > 0 and batch.count < end and not self.halted.load():
+            visits = self.reserve_playouts(end - batch.count)
+            going = self.descend(&descent, batch, visits) and descent.collided < collisions
+            attempts -= visits
+            visits -= descent.finished + descent.waiting - started
+            started = descent.finished + descent.waiting
+            if visits:
+                self.unstarted.fetch_add(visits)
+        return_chain(&self.tree.pool, &descent.chain)
+        if descent.exhausted:
+            self.halted.store(True)
+        if descent.finished or descent.cache_hits:
+            self.finished_playouts.fetch_add(descent.finished)
+            self.cache_hits.fetch_add(descent.cache_hits)
+        cdef int depth = self.depth.load()
+        while depth < descent.depth and not self.depth.compare_exchange_weak(depth, descent.depth):
+            pass
+        return started
+
+    cdef void prefetch_rows(self, Batch batch, int rows) noexcept nogil:
+        """Fill it with the leaves that more playouts would reach, and then take those back."""
+        cdef Descent descent
+        cdef int attempts = 4 * rows, first = batch.step_count
+        cdef bint going = True
+        self.prepare(&descent, True)
+        while going and attempts > 0 and batch.count < rows:
+            attempts -= rows - batch.count
+            going = self.descend(&descent, batch, rows - batch.count)
+        return_chain(&self.tree.pool, &descent.chain)
+        batch.back_up_from(first)
+
+    cdef int read_rows(self, Batch batch, int first, int end) noexcept nogil:
+        """Expand and cache those rows. Returns `end`, or the first whose outputs are bad."""
+        cdef Chain chain = Chain(0, 0)
+        cdef Row* row
+        cdef int playouts = 0, index = first
+        while index < end:
+            row = &batch.rows[index]
+            if self.cache is not None:
+                prefetch(self.cache.place_of(row.evaluation.key))
+                prefetch(&self.cache.shard_of(row.evaluation.key).written)
+            row.evaluation.value = batch.value[index]
+            if not (
+                0 <= row.evaluation.value <= 1
+                and softmax(
+                    &batch.policy[index, 0], batch.half_logits, row.moves, row.evaluation.count,
+                    row.side, self.parameters.temperature, row.priors,
                 )
-                batch.collided_nodes += playout.depth + 1
-                batch.collisions += 1
-        self.lock.release()
-        while first != playout:
-            move_descent(first, &batch.playouts[batch.count])  # close the gap of unused rows
-            self.open_leaf(batch)
-            first += 1
-        return descent
-
-    cdef Descent descend(self, Playout* playout) noexcept nogil:
-        cdef Tree* tree = &self.tree
-        cdef Node* node = &tree.root
-        cdef int depth = 0
-        if node.visits >= MAX_VISITS:
-            self.unstarted = 0
-        if self.unstarted == 0 or node.shape == PENDING or node.in_flight >= MAX_IN_FLIGHT:
-            return NOTHING
-        tidy(tree)
-        while True:
-            node.in_flight += 1
-            playout.path[depth] = node
-            if node.shape < LEAF or node.proof != UNPROVEN or depth == MAX_DEPTH:
+            ):
                 break
-            if depth == 0 and self.forced != NULL:
-                node = self.forced
-            else:
-                node = select_child(tree, node, &self.puct[depth > 0])
-            if node == NULL:
-                withdraw(playout.path, depth + 1)
-                node = &tree.root
-                if depth == 0 and node.shape == BRANCH and not branch_at(tree, node.link).untried:
-                    self.unstarted = 0  # every move's result is known
-                return NOTHING
-            playout.line[depth] = node.move
-            depth += 1
+            if self.cache is not None:
+                self.cache.store(&row.evaluation, row.priors)
+            if row.step != NULL:
+                store_edges(
+                    &self.tree.pool, &chain, row.step.node, row.moves, row.priors,
+                    row.evaluation.count,
+                )
+                record(row.step, 1, 1 - <double>row.evaluation.value)
+                playouts += row.step.parent != NULL
+            index += 1
+        return_chain(&self.tree.pool, &chain)
+        self.evaluations.fetch_add(index - first)
+        self.finished_playouts.fetch_add(playouts)
+        return index
 
-        playout.depth = depth
-        playout.side = self.game.position.side ^ depth & 1
-        if node.shape == PENDING:
-            return COLLIDED
-        self.unstarted -= depth > 0
-        if node.proof != UNPROVEN:
-            self.finish(playout, self.value_of(node.proof, playout.side ^ 1))
-            return SETTLED
-        if node.shape != FRESH:  # the path has reached MAX_DEPTH
-            self.finish(playout, node.value_sum / node.visits)
-            return SETTLED
-        node.shape = PENDING
-        return OPENED
+    cdef bint apply_rows(self, Batch batch) noexcept nogil:
+        cdef int count = batch.count, read = self.read_rows(batch, 0, count)
+        self.empty(batch, read)
+        return read == count
 
-    cdef double value_of(self, Proof proof, int mover) noexcept nogil:
-        return self.draw_values[mover] if proof == DRAW else <double>loses(proof)
-
-    cdef void finish(self, Playout* playout, double value) noexcept nogil:
-        back_up(playout, value)
-        self.counts.playouts += playout.depth > 0
-        self.counts.depth = max(self.counts.depth, playout.depth)
-
-    cdef void open_leaf(self, Batch batch) noexcept nogil:
-        cdef Playout* playout = &batch.playouts[batch.count]
-        cdef Position position = self.game.position
-        cdef State[MAX_DEPTH] states
-        cdef int i
-        for i in range(playout.depth):
-            do_move(&position, playout.line[i], &states[i])
-        if self.needs_network(playout, &position):
-            pack_features(
-                &position, self.hand_planes, self.rules.last_move, &batch.packed[batch.count, 0]
-            )
-            batch.count += 1
-
-    cdef uint64_t cache_key(self, Position* position) noexcept nogil:
-        cdef uint64_t key = key_of(position) ^ self.key_salt
-        # A position's key covers its side to move, but not how long the game has been.
-        if self.hand_planes == AOBAZERO_PLANES:
-            key ^= length_plane(position.move_number, self.rules.last_move) * 0xD6E8FEB86659FD93ULL
-        return key
-
-    cdef bint needs_network(self, Playout* playout, Position* position) noexcept nogil:
-        """False if the rules, a short mate or the cache gave the result, and it is backed up."""
-        cdef Evaluation* entry = &playout.evaluation
-        cdef uint64_t key = self.cache_key(position)
-        if self.cache is not None:
-            prefetch(self.cache.place_of(key))
-        cdef Proof proof = judge(position, &self.rules) if playout.depth else <Proof>UNPROVEN
-        if proof == UNPROVEN:
-            entry[0] = Evaluation(key, 0, 0, 0)
-            entry.count = useful_moves(position, playout.moves)
-            if entry.count == 0:
-                proof = BY_MATE
-        if proof != UNPROVEN:
-            self.settle(playout, proof)
-            return False
-
-        cdef bint cached = self.cache is not None and self.cache.find(entry, playout.priors)
-        cdef int plies, depth = mate_depth(position, &self.rules) if playout.depth else 0
-        if depth > entry.mate_depth:
-            plies = short_mate(position, depth).plies
-            if plies:
-                self.settle(playout, BY_MATE + plies)
-                return False
-            # "No mate" is cached only if no repetition on this path could have spoilt one.
-            if not position.state.repetitive:
-                entry.mate_depth = depth
-        if cached:
-            self.lock.acquire()
-            self.expand(playout, True)
-            self.lock.release()
-        return not cached
-
-    cdef void settle(self, Playout* playout, Proof proof) noexcept nogil:
-        self.lock.acquire()
-        playout.path[playout.depth].shape = FRESH
-        spread_proof(&self.tree, playout, proof)
-        self.finish(playout, self.value_of(proof, playout.side ^ 1))
-        self.lock.release()
-
-    cdef void expand(self, Playout* playout, bint cached) noexcept nogil:
-        """The caller holds the lock."""
-        cdef Edge[MAX_MOVES] edges
-        cdef int i, count = playout.evaluation.count
-        for i in range(count):
-            edges[i] = <Edge>playout.priors[i] << 16 | playout.moves[i]
-        store_edges(&self.tree, playout.path[playout.depth], edges, count)
-        self.finish(playout, 1 - <double>playout.evaluation.value)
-        self.counts.cache_hits += cached
-        self.counts.evaluations += not cached
-
-    cdef bint read_row(self, Batch batch, int row) noexcept nogil:
-        """Compute a row's priors, and cache them. False if its outputs are NaN or out of range."""
-        cdef Playout* playout = &batch.playouts[row]
-        if self.cache is not None:
-            prefetch(self.cache.place_of(playout.evaluation.key))
-        playout.evaluation.value = batch.value[row]
-        if not (
-            0 <= batch.value[row] <= 1
-            and softmax(
-                playout, &batch.policy[row, 0], batch.half_logits, self.temperature, playout.priors
-            )
-        ):
-            return False
-        if self.cache is not None:
-            self.cache.store(&playout.evaluation, playout.priors)
-        return True
-
-    cdef int apply_rows(self, Batch batch, int first, int end) noexcept nogil:
-        """Returns `end`, or the first row whose outputs are bad."""
-        cdef int row, stop = first
-        while stop < end and self.read_row(batch, stop):
-            stop += 1
-        # Under one lock, so that the nodes near the root move to this core's cache only once.
-        self.lock.acquire()
-        for row in range(first, stop):
-            self.expand(&batch.playouts[row], False)
-        self.lock.release()
-        return stop
-
-    cdef void empty(self, Batch batch, int first_unused) noexcept nogil:
-        """Take back the batch's collisions, and its playouts from `first_unused` on."""
-        cdef Playout* playout
-        cdef int row
-        self.lock.acquire()
-        for row in range(first_unused, batch.count):
-            playout = &batch.playouts[row]
-            playout.path[playout.depth].shape = FRESH
-            withdraw(playout.path, playout.depth + 1)
-            self.unstarted += playout.depth > 0
-        withdraw(batch.collided, batch.collided_nodes)
-        self.lock.release()
-        batch.count = batch.collisions = batch.collided_nodes = 0
+    cdef void empty(self, Batch batch, int first_unread) noexcept nogil:
+        """Back up what the batch has found, and take back its playouts from `first_unread` on."""
+        cdef Step* step
+        cdef int index
+        for index in range(first_unread, batch.count):
+            step = batch.rows[index].step
+            if step != NULL:
+                reshape(step.node, PENDING, FRESH, 0)
+                self.unstarted.fetch_add(step.parent != NULL)
+        batch.back_up_from(0)
+        batch.count = 0

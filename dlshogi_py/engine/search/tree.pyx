@@ -1,15 +1,20 @@
-"""The tree's memory: allocation, re-rooting, and pruning when it is full."""
+"""Taking parts off the tree: re-rooting, and pruning when it is full."""
 
-from libc.stdint cimport int32_t
-from libc.stdlib cimport free, malloc
 from libc.string cimport memset
 
-from dlshogi_py.engine.search.hints cimport prefer_large_pages
+from dlshogi_py.engine.search.cells cimport (
+    NODES_A_CELL, Branch, Cell, Chain, Edges, free_all, release, release_edges, return_chain,
+)
+from dlshogi_py.engine.search.children cimport branch_at, child_for
+from dlshogi_py.engine.search.hints cimport prefetch
+from dlshogi_py.engine.search.node cimport (
+    BRANCH, FRESH, LEAF, Status, in_flight_of, link_of, proof_of, shape_of, with_proof, with_shape,
+)
 from dlshogi_py.engine.search.proof cimport UNPROVEN
 
 cdef enum:
-    # Steps of `tidy` before each playout: with room to spare, and when the tree is nearly full.
-    # A playout allocates about four cells.
+    # Steps of `tidy` for each playout: with room to spare, and when the tree is nearly full.
+    # A playout allocates about three cells, and a step frees about five.
     EASY_STEPS = 4
     URGENT_STEPS = 128
     # A proof is slow to find again, so in pruning each visit of a proved node counts as this many.
@@ -18,27 +23,13 @@ cdef enum:
 assert sizeof(Cell) == sizeof(Branch) == sizeof(Edges) == 128
 
 
-cdef bint open_tree(Tree* tree, uint64_t size) noexcept nogil:
-    memset(tree, 0, sizeof(Tree))
-    cdef uint64_t count = min(size // sizeof(Cell), <uint64_t>0xFFFFFFFFU)
-    tree.block = malloc(count * sizeof(Cell))
-    prefer_large_pages(tree.block, count * sizeof(Cell))
-    tree.cells = <Cell*>((<size_t>tree.block + sizeof(Cell) - 1) & ~(sizeof(Cell) - 1))
-    tree.capacity = count - 1  # aligning may cost one
-    clear(tree)
-    return tree.block != NULL
-
-
-cdef void close_tree(Tree* tree) noexcept nogil:
-    free(tree.block)
-    tree.block = NULL
-
-
 cdef void clear(Tree* tree) noexcept nogil:
-    memset(&tree.root, 0, sizeof(Node))
-    tree.touched = tree.used = 1
-    tree.free = tree.garbage = 0
+    tree.pruning.acquire()
+    memset(<void*>&tree.root, 0, sizeof(Node))
+    free_all(&tree.pool)
+    tree.garbage = 0
     restart_sweep(&tree.sweep)
+    tree.pruning.release()
 
 
 cdef void restart_sweep(Sweep* sweep) noexcept nogil:
@@ -46,78 +37,47 @@ cdef void restart_sweep(Sweep* sweep) noexcept nogil:
     sweep.depth = 0
 
 
-cdef inline void release(Tree* tree, uint32_t cell) noexcept nogil:
-    tree.cells[cell].edges.next = tree.free
-    tree.free = cell
-    tree.used -= 1
-    tree.sweep.freed += 1
-
-
-cdef inline void release_edges(Tree* tree, uint32_t cell) noexcept nogil:
-    cdef uint32_t following
-    while cell:
-        following = tree.cells[cell].edges.next
-        release(tree, cell)
-        cell = following
-
-
 cdef inline void discard(Tree* tree, uint32_t cell) noexcept nogil:
     if cell:
-        branch_at(tree, cell).discarded = tree.garbage
+        branch_at(&tree.pool, cell).discarded = tree.garbage
         tree.garbage = cell
 
 
-cdef inline void collapse(Tree* tree, Node* node) noexcept nogil:
-    """Drop what is below `node`. It keeps its own statistics and proof."""
-    if node.shape == LEAF:
-        release_edges(tree, node.link)
-    elif node.shape == BRANCH:
-        discard(tree, node.link)
-    node.shape = FRESH
-    node.link = 0
+cdef inline void drop_below(Tree* tree, Chain* chain, Status status) noexcept nogil:
+    if shape_of(status) == LEAF:
+        tree.sweep.freed += release_edges(&tree.pool, chain, link_of(status))
+    elif shape_of(status) == BRANCH:
+        discard(tree, link_of(status))
 
 
-cdef void collect_one(Tree* tree) noexcept nogil:
+cdef void collect_one(Tree* tree, Chain* chain) noexcept nogil:
     """Free the first Branch on the garbage list. Its children's Branches join the list."""
     cdef uint32_t cell = tree.garbage
-    cdef Branch* branch = branch_at(tree, cell)
+    cdef Branch* branch = branch_at(&tree.pool, cell)
     cdef int i
-    tree.garbage = branch.discarded
-    discard(tree, branch.next)
-    release_edges(tree, branch.edges)
     for i in range(NODES_A_CELL):
-        collapse(tree, &branch.nodes[i])
-    release(tree, cell)
-
-
-cdef inline uint32_t allocate(Tree* tree) noexcept nogil:
-    if not tree.free and tree.garbage:
-        collect_one(tree)
-    cdef uint32_t cell = tree.free
-    if cell:
-        tree.free = tree.cells[cell].edges.next
-    elif tree.touched < tree.capacity:
-        cell = tree.touched
-        tree.touched += 1
-    else:
-        return 0
-    tree.used += 1
-    memset(&tree.cells[cell], 0, sizeof(Cell))
-    return cell
+        prefetch(branch_at(&tree.pool, link_of(branch.nodes[i].status.load())))
+    tree.garbage = branch.discarded
+    discard(tree, branch.next.load())
+    tree.sweep.freed += 1 + release_edges(&tree.pool, chain, branch.edges)
+    for i in range(NODES_A_CELL):
+        drop_below(tree, chain, branch.nodes[i].status.load())
+    release(&tree.pool, chain, cell)
 
 
 cdef void advance(Tree* tree, Move move) noexcept nogil:
-    cdef Node* child = first_child(tree, &tree.root)
-    while child != NULL and child.move != move:
-        child = next_child(tree, child)
+    cdef Node* root = &tree.root
+    cdef Node* child = child_for(&tree.pool, root, move)
     if child == NULL:
         clear(tree)
         return
-    cdef Node kept = child[0]
-    child.shape = FRESH
-    collapse(tree, &tree.root)
-    tree.root = kept
+    tree.pruning.acquire()
+    root.value_sum.store(child.value_sum.load())
+    root.visits.store(child.visits.load())
+    # Even a proved root must be searched, to get a move.
+    discard(tree, link_of(root.status.exchange(with_proof(child.status.exchange(0), UNPROVEN))))
     restart_sweep(&tree.sweep)
+    tree.pruning.release()
 
 
 cdef void enter(Sweep* sweep, uint32_t cell) noexcept nogil:
@@ -126,32 +86,39 @@ cdef void enter(Sweep* sweep, uint32_t cell) noexcept nogil:
     sweep.depth += 1
 
 
-cdef void sweep_one(Tree* tree) noexcept nogil:
+cdef void sweep_one(Tree* tree, Chain* chain) noexcept nogil:
     """One step of the pruning walk: drop a node's subtree if it has few visits, or go into it."""
     cdef Sweep* sweep = &tree.sweep
+    cdef Status status
     if sweep.depth == 0:
-        if tree.root.shape == BRANCH:
+        status = tree.root.status.load()
+        if shape_of(status) == BRANCH:
             sweep.freed = 0
-            enter(sweep, tree.root.link)
+            enter(sweep, link_of(status))
         return
 
     cdef int top = sweep.depth - 1
-    cdef Branch* branch = branch_at(tree, sweep.cells[top])
+    cdef Branch* branch = branch_at(&tree.pool, sweep.cells[top])
     if sweep.places[top] == NODES_A_CELL:
         sweep.depth -= 1
-        if branch.next:
-            enter(sweep, branch.next)
+        if branch.next.load():
+            enter(sweep, branch.next.load())
         elif sweep.depth == 0:
-            retune(sweep, tree.capacity)
+            retune(sweep, tree.pool.capacity)
         return
 
     cdef Node* node = &branch.nodes[sweep.places[top]]
-    cdef uint64_t weight = 1 if node.proof == UNPROVEN else PROOF_WEIGHT
+    status = node.status.load()
+    cdef uint64_t weight = 1 if proof_of(status) == UNPROVEN else PROOF_WEIGHT
     sweep.places[top] += 1
-    if node.in_flight == 0 and node.visits * weight <= sweep.threshold:
-        collapse(tree, node)
-    elif node.shape == BRANCH and sweep.depth <= MAX_DEPTH:
-        enter(sweep, node.link)
+    if shape_of(status) < LEAF:
+        return
+    if in_flight_of(status) == 0 and node.visits.load() * weight <= sweep.threshold:
+        # The node keeps its statistics and proof. The swap fails if a visit has just entered it.
+        if node.status.compare_exchange_strong(status, with_shape(status, FRESH, 0)):
+            drop_below(tree, chain, status)
+    elif shape_of(status) == BRANCH and sweep.depth <= MAX_DEPTH:
+        enter(sweep, link_of(status))
 
 
 cdef void retune(Sweep* sweep, uint32_t capacity) noexcept nogil:
@@ -162,82 +129,21 @@ cdef void retune(Sweep* sweep, uint32_t capacity) noexcept nogil:
         sweep.threshold //= 2
 
 
-cdef void tidy(Tree* tree) noexcept nogil:
-    cdef int step
+cdef void tidy(Tree* tree, int playouts) noexcept nogil:
+    if not tree.pruning.try_acquire():
+        return
+    cdef Chain chain = Chain(0, 0)
+    cdef uint32_t capacity = tree.pool.capacity
+    cdef uint32_t reserve = capacity // 32 + min(64 + 8 * <uint32_t>playouts, capacity // 4)
     cdef bint nearly_full
-    for step in range(URGENT_STEPS):
-        nearly_full = tree.capacity - tree.used < tree.capacity // 32 + 64
-        if not nearly_full and (step >= EASY_STEPS or not tree.garbage):
+    cdef int step
+    for step in range(URGENT_STEPS * playouts):
+        nearly_full = capacity - tree.pool.used.load() + chain.length < reserve
+        if not nearly_full and (step >= EASY_STEPS * playouts or not tree.garbage):
             break
         if tree.garbage:
-            collect_one(tree)
+            collect_one(tree, &chain)
         else:
-            sweep_one(tree)
-
-
-cdef void store_edges(Tree* tree, Node* node, const Edge* edges, int count) noexcept nogil:
-    cdef uint32_t first = 0
-    cdef uint32_t cell
-    cdef int part
-    node.shape = FRESH
-    while count > 0:
-        cell = allocate(tree)
-        if not cell:
-            release_edges(tree, first)
-            return
-        part = min(count, <int>EDGES_A_CELL)
-        count -= part
-        memcpy(tree.cells[cell].edges.edges, edges + count, part * sizeof(Edge))
-        tree.cells[cell].edges.next = first
-        first = cell
-    node.link = first
-    node.shape = LEAF
-
-
-cdef Edge best_edge_below(Tree* tree, uint32_t cell, Edge limit) noexcept nogil:
-    # Most nodes only ever get a child or two, so scanning for each one costs less than sorting.
-    #
-    # The scan is a plain maximum, which the compiler vectorises, with no test against `limit`:
-    # subtracting `limit` with wrap-around makes the edges below it the largest numbers, still in
-    # their order. Adding 2^31 then turns unsigned order into signed, which is all that SSE2 has.
-    cdef Edge shift = 0x80000000U - limit
-    cdef int32_t best = <int32_t>shift  # the shifted form of 0, which means no edge
-    cdef int i
-    while cell:
-        for i in range(EDGES_A_CELL):
-            best = max(best, <int32_t>(tree.cells[cell].edges.edges[i] + shift))
-        cell = tree.cells[cell].edges.next
-    return <Edge>best - shift
-
-
-cdef Node* add_child(Tree* tree, Node* node) noexcept nogil:
-    cdef Branch* head
-    cdef uint32_t cell
-    if node.shape == LEAF:
-        cell = allocate(tree)
-        if not cell:
-            return NULL
-        head = branch_at(tree, cell)
-        head.edges = node.link
-        head.untried = best_edge_below(tree, head.edges, 0xFFFFFFFFU)
-        head.base_visits = node.visits
-        head.base_value = node.value_sum
-        node.link = cell
-        node.shape = BRANCH
-    head = branch_at(tree, node.link)
-
-    cdef Branch* last = head
-    while last.next:
-        last = branch_at(tree, last.next)
-    if last.nodes[NODES_A_CELL - 1].move:
-        last.next = allocate(tree)
-        if not last.next:
-            return NULL
-        last = branch_at(tree, last.next)
-    cdef Node* child = last.nodes
-    while child.move:
-        child += 1
-    child.move = <Move>head.untried
-    child.prior = head.untried >> 16
-    head.untried = best_edge_below(tree, head.edges, head.untried)
-    return child
+            sweep_one(tree, &chain)
+    return_chain(&tree.pool, &chain)
+    tree.pruning.release()

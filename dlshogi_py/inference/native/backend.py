@@ -52,6 +52,9 @@ class NativeEvaluator(Evaluator):
     def wait(self, slot: Slot) -> None:
         """The work was done in `submit`."""
 
+    def direct_runner(self, slot: Slot) -> Runner:
+        return self.runners[slot]
+
     def run(self, packed: NDArray[np.uint8]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Gives each lane a thread, since `submit` does the work itself."""
         results = Slot.allocate(len(packed))

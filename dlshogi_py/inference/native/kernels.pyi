@@ -1,13 +1,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from dlshogi_py.inference.direct import DirectRunner
 from dlshogi_py.inference.evaluator import Slot
 from dlshogi_py.inference.native.layout import Program
 
 CAPABILITIES: frozenset[str]  # the names of processor.h that this processor has
 RUNNABLE: dict[str, int]  # the sets of kernels that are built and can run here
 
-class Runner:
+class Runner(DirectRunner):
     """One thread's use of a program, on `memory` of its own."""
 
     def __init__(self, program: Program, memory: NDArray[np.uint8], slot: Slot) -> None: ...

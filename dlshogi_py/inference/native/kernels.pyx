@@ -3,6 +3,7 @@
 from libc.stdint cimport int16_t, int64_t, uint8_t
 from libcpp.vector cimport vector
 
+from dlshogi_py.inference.direct cimport DirectRunner
 from dlshogi_py.rules.features cimport LABEL_COUNT, PACKED_SIZE
 
 
@@ -58,7 +59,7 @@ cdef Layer _layer(dict fields) except *:
     return layer
 
 
-cdef class Runner:
+cdef class Runner(DirectRunner):
     cdef vector[Layer] layers
     cdef const uint8_t[::1] constants
     cdef uint8_t[::1] memory
@@ -86,21 +87,27 @@ cdef class Runner:
             raise ValueError("the buffers do not match the program")
 
     def run(self, int count, int first_layer=0, int layer_count=1 << 30):
-        cdef Job job
-        cdef int start = 0, layers = self.layers.size()
+        cdef int layers = self.layers.size()
         if not (0 < count <= len(self.value) and 0 <= first_layer < layers):
             raise ValueError("the batch or the layer is out of range")
-        job.layers = &self.layers[first_layer]
-        job.layer_count = min(layer_count, layers - first_layer)
+        with nogil:
+            self.run_part(count, first_layer, min(layer_count, layers - first_layer))
+
+    cdef void evaluate(self, int count) noexcept nogil:
+        self.run_part(count, 0, self.layers.size())
+
+    cdef void run_part(self, int count, int first_layer, int layer_count) noexcept nogil:
+        cdef Job job
+        cdef int start = 0
+        job.layers, job.layer_count = &self.layers[first_layer], layer_count
         job.constants = <const char*>&self.constants[0]
         job.memory, job.scratch = <char*>&self.memory[0], self.scratch
-        with nogil:
-            while start < count:
-                job.count = min(self.group, count - start)
-                job.packed = &self.packed[start, 0]
-                job.policy, job.value = &self.policy[start, 0], &self.value[start]
-                self.run_layers(job)
-                start += job.count
+        while start < count:
+            job.count = min(self.group, count - start)
+            job.packed = &self.packed[start, 0]
+            job.policy, job.value = &self.policy[start, 0], &self.value[start]
+            self.run_layers(job)
+            start += job.count
 
 
 def direct_sums(

@@ -1,6 +1,7 @@
 """The compiled search against a slow, obvious one."""
 
 import math
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from dlshogi_py.rules.notation import format_move
 
 class Node:
     def __init__(self, prior=0.0):
-        self.prior, self.visits, self.wins, self.explored, self.children = prior, 0, 0.0, 0.0, None
+        self.prior, self.visits, self.wins, self.children = prior, 0, 0.0, None
         self.in_flight = 0
 
 
@@ -28,39 +29,48 @@ def expand(node, game, temperature, evaluator=FakeEvaluator()):  # noqa: B008
     return float(value[0])
 
 
-def select(node, rule):
+def share(node, count, rule):
+    """The moves that `count` visits take, one by one. All see the same weight of exploration."""
     children = node.children.values()
     finished, wins = sum(c.visits for c in children), sum(c.wins for c in children)
-    total = finished + sum(child.in_flight for child in children)
+    total = finished + sum(child.in_flight for child in children) + (count - 1) / 2
     c = rule.c_init + math.log((total + rule.c_base + 1) / rule.c_base)
-    reduction = rule.fpu_reduction * math.sqrt(node.explored)
+    explored = sum(child.prior * (child.visits + child.in_flight) for child in children)
+    reduction = rule.fpu_reduction * math.sqrt(explored)
     first_play = max(0, wins / finished - reduction) if finished else 0
 
-    def score(item):
-        child = item[1]
+    def score(move):
+        child = node.children[move]
         q = child.wins / child.visits if child.visits else first_play
-        return q + c * child.prior * math.sqrt(total or 1) / (1 + child.visits + child.in_flight)
+        return q + c * child.prior * math.sqrt(max(total, 1)) / (1 + child.visits + child.in_flight)
 
-    return max(node.children.items(), key=score)
+    taken = Counter()
+    for _ in range(count):
+        move = max(node.children, key=score)
+        node.children[move].in_flight += 1
+        taken[move] += 1
+    return taken
 
 
-def descend(node, settings):
-    """The moves and nodes down to a leaf."""
-    path = []
-    while node.children is not None:
-        move, child = select(node, settings.inner if path else settings.root)
-        node.explored += child.prior
-        child.in_flight += 1
-        path.append((move, node := child))
-    return path
+def descend(node, count, settings, path=()):
+    """For each visit, the moves and nodes down to its leaf."""
+    if node.children is None:
+        return [path] * count
+    taken = share(node, count, settings.inner if path else settings.root)
+    paths = []
+    for move, visits_there in taken.items():
+        child = node.children[move]
+        paths += descend(child, visits_there, settings, (*path, (move, child)))
+    return paths
 
 
 def search_a_batch(root, game, settings, size, left):
     """Returns how many playouts it made."""
     paths, collisions = [], []
-    while len(paths) < min(size, left) and len(collisions) < size:
-        path = descend(root, settings)
-        (collisions if path in paths else paths).append(path)
+    root_visits = 1 + sum(child.visits for child in root.children.values())
+    while len(paths) < min(size, left) and len(collisions) < size + root_visits // 256:
+        for path in descend(root, min(size, left) - len(paths), settings):
+            (collisions if path in paths else paths).append(path)
     for path in paths:
         for move, _ in path:
             game.push(move)

@@ -1,0 +1,2 @@
+cdef class DirectRunner:
+    cdef void evaluate(self, int count) noexcept nogil
