@@ -21,7 +21,7 @@ from dlshogi_py.arena.match_engines import (
     engine_entries,
     identities_of,
 )
-from dlshogi_py.arena.match_play import MatchPlan, MatchWorker, model_of
+from dlshogi_py.arena.match_play import GameWithOptions, MatchPlan, MatchWorker, model_of
 from dlshogi_py.arena.openings import MAX_BYTES, make_openings, read_openings
 from dlshogi_py.arena.referee import GameRules, Referee
 from dlshogi_py.arena.standings import GameSummary, Standings
@@ -95,14 +95,8 @@ def run_match(
     check: Callable[[Sequence[Identity]], None] = lambda _: None,
 ) -> tuple[dict[str, Any], Standings]:
     """`check` sees the two engines before any of their games counts, and may refuse them."""
-    settings.check()
-    if cluster is None:
-        _local_shares(settings)  # too few cores are refused before the folder is made
-    match = _Match(settings, folder, cluster, check, progress, notify)
-    with files.sole_use(folder), closing(match):
-        result = match.run()
-        files.write_json(folder / "result.json", result)
-    return result, match.standings
+    match = Match(settings, folder, progress, notify, cluster, check)
+    return match.run(), match.standings
 
 
 def _local_shares(settings: MatchSettings) -> list[list[Sequence[int]]]:
@@ -123,18 +117,26 @@ def cluster_needs(engines: Sequence[EngineSpec], cluster: Cluster) -> Needs:
     return Needs(cores, share, cluster.games, any(map(needs_gpu, backends)))
 
 
-class _Match:
+class Match:
+    """A subclass may choose each game's options, and draw its own conclusion from the results."""
+
+    settings_file = "match.json"
+    outputs: tuple[str, ...] = ("result.json",)
+
     def __init__(
         self,
         settings: MatchSettings,
         folder: Path,
-        cluster: Cluster | None,
-        check: Callable[[Sequence[Identity]], None],
         progress: Progress,
         notify: Callable[[str], None],
+        cluster: Cluster | None,
+        check: Callable[[Sequence[Identity]], None] = lambda _: None,
     ) -> None:
-        self._settings, self._folder, self._cluster, self._check = settings, folder, cluster, check
-        self._path, self._progress, self._notify = folder / "match.json", progress, notify
+        settings.check()
+        if cluster is None:
+            _local_shares(settings)  # too few cores are refused before the folder is made
+        self.settings, self.folder, self._cluster, self._check = settings, folder, cluster, check
+        self._path, self._progress, self._notify = folder / self.settings_file, progress, notify
         self.standings = Standings(settings.sprt)
         self._fingerprints: dict[str, int] = {}
         self._pool: WorkerPool[Referee] | None = None
@@ -145,15 +147,36 @@ class _Match:
             self._pool.close()
 
     def run(self) -> dict[str, Any]:
-        settings, folder = self._settings, self._folder
-        stored = files.begin_or_resume(
-            self._path, settings.identity(), self._begin, ["result.json"]
-        )
+        with files.sole_use(self.folder), closing(self):
+            result = self.conclude(self._play_missing())
+            files.write_json(self.folder / "result.json", result)
+        return result
+
+    def identity(self) -> dict[str, Any]:
+        """What must not change when the run is resumed."""
+        return self.settings.identity()
+
+    def next_game(self, number: int) -> int:
+        return number
+
+    def count(self, game: GameSummary) -> None:
+        self._fingerprints.setdefault(game.fingerprint, game.number)
+        self.standings.add(game)
+
+    def status(self) -> str:
+        return str(self.standings)
+
+    def conclude(self, result: dict[str, Any]) -> dict[str, Any]:
+        return result
+
+    def _play_missing(self) -> dict[str, Any]:
+        settings, folder = self.settings, self.folder
+        stored = files.begin_or_resume(self._path, self.identity(), self._begin, self.outputs)
         self._entries, openings = stored["engines"], stored["openings"]
         if 2 * len(openings) < settings.games:
             self._notify(f"there are too few openings ({len(openings)}), so they will repeat")
         for game in saved_games(folder, settings.games):
-            self._count(game)
+            self.count(game)
         missing = [n for n in range(1, settings.games + 1) if n not in self.standings.games]
         share = None
         if missing and not self.standings.decision:
@@ -175,9 +198,11 @@ class _Match:
         return {**self.standings.summary(), "engines": self._entries, "runner_cpu_share": share}
 
     def _begin(self) -> dict[str, Any]:
-        settings, rules = self._settings, self._settings.rules
-        if any(self._folder.glob("games/*")):
-            raise UserError(f"{self._folder} has games but no match.json; choose another folder")
+        settings, rules = self.settings, self.settings.rules
+        if any(self.folder.glob("games/*")):
+            raise UserError(
+                f"{self.folder} has games but no {self.settings_file}; choose another folder"
+            )
         pairs, seed = (settings.games + 1) // 2, settings.seed
         if settings.openings is None:
             openings = make_openings(pairs, seed, rules.max_moves, self._progress)
@@ -194,7 +219,7 @@ class _Match:
         return self._pool
 
     def _new_pool(self, openings: list[str]) -> WorkerPool[Referee]:
-        settings, cluster, engines = self._settings, self._cluster, self._settings.engines
+        settings, cluster, engines = self.settings, self._cluster, self.settings.engines
         plan = MatchPlan(engines, settings.rules, settings.patience, openings)
         if cluster is None:
             return LocalPool(MatchWorker(plan, _local_shares(settings), {}, pinned=True), reserve=0)
@@ -208,7 +233,7 @@ class _Match:
         """Until a game has been saved the engines may change, and from then on they may not."""
         if self.standings.games:
             self._check_worker(engines)
-            check_ini_files_of_0_2(stored, self._settings.engines, self._folder)
+            check_ini_files_of_0_2(stored, self.settings.engines, self.folder)
         if not self.standings.games or "identity" not in self._entries[0]:
             self._entries = engine_entries(engines)
             stored.pop("ini_sha256", None)
@@ -219,22 +244,19 @@ class _Match:
         for entry, now, before in zip(self._entries, engines, earlier, strict=True):
             # The nodes of a cluster may differ in their hardware, but not in the model.
             if change := now.model_change(before) if self._cluster else now.change(before):
-                raise changed_engine(f"{entry['name']} {change}", self._folder)
+                raise changed_engine(f"{entry['name']} {change}", self.folder)
         self._check(engines)
-
-    def _count(self, game: GameSummary) -> None:
-        self._fingerprints.setdefault(game.fingerprint, game.number)
-        self.standings.add(game)
 
     def _play_all(self, pool: WorkerPool[Referee], missing: list[int], watch: EngineWatch) -> float:
         """Returns this process's CPU time as a share of that plus the engines' thinking time."""
         started, thinking = time.process_time(), 0.0
         try:
+            wanted = takewhile(lambda _: not self.standings.decision, missing)
             # Only this thread saves, so a game cut short by Ctrl-C can never be taken for a crash.
-            for finished in pool.work(takewhile(lambda _: not self.standings.decision, missing)):
+            for finished in pool.work(map(self.next_game, wanted)):
                 watch.look(pool.engines)
                 thinking += sum(sum(self._save(*game).seconds) for game in finished)
-                self._progress(str(self.standings), len(self.standings.games), self._settings.games)
+                self._progress(self.status(), len(self.standings.games), self.settings.games)
         except KeyboardInterrupt:
             self._notify(f"{len(self.standings.games)} games are saved; the same command goes on")
             raise
@@ -248,7 +270,7 @@ class _Match:
         own = [referee.plies[::-1][int(side == referee.side) :: 2] for side in (0, 1)]
         first, second = own[first_side], own[1 - first_side]
         summary = GameSummary(
-            number,
+            int(number),
             1 if result.winner is None else 2 * (result.winner == first_side),
             result.reason,
             hashlib.sha256(referee.board.usi().encode()).hexdigest()[:16],
@@ -256,10 +278,13 @@ class _Match:
             (sum(p.nodes for p in first), sum(p.nodes for p in second)),
         )
         comments = [summary_comment(summary)]
+        if isinstance(number, GameWithOptions):
+            for engine, options in zip(("first", "second"), number.options, strict=True):
+                comments += [f"the {engine} engine had {n}={x}" for n, x in options.items()]
         if summary.fingerprint in self._fingerprints:
             comments.append(f"a duplicate of game {self._fingerprints[summary.fingerprint]}")
         names = [entry["name"] for entry in self._entries][:: -1 if first_side else 1]
         record = csa_record(referee, names, f"game {number}", comments)
-        write_whole(game_path(self._folder, number), record)
-        self._count(summary)
+        write_whole(game_path(self.folder, number), record)
+        self.count(summary)
         return summary

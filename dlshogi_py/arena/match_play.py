@@ -1,11 +1,11 @@
 """A worker for a match: pairs of engines, each pair playing one game at a time."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Self
 
 from dlshogi_py.arena.game import play_game
 from dlshogi_py.arena.referee import GameRules, Referee
@@ -29,6 +29,17 @@ class MatchPlan:
     openings: Sequence[str]
 
 
+class GameWithOptions(int):
+    """A game's number that also carries options for its two engines, through any pool."""
+
+    options: Sequence[Mapping[str, str]]
+
+    def __new__(cls, number: int, options: Sequence[Mapping[str, str]] = ()) -> Self:
+        game = super().__new__(cls, number)
+        game.options = options
+        return game
+
+
 def model_of(spec: EngineSpec) -> Path | None:
     """The model that our own engine is told to load."""
     named = spec.option("DNN_Model")
@@ -38,8 +49,7 @@ def model_of(spec: EngineSpec) -> Path | None:
 def _with_copy(spec: EngineSpec, copies: Mapping[Path, Path]) -> EngineSpec:
     if (model := model_of(spec)) is None or model not in copies:
         return spec
-    others = {name: value for name, value in spec.options.items() if name.lower() != "dnn_model"}
-    return dataclasses.replace(spec, options=others | {"DNN_Model": str(copies[model])})
+    return spec.with_options({"DNN_Model": str(copies[model])})
 
 
 class MatchWorker(ThreadWorker[Referee]):
@@ -88,6 +98,9 @@ class MatchWorker(ThreadWorker[Referee]):
         while not self.closed:
             if (number := self.take(0.05)) is None:
                 continue
+            if isinstance(number, GameWithOptions):
+                for engine, options in zip(pair, number.options, strict=True):
+                    engine.change_options(options)
             for engine, expected in zip(pair, self.engines, strict=True):
                 engine.prepare(plan.patience, expected)
             black, white = pair if number % 2 else pair[::-1]

@@ -23,6 +23,7 @@ from dlshogi_py.cli import (
     perft,
     selfplay,
     train,
+    tune,
     usi,
 )
 from dlshogi_py.errors import UserError
@@ -45,6 +46,7 @@ _MODULES = (
     perft,
     selfplay,
     train,
+    tune,
     usi,
 )
 

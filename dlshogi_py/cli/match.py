@@ -1,11 +1,11 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 
-from dlshogi_py.cli import flags, output
+from dlshogi_py.cli import flags, match_flags, output
 from dlshogi_py.errors import UserError, counts_text
-from dlshogi_py.rules.entering import DEFAULT_RULE, ENTERING_KING_RULES
 
 _EXAMPLE = "--engine option.C_init=120 --engine cmd=./other --games 100 --byoyomi 500 -o runs/m"
 
@@ -19,43 +19,7 @@ _EXAMPLE = "--engine option.C_init=120 --engine cmd=./other --games 100 --byoyom
     help="Twice: cmd=PATH name=NAME option.NAME=VALUE ...; without cmd, this engine. "
     "It may have its own nodes=, byoyomi=, tc= and ponder=.",
 )
-@click.option("--games", type=int, required=True, help="Each opening is played with both colours.")
-@click.option("--nodes", metavar="N", help="Nodes a move.")
-@click.option("--byoyomi", metavar="MS", help="Time a move.")
-@click.option("--tc", metavar="S+INC", help="Seconds for the game, and for each move.")
-@click.option("--ponder", is_flag=True, help="Let both think on the other's time.")
-@click.option(
-    "--openings", type=flags.PATH, help="USI or SFEN lines, a record, or a folder of them."
-)
-@click.option("--seed", type=int, default=0, help="Chooses the openings.")
-@click.option(
-    "--concurrency",
-    "--workers",
-    type=int,
-    help="Games at a time. Default: 1; with --ray, all that fit.",
-)
-@flags.ray
-@click.option(
-    "--games-per-gpu",
-    type=click.IntRange(1, 64),
-    metavar="N",
-    help="With --ray. Default: 4 under node limits, 1 on a clock.",
-)
-@click.option("--max-moves", type=int, default=320, show_default=True, help="Then it is a draw.")
-@click.option(
-    "--rule",
-    type=click.Choice(ENTERING_KING_RULES),
-    default=DEFAULT_RULE,
-    metavar="NAME",
-    help="As EnteringKingRule.",
-)
-@click.option("--adjudicate", type=int, default=0, metavar="SCORE", help="End a game at this lead.")
-@click.option(
-    "--grace", type=int, default=100, show_default=True, help="Ms allowed past the clock."
-)
-@click.option(
-    "--timeout", type=float, default=300, show_default=True, help="Seconds for a move by nodes."
-)
+@match_flags.games
 @click.option("--sprt", type=(float, float), metavar="ELO0 ELO1", help="Stop when one is accepted.")
 @click.option(
     "--alpha", type=float, default=0.05, show_default=True, help="The SPRT's error rates."
@@ -67,31 +31,15 @@ _EXAMPLE = "--engine option.C_init=120 --engine cmd=./other --games 100 --byoyom
 @flags.as_json
 def command(specs: tuple[str, ...], folder: Path, as_json: bool, **given: Any) -> None:
     """Play two USI engines against each other. The same command goes on after a stop."""
-    from dlshogi_py.arena.match import Cluster, MatchSettings, run_match
-    from dlshogi_py.arena.referee import GameRules
+    from dlshogi_py.arena.match import run_match
     from dlshogi_py.arena.stats import Sprt
-    from dlshogi_py.usi_client.spec import parse_limit, parse_spec
 
     if len(specs) != 2:
         raise UserError(f"a match needs --engine twice, not {len(specs)} times")
-    limit = parse_limit(given["nodes"], given["byoyomi"], given["tc"])
-    first, second = (parse_spec(spec, limit, given["ponder"]) for spec in specs)
-    cluster = None
-    if given["ray"]:
-        at_once = max(given["concurrency"] or 0, 0)
-        cluster = Cluster(given["ray"], at_once, given["games_per_gpu"] or 0)
-    elif given["games_per_gpu"]:
-        raise UserError("--games-per-gpu is for --ray; on one machine, give --concurrency")
-    settings = MatchSettings(
-        (first, second),
-        given["games"],
-        GameRules(given["max_moves"], given["rule"], given["grace"] / 1000, given["adjudicate"]),
-        given["openings"],
-        given["seed"],
-        1 if cluster or given["concurrency"] is None else given["concurrency"],
-        given["timeout"],
-        given["sprt"] and Sprt(given["sprt"][0], given["sprt"][1], given["alpha"], given["beta"]),
-    )
+    settings, cluster = match_flags.settings_of(specs, given)
+    if given["sprt"]:
+        low, high = given["sprt"]
+        settings = replace(settings, sprt=Sprt(low, high, given["alpha"], given["beta"]))
     with output.progress_bar() as progress:
         result, _ = run_match(settings, folder, progress, output.note, cluster)
     if as_json:

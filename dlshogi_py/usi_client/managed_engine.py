@@ -75,6 +75,12 @@ class ManagedEngine:
         self.client.send("usinewgame")
         return identity
 
+    def change_options(self, options: Mapping[str, str]) -> None:
+        """Between games. They also hold after a restart."""
+        self.spec = self.spec.with_options(options)
+        if self._client is not None:
+            self._send_options(options)
+
     def check_game(self) -> None:
         """This engine resigns when it cannot search. Such a game must not count."""
         self._remarks()
@@ -167,4 +173,7 @@ class ManagedEngine:
         }
         unnamed = declared - {name.lower() for name in self.spec.options}
         options = {n: v for n, v in wanted.items() if n.lower() in unnamed} | self.spec.options
+        self._send_options(options)
+
+    def _send_options(self, options: Mapping[str, object]) -> None:
         self.client.send(*(f"setoption name {n} value {v}" for n, v in options.items()))

@@ -1,9 +1,11 @@
 """An engine's description for a match: `cmd=PATH option.NAME=VALUE ...`."""
 
+import dataclasses
 import os
 import re
 import shutil
 import sys
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -65,6 +67,11 @@ class EngineSpec:
     def option(self, name: str) -> str | None:
         """As in USI, the case of a name does not matter, and the last value holds."""
         return {key.lower(): value for key, value in self.options.items()}.get(name.lower())
+
+    def with_options(self, options: Mapping[str, str]) -> "EngineSpec":
+        replaced = {name.lower() for name in options}
+        others = {name: x for name, x in self.options.items() if name.lower() not in replaced}
+        return dataclasses.replace(self, options=others | dict(options))
 
     @property
     def command(self) -> list[str]:

@@ -42,11 +42,10 @@ try:
     selfplay(folder / "local", **settings)
     ours = f"option.DNN_Model={bundled.NETWORK} option.Backend=native option.Precision=fp32"
     (folder / "o.usi").write_text("startpos")
-    match = ["match", "--engine", ours, "--engine", ours, "--games=2", "--nodes=2", "--max-moves=8"]
-    assert (
-        run([*match, f"--openings={folder}/o.usi", f"--ray={cluster.address}", f"-o{folder}/m"])
-        == 0
-    )
+    games = ["--games=2", "--nodes=2", "--max-moves=8", f"--openings={folder}/o.usi"]
+    games += [f"--ray={cluster.address}", "--engine", ours]
+    assert run(["match", *games, "--engine", ours, f"-o{folder}/m"]) == 0
+    assert run(["tune", *games, "--parameter=C_init=100:200", f"-o{folder}/t"]) == 0
     report = {"summary": summary, "listening": sorted(listening), "notes": notes}
     (folder / "report.json").write_text(json.dumps(report))
 finally:
