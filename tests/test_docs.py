@@ -20,6 +20,7 @@ SHORTER = {
     "train": "--samples 8 --batch-size 8",
     "calibrate": "--positions 32",
     "match": "--games 2 --max-moves 18",
+    "tune": "--games 2 --nodes 2 --max-moves 18",
     "selfplay": "--games 2 --nodes 2 --max-moves 20",
     "compare": "--help",  # tests/arena runs it
 }

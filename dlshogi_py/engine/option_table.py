@@ -77,6 +77,8 @@ REPLACED = {
     "USI_OwnBook": "OwnBook",
     "BookFile": "Book_File",
     "EvalDir": "DNN_Model",
+    "PV_Mate_Search_Threads": "Threads",
+    "PV_Mate_Search_Depth": "Mate_Root_Search",
     "Max_GPU": "Devices",
     "NetworkDelay": "Byoyomi_Margin",
     "NetworkDelay2": "Time_Margin",
@@ -89,8 +91,7 @@ REPLACED = {
 
 # dlshogi's options for what this engine does not do.
 ABSENT = (
-    *("DfPn_Min_Search_Millisecs", "DebugMessage", "Engine_Name"),
+    *("DfPn_Min_Search_Millisecs", "DebugMessage", "Engine_Name", "PV_Mate_Search_Nodes"),
     *("Book_Consider_Draw", "Book_Consider_Draw_Depth", "Use_Book_Policy"),
-    *(f"PV_Mate_Search_{name}" for name in ("Threads", "Depth", "Nodes")),
     *(f"Random2_{name}" for name in ("Ply", "Probability", "Temperature", "Cutoff", "Value_Limit")),
 )

@@ -12,8 +12,8 @@ DEFAULT_BATCH_SIZE = 128
 SLOTS_A_LANE = 2  # one is gathered while the other is on the device
 # A search thread gathers about 95,000 positions a second; this leaves room for a slower core.
 _POSITIONS_A_THREAD = 75_000
-# Two, so that one thread's mate search never leaves the GPU idle. Past eight, the threads would
-# mostly wait for the tree's lock.
+# Two, so that one thread's mate search never leaves the GPU idle. Past eight, so many playouts
+# would be in flight that few searches grow large enough to fill the batches.
 _LEAST_LANES, _MOST_LANES = 2, 8
 _TIMED_ROUNDS = 3
 
