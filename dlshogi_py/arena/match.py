@@ -192,7 +192,7 @@ class Match:
         else:
             self._check(identities_of(self._entries, self._path))
             self._notify(
-                f"no game was played: the match in {folder} is over, and its result is for the "
+                f"no game was played: the run in {folder} is over, and its result is for the "
                 "engines and models as they were then"
             )
         return {**self.standings.summary(), "engines": self._entries, "runner_cpu_share": share}

@@ -1,6 +1,7 @@
 """`tune`: a match of one engine against itself, whose options SPSA sets for each game."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,10 @@ def _start(parameter: Parameter, text: str) -> float:
             return float(text)
     except ValueError:
         pass
-    raise UserError(f"{parameter.name} starts at {quoted(text)}, which is not in its range")
+    bounds = f"{parameter.value(0)} to {parameter.value(1)}"
+    raise UserError(
+        f"{parameter.name} starts at {quoted(text)}, which is not in its range, {bounds}"
+    )
 
 
 def run_tuning(
@@ -87,6 +91,8 @@ class _Tuning(Match):
         # Named from the start, so that an engine which lacks one is refused before any game.
         engine = settings.engines[0].with_options(_texts(self._start))
         settings = dataclasses.replace(settings, engines=(engine, engine))
+        if settings.games % 2:
+            raise UserError("tune plays its games in pairs, so --games must be even")
         super().__init__(settings, folder, progress, notify, cluster)
 
     def identity(self) -> dict[str, Any]:
@@ -114,5 +120,11 @@ class _Tuning(Match):
             spsa.add(number, game.half_points)
         lines = _assignments(spsa.values)
         write_whole(self.folder / "tuned.ini", "".join(f"{line}\n" for line in lines).encode())
-        kept = {key: result[key] for key in ("games", "endings", "faults", "duplicates")}
-        return {"start": self._start, "tuned": spsa.values, **kept, "engine": result["engines"][0]}
+        engine = result["engines"][0]
+        return {
+            "start": self._start,
+            "tuned": spsa.values,
+            **{key: result[key] for key in ("games", "draws", "endings", "duplicates")},
+            "faults": dict(sum(map(Counter, result["faults"]), Counter[str]())),
+            "engine": engine | {"name": engine["identity"]["name"]},
+        }

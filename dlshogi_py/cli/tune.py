@@ -15,7 +15,7 @@ _EXAMPLE = "--engine option.C_init=144 --parameter C_init=60:240 --games 2000 --
     "specs",
     multiple=True,
     metavar="SPEC",
-    help="As in match, but once. Default: this engine.",
+    help="cmd=PATH option.NAME=VALUE ...; without cmd, this engine.",
 )
 @click.option(
     "--parameter",
@@ -43,9 +43,13 @@ def command(
     if as_json:
         output.show(result, as_json)
         return
-    click.echo(f"After {result['games']} games:")
+    click.echo(f"After {result['games']} games, of which {result['draws']} were drawn:")
     for name, value in result["tuned"].items():
         click.echo(f"  {name}={value}, from {result['start'][name]}")
-    for faults in filter(None, result["faults"]):
-        click.echo(f"Forfeits, which count as losses: {counts_text(faults)}")
+    if result["draws"] == result["games"]:
+        click.echo(f"A draw moves no value. The endings were: {counts_text(result['endings'])}")
+    if result["faults"]:
+        click.echo(f"Forfeits, which count as losses: {counts_text(result['faults'])}")
+    if result["duplicates"]:
+        click.echo(f"Duplicate games: {result['duplicates']}. Use wider ranges or more openings")
     click.echo(f"They are in {folder / 'tuned.ini'}. Only a match can show that they are stronger.")

@@ -108,7 +108,7 @@ def parse_spec(text: str, limit: Limit | None, ponder: bool = False) -> EngineSp
             raise UserError(f"an engine takes KEY=VALUE with {_KEYS}, not {quoted(part)}{hint}")
     limit = parse_limit(*(values.get(key) for key in ("nodes", "byoyomi", "tc"))) or limit
     if limit is None:
-        raise UserError("a match needs a limit: give --nodes, --byoyomi or --tc")
+        raise UserError("the games need a limit: give --nodes, --byoyomi or --tc")
     if values.get("ponder", "true").lower() not in ("true", "false"):
         raise UserError(f"ponder must be true or false, not {quoted(values['ponder'])}")
     ponder = values.get("ponder", str(ponder)).lower() == "true"
