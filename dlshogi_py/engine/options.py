@@ -11,6 +11,7 @@ from dlshogi_py.errors import UserError, check_type, quoted
 from dlshogi_py.files import decode_text, read_bytes, text_lines
 
 _BY_NAME = {option.name.lower(): option for option in OPTIONS}
+_BY_NAME["usi_multipv"] = _BY_NAME["multipv"]  # the name that some GUIs send unasked
 _HINTS = {old.lower(): f"; use {new}" for old, new in REPLACED.items()}
 _HINTS |= newer_options.hints()
 _HINTS |= dict.fromkeys(map(str.lower, ABSENT), "; it is dlshogi's, and has no counterpart here")
@@ -32,8 +33,8 @@ def parse_value(option: Option, value: object) -> Value:
         text = text[1:-1]
     if option.kind == "check":
         expected = "true or false"
-        if text.lower() in ("true", "false"):
-            return text.lower() == "true"
+        if text.lower() in ("true", "false", "1", "0"):  # XBoard's adapter sends the digits
+            return text.lower() in ("true", "1")
     elif option.kind == "spin":
         expected = f"a whole number from {option.low} to {option.high}"
         if re.fullmatch(r"[-+]?[0-9]{1,12}", text) and option.low <= int(text) <= option.high:

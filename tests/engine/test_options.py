@@ -10,6 +10,7 @@ from dlshogi_py.engine.options import Options, read_option_file
 from dlshogi_py.engine.resources import Resources
 from dlshogi_py.engine.running_search import search_settings
 from dlshogi_py.engine.search.settings import Exploration, SearchSettings
+from dlshogi_py.engine.usi.replies import identity
 from dlshogi_py.inference.fake import FakeEvaluator
 from dlshogi_py.progress import silent
 
@@ -150,3 +151,15 @@ def test_a_newer_option_that_is_not_in_thousandths(tmp_path):
     assert not values and "in thousandths" in note
     with refused("use C_init, with the value divided by 20"):
         Options({"CPuct": 2880})
+
+
+def test_what_guis_send_in_their_own_way_is_understood():
+    options = Options({"OwnBook": "1", "ReuseSubtree": "0", "USI_MultiPV": "3"})
+    assert (options["OwnBook"], options["ReuseSubtree"], options["MultiPV"]) == (True, False, 3)
+
+
+@pytest.mark.parametrize("values", [{}, {"Precision": "fp32"}])
+def test_a_combo_lists_its_default_first_and_once(values):
+    combos = [line.split() for line in identity(Options(values)) if " type combo " in line]
+    assert len(combos) == 3
+    assert all(words[6] == words[8] not in words[9:] for words in combos)

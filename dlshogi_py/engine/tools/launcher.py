@@ -17,7 +17,8 @@ def _launcher_text(arguments: list[str], *, windows: bool) -> bytes:
         return os.fsencode(f"#!/bin/sh\n# {_MARK}\nexec {shlex.join(command)}\n")
     # A Windows path cannot hold a quote, and inside quotes only % is special.
     words = " ".join('"' + word.replace("%", "%%") + '"' for word in command)
-    return f"@echo off\r\nrem {_MARK}\r\nchcp 65001 >nul\r\n{words}\r\n".encode()
+    # Without <nul, chcp may read the GUI's first command.
+    return f"@echo off\r\nrem {_MARK}\r\nchcp 65001 <nul >nul\r\n{words}\r\n".encode()
 
 
 def write_launcher(output: Path, model: Path | None, options: Path | None) -> Path:

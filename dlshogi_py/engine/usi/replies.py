@@ -22,7 +22,9 @@ def identity(defaults: Options) -> Iterator[str]:
         elif option.kind == "spin":
             default += f" min {option.low} max {option.high}"
         elif option.kind == "combo":
-            default += "".join(f" var {choice}" for choice in option.choices)
+            # The default comes first, for GUIs that select the first choice whatever it is.
+            choices = dict.fromkeys((default, *option.choices))
+            default += "".join(f" var {choice}" for choice in choices)
         elif not default or not default.isascii() or " " in default:
             default = "<empty>"  # a GUI would send back only a part; empty means the default
         yield f"option name {option.name} type {option.kind} default {default}"

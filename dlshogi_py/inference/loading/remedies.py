@@ -75,7 +75,7 @@ def _tensorrt_remedy(
     if cuda[0] == _OLDEST_CUDA:  # the packages that pip picks are for CUDA 13
         return (
             f"{_DRIVER}, or keep this one and run: pip uninstall tensorrt tensorrt-cu13 "
-            "tensorrt-cu13-bindings tensorrt-cu13-libs && "
+            "tensorrt-cu13-bindings tensorrt-cu13-libs, and then: "
             'pip install "tensorrt-cu12>=10.8,<12" "cuda-bindings>=12.9.1,<13"'
         )
     # TensorRT-RTX does not serve every GPU, so standard TensorRT is worth a try after it.
