@@ -22,7 +22,7 @@ _HEAD_START_NODES, _NODES_A_PLAYOUT = 10_000, 10
 _MAX_SOLVER_NODES = 20_000_000
 # With a core of its own, the solver gives the root this many nodes, then turns to the main line.
 _ROOT_FIRST_NODES = 200_000
-_IDLE_SECONDS = 0.002
+_IDLE_SECONDS = 0.005
 # The playouts of one batch see none of each other's results. So a search of few nodes gets
 # batches small enough that it needs at least this many.
 _LEAST_ROUNDS = 16
