@@ -16,15 +16,18 @@ _LONGEST_BATCH_SECONDS = 0.1
 _IDLE_SECONDS = 0.0002
 # Playouts fill whole batches once the tree has this many visits for each row of every slot.
 _VISITS_A_ROW = 128
+# The same for a back end that the search calls directly, where a small batch costs little speed.
+_VISITS_A_DIRECT_ROW = 512
 # Of a back end that the search calls directly, between two turns of Python.
 _BATCHES_A_CALL = 16
 
 
-def batch_plan(size: int, slots: int, *, padded: bool) -> tuple[int, int]:
+def batch_plan(size: int, slots: int, *, padded: bool, direct: bool = False) -> tuple[int, int]:
     """`full_at` and `prefetch_step`, for `Search.gather`."""
+    visits = _VISITS_A_DIRECT_ROW if direct else _VISITS_A_ROW
     # A GPU pads each batch anyway, and takes little longer for a quarter of one than for a row.
     # On a CPU every row costs the same, so nothing is prefetched.
-    return _VISITS_A_ROW * size * slots, math.ceil(size / 4) if padded else 0
+    return visits * size * slots, math.ceil(size / 4) if padded else 0
 
 
 class _Speed:
@@ -122,7 +125,9 @@ class SearchThreads:
         lane = Lane(self._evaluator, slots)
         runner = self._evaluator.direct_runner(slots[0][0])
         padded = bool(self._evaluator.padded_sizes)
-        full_at, prefetch_step = batch_plan(batch_size, self.slot_count, padded=padded)
+        full_at, prefetch_step = batch_plan(
+            batch_size, self.slot_count, padded=padded, direct=runner is not None
+        )
 
         def gather(batch: Batch) -> int:
             size = self._rows_in_time(batch_size, speed)
