@@ -6,14 +6,17 @@ from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_py import build_py
 
 PACKAGE = Path("dlshogi_py")
 HEADERS = sorted(PACKAGE.rglob("*.h"))
 SANITIZE = os.environ.get("DLSHOGI_PY_SANITIZE") == "1"
 # ThreadSanitizer, and only the modules whose data the search threads share.
 RACES = os.environ.get("DLSHOGI_PY_SANITIZE") == "thread"
+MSVC = sys.platform == "win32"
+EXAMPLES = ("engine/*.ini", "training/*.toml", "calibration/*.toml")
 
-if sys.platform == "win32":
+if MSVC:
     compile_args, link_args = ["/O2", "/std:c++17"], []
 elif SANITIZE:
     link_args = ["-fsanitize=address,bounds", "-fno-sanitize-recover=all"]
@@ -25,7 +28,7 @@ else:
     compile_args, link_args = ["-O3", "-g0", "-std=c++17"], []
 
 kernel_args = []
-if sys.platform != "win32":
+if not MSVC:
     compile_args.append("-ffp-contract=off")  # so that every CPU rounds alike
     # The kernels use one scratch space for numbers of several types. And GCC 12 for Arm, at -O2,
     # gives a float vector and an integer vector one stack slot, and then reorders their uses.
@@ -45,6 +48,18 @@ def headers(module: Path) -> list[str]:
     if module.stem == "kernels":
         folders.add(PACKAGE / "inference" / "native")
     return [header.as_posix() for header in HEADERS if header.parent in folders]
+
+
+class BuildWithExamples(build_py):
+    """An installed copy has the presets and recipes that the docs name."""
+
+    def run(self) -> None:
+        super().run()
+        for path in (path for pattern in EXAMPLES for path in Path().glob(pattern)):
+            if path.name != "engine.ini":  # a user's own, for the launchers beside it
+                target = Path(self.build_lib, PACKAGE, "bundled", "examples", path)
+                self.mkpath(str(target.parent))
+                self.copy_file(str(path), str(target))
 
 
 extensions = [
@@ -73,5 +88,6 @@ setup(
             "auto_pickle": False,
         },
     ),
+    cmdclass={"build_py": BuildWithExamples},
     options={"build_ext": {"parallel": os.cpu_count()}},
 )

@@ -33,7 +33,7 @@ def read_recipe(path: Path, *, takes_data: bool = False) -> dict[str, Any]:
     hint = "; data files go after --data" * (takes_data and path.suffix.lower() != ".toml")
     if os.path.isdir(path):  # noqa: PTH112 (pathlib's may raise)
         raise UserError(f"{path} is a folder, not a recipe{hint}")
-    raw = read_bytes(path, _MAX_BYTES)
+    raw = read_bytes(bundled.or_example(path), _MAX_BYTES)
     try:
         return tomllib.loads("\n".join(text_lines(decode_text(raw))))
     except (ValueError, RecursionError) as error:

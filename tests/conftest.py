@@ -26,4 +26,5 @@ def private_cache(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cache")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DLSHOGI_PY_CACHE", str(folder))
+        patch.setenv("LC_MESSAGES", "C")  # or a Japanese locale would change the output
         yield folder

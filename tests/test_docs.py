@@ -38,8 +38,6 @@ def commands(page):
 @pytest.mark.parametrize("page", [p for p in PAGES if commands(p)], ids=lambda page: page.name)
 def test_commands(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for folder in ("engine", "training", "calibration"):
-        shutil.copytree(ROOT / folder, folder)
     shutil.copy(bundled.NETWORK, "model.onnx")
     Path("games.hcpe3").write_bytes(hcpe3_game(random_game(0, 30)))
     for arguments in commands(page):

@@ -1,4 +1,5 @@
-# Builds the source archive, and from it wheels for Linux, Windows and macOS. It publishes nothing.
+# Builds the source archive, and from it wheels for Linux, Windows and macOS; and the Windows
+# zip. It publishes nothing.
 name: wheels
 
 on:
@@ -43,3 +44,18 @@ jobs:
         with:
           name: wheels-${{ matrix.os }}
           path: wheels/*.whl
+
+  windows-zip:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: mamba-org/setup-micromamba@v2
+      - run: sudo apt-get update && sudo apt-get install -y g++-mingw-w64-x86-64-posix
+      - run: make windows
+      - uses: actions/upload-artifact@v4
+        with:
+          name: windows-zip
+          path: dist/*.zip

@@ -1,6 +1,7 @@
 """The flags that several commands share."""
 
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -63,6 +64,18 @@ def engine(function: _Function) -> _Function:
     for add in (option, preset, threads, precision, backend, model):
         function = add(function)
     return function
+
+
+def named_path(words: Sequence[str]) -> Path | None:
+    """The file or folder that a command was given in place of a position."""
+    if len(words) != 1 or words[0] == "startpos":
+        return None
+    # An SFEN has no dot, and any text may be given, which pathlib would raise on.
+    return Path(words[0]) if os.path.lexists(words[0]) or "." in words[0][-8:] else None
+
+
+def is_folder(path: Path) -> bool:
+    return os.path.isdir(path)  # noqa: PTH112 (pathlib's may raise)
 
 
 def option_values(pairs: Iterable[str]) -> dict[str, object]:

@@ -26,8 +26,12 @@ class Control:
         clock: Clock | None = None,
         infinite: bool = False,
         ponder: bool = False,
+        depth: int = 0,
+        moves: tuple[str, ...] = (),
     ) -> None:
+        """`depth` is a length of the main line. If there are `moves`, only they are searched."""
         self.nodes, self.clock = nodes, clock
+        self.depth, self.moves = depth, moves
         self.infinite, self.pondering = infinite, ponder
         self.started = time.monotonic()  # when our clock began to run
         self.stopped = False

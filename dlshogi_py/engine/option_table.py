@@ -22,6 +22,7 @@ class Option:
 
 
 OPTIONS = (
+    Option("Level", "spin", 10, 1, 10),
     Option("DNN_Model", "filename", ""),
     Option("Backend", "combo", "auto", choices=BACKENDS),
     Option("Precision", "combo", "auto", choices=PRECISIONS),
@@ -65,6 +66,7 @@ OPTIONS = (
     Option("C_base_root", "spin", 25_617, 10_000, 100_000),
     Option("C_fpu_reduction_root", "spin", 0, 0, 100),
     Option("Softmax_Temperature", "spin", 174, 1, 500),
+    Option("Small_Tree_Visits", "spin", 1000, 0, 1_000_000),
 )
 
 # dlshogi's and FukauraOu's options whose job another of ours does.

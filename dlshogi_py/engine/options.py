@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
+from dlshogi_py import bundled
 from dlshogi_py.engine import newer_options
 from dlshogi_py.engine.option_table import ABSENT, OPTIONS, REPLACED, Option, Value
 from dlshogi_py.errors import UserError, check_type, quoted
@@ -57,6 +58,7 @@ def parse_value(option: Option, value: object) -> Value:
 
 def read_option_file(path: Path, notify: Callable[[str], None]) -> Iterator[tuple[str, Value]]:
     """`name=value` lines. Files that it names are relative to it; a bad line is only reported."""
+    path = bundled.or_example(path)
     lines = [line.strip() for line in text_lines(decode_text(read_bytes(path, MAX_INI_BYTES)))]
     pairs = (line.partition("=") for line in lines)
     present = {name.strip().lower(): text.strip() for name, _, text in pairs}

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from dlshogi_py.engine.analysis import ALL_MOVES, Analysis
 from dlshogi_py.engine.book.lookup import choose_book_move
 from dlshogi_py.engine.choice import should_resign, vary
+from dlshogi_py.engine.levels import choose_at_level, level_of, weakened
 from dlshogi_py.engine.limits import Control
 from dlshogi_py.engine.options import Options
 from dlshogi_py.engine.resources import LoadedEngine
 from dlshogi_py.engine.running_search import RunningSearch
 from dlshogi_py.engine.stopper import Stopper
-from dlshogi_py.errors import UserError
+from dlshogi_py.errors import UserError, quoted
 from dlshogi_py.rules.board import Board, game_of
-from dlshogi_py.rules.notation import lacks_pieces
+from dlshogi_py.rules.notation import lacks_pieces, parse_move
 
 
 @dataclass(frozen=True)
@@ -38,9 +39,16 @@ def decide(
     options, legal = loaded.options, board.legal_moves()
     if not legal:
         return Decision("resign", note="there is no legal move")
-    if board.declaration(options.text("EnteringKingRule")) == "win":
+    allowed = [move for move in control.moves if move in legal]
+    if illegal := [move for move in control.moves if move not in legal]:
+        rest = "the others" if allowed else "every move"
+        loaded.notify(
+            f"error: searchmoves: {quoted(' '.join(illegal))} is not legal; searching {rest}"
+        )
+    legal = allowed or legal
+    if not allowed and board.declaration(options.text("EnteringKingRule")) == "win":
         return Decision("win", note="declaring a win")
-    if loaded.book is not None and not control.infinite:
+    if loaded.book is not None and not control.infinite and not allowed:
         try:
             entry = choose_book_move(loaded.book, board, options, rng)
             if entry is not None:
@@ -49,7 +57,14 @@ def decide(
             loaded.notify(f"error: {error}; searching instead")
 
     nodes = control.nodes or (0 if control.infinite else node_limit(options))
-    with RunningSearch(loaded, board, nodes, control.changed.set) as running:
+    if control.depth:  # its limit on nodes is only a guard
+        nodes = min(nodes, node_limit(options) or nodes)
+    if level := None if control.infinite else level_of(options):
+        nodes = min(nodes or level.playouts, level.playouts)
+        options = weakened(options, level)
+        loaded = dataclasses.replace(loaded, options=options)
+    root_moves = tuple(map(parse_move, allowed))
+    with RunningSearch(loaded, board, nodes, control.changed.set, root_moves) as running:
         try:
             Stopper(loaded, board, control, running, forced=len(legal) == 1).wait(watch)
         except UserError as error:
@@ -57,15 +72,20 @@ def decide(
                 raise
             loaded.notify(f"error: {error}; playing the best move so far")
     varied = not control.infinite and board.move_number <= options.number("Random_Ply")
-    analysis = running.analysis(ALL_MOVES if varied else options.number("MultiPV"))
+    analysis = running.analysis(ALL_MOVES if varied or level else options.number("MultiPV"))
     if not analysis.candidates:
         return Decision(legal[0], note="the network did not answer in time; playing any move")
     chosen = analysis.candidates[0]
     handicap = lacks_pieces(game_of(board).setup())
     if not control.infinite and should_resign(chosen, options, handicap=handicap):
+        shown = analysis.candidates[: options.number("MultiPV")]
+        analysis = dataclasses.replace(analysis, candidates=shown)
         return Decision("resign", analysis=analysis, note="the win rate is below Resign_Threshold")
-    if varied:
+    if level:
+        chosen = choose_at_level(analysis.candidates, level, options, rng)
+    elif varied:
         chosen = vary(analysis.candidates, board.move_number, options, rng)
+    if level or varied:
         shown = (chosen, *(other for other in analysis.candidates if other is not chosen))
         analysis = dataclasses.replace(
             analysis, best_move=chosen.move, candidates=shown[: options.number("MultiPV")]

@@ -1,5 +1,6 @@
 """One running search of one position: the tree's threads, with the mate solver beside them."""
 
+import dataclasses
 import math
 import time
 from collections.abc import Callable
@@ -23,6 +24,8 @@ _MAX_SOLVER_NODES = 20_000_000
 # With a core of its own, the solver gives the root this many nodes, then turns to the main line.
 _ROOT_FIRST_NODES = 200_000
 _IDLE_SECONDS = 0.005
+# The exact mate search at the root cannot be stopped, so longer mates are left to the solver.
+_QUICK_MATE_PLIES = 5
 # The playouts of one batch see none of each other's results. So a search of few nodes gets
 # batches small enough that it needs at least this many.
 _LEAST_ROUNDS = 16
@@ -62,7 +65,12 @@ class RunningSearch:
     """Leaving the `with` block halts it, without waiting for the batches in flight."""
 
     def __init__(
-        self, loaded: LoadedEngine, board: Board, nodes: int, ended: Callable[[], None]
+        self,
+        loaded: LoadedEngine,
+        board: Board,
+        nodes: int,
+        ended: Callable[[], None],
+        root_moves: tuple[int, ...] = (),
     ) -> None:
         self._loaded, self._nodes, self._sfen = loaded, nodes, board.sfen()
         self._started = time.monotonic()
@@ -70,15 +78,22 @@ class RunningSearch:
         self._solver_seconds = 0.0
         game, options = game_of(board), loaded.options
         settings = search_settings(options, loaded.evaluator.hand_planes)
+        # Self-play shares those settings but not this one, since its visits are training targets.
+        small_tree = options.number("Small_Tree_Visits")
+        settings = dataclasses.replace(settings, small_tree=small_tree, root_moves=root_moves)
         loaded.search.begin(game, settings, nodes, bool(options["ReuseSubtree"]))
 
         last_move = settings.max_moves or 1 << 30
-        plies_left = max(last_move - game.move_number, 0)
+        # The mate searches at the root would try every move, so with `root_moves` they get no room.
+        plies_left = 0 if root_moves else max(last_move - game.move_number, 0)
         # The last search may have chosen its move for this mate, which it saw at a leaf. So the
         # mate must be found again, even if the solver is off.
-        short = game.short_mate(min(max(settings.leaf_mate_depth, 1), plies_left))
+        leaf_plies = min(max(settings.leaf_mate_depth, 1), plies_left)
+        short = game.short_mate(min(leaf_plies, _QUICK_MATE_PLIES))
         self._short_mate = None if short is None else Mate(short[1], (short[0],))
         plies = short[1] if short else min(options.number("Mate_Root_Search"), plies_left)
+        if not short and leaf_plies > _QUICK_MATE_PLIES:
+            plies = max(plies, leaf_plies)
         self._mate_search = MateSearch(loaded.solver, game, plies) if plies > 0 else None
 
         size = loaded.evaluator.batch_size

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dlshogi_py.engine.limits import Control
 from dlshogi_py.engine.resources import LoadedEngine
 from dlshogi_py.engine.running_search import RunningSearch
-from dlshogi_py.engine.search.report import root_moves
+from dlshogi_py.engine.search.report import best_line, root_moves
 from dlshogi_py.engine.time_manager import TimeBudget, plan
 from dlshogi_py.rules.board import Board, game_of
 
@@ -69,6 +69,8 @@ class Stopper:
         if control.held or not leaders:
             return False
         if running.mate_is_final:
+            return True
+        if control.depth and len(best_line(self._loaded.search, leaders[0].move)) >= control.depth:
             return True
         if budget is None:
             return False

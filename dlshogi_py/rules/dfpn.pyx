@@ -6,6 +6,10 @@ of the others (Ueda et al.'s weak proof numbers). A sum would count transpositio
 Returning to a position on the path fails for the attacker, who would be giving perpetual check.
 That says nothing about the same node on another path, so such a disproof is stored under a key
 of the whole path, until the search backs up to where the cycle began.
+
+Composers count no futile interposition: one that the checking piece can take, to mate as quickly
+without using the piece that it took. Under their rules an interposition costs no ply. The attacker
+may then take it, also for no ply, and give the piece back. Any other reply costs both plies.
 """
 
 cimport cython
@@ -13,10 +17,10 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memset
 
-from dlshogi_py.rules.bitboard cimport tables
+from dlshogi_py.rules.bitboard cimport has, tables
 from dlshogi_py.rules.core cimport (
     KING, MAX_MOVES, NO_MOVE, PAWN, Hand, Move, dropped_type, hand_count, hand_covers, hand_unit,
-    is_drop, target_of, unpromoted,
+    is_drop, origin_of, target_of, unpromoted,
 )
 from dlshogi_py.rules.endings cimport occurrences
 from dlshogi_py.rules.game cimport Game
@@ -36,6 +40,7 @@ MIN_BYTES = 1 << 16
 cdef struct Child:
     Finding found
     Move move
+    int cost  # the plies that the move counts for
 
 
 # One position on the current path.
@@ -43,6 +48,13 @@ cdef struct Step:
     uint64_t key  # of the board and the two hands added together
     uint64_t path_key
     Hand hand  # the attacker's
+    bint interposed  # under composers' rules, the last move blocked a check
+
+
+cdef inline int length_through(Child* child) noexcept nogil:
+    if child.found.plies == ANY_LENGTH:
+        return ANY_LENGTH
+    return min(child.found.plies + child.cost, <int>LONGEST)
 
 
 cdef inline uint64_t mix(uint64_t word) noexcept nogil:
@@ -64,6 +76,14 @@ cdef Hand needed_before(Position* position, Move move, Hand needed) noexcept nog
     return needed - hand_unit(taken) if hand_count(needed, taken) else needed
 
 
+cdef inline bint can_be_blocked(Position* position) noexcept nogil:
+    cdef int king = position.kings[position.side]
+    return not (
+        position.state.checkers.several()
+        or tables.between[king][position.state.checkers.first()].empty()
+    )
+
+
 cdef Hand withheld(Position* position) noexcept nogil:
     """The pieces that a proof needs the attacker to hold, only so that the defender has none.
 
@@ -72,14 +92,28 @@ cdef Hand withheld(Position* position) noexcept nogil:
     cdef int defender = position.side
     cdef int piece_type
     cdef Hand kept = 0
-    if position.state.checkers.several():
-        return 0
-    if tables.between[position.kings[defender]][position.state.checkers.first()].empty():
+    if not can_be_blocked(position):
         return 0
     for piece_type in range(PAWN, KING):
         if hand_count(position.hands[defender], piece_type) == 0:
             kept += hand_unit(piece_type) * hand_count(position.hands[defender ^ 1], piece_type)
     return kept
+
+
+cdef bint was_interposition(Position* position) noexcept nogil:
+    cdef State* state = position.state
+    if state.previous == NULL or state.previous.checkers.empty():
+        return False
+    cdef int king = position.kings[position.side ^ 1]
+    return has(tables.between[king][state.previous.checkers.first()], target_of(state.move))
+
+
+cdef inline bint takes_interposed(Position* position, Move move) noexcept nogil:
+    """After an interposition: whether the piece that gave the check captures it."""
+    return (
+        target_of(move) == target_of(position.state.move)
+        and origin_of(move) == position.state.previous.checkers.first()
+    )
 
 
 @cython.final
@@ -90,6 +124,7 @@ cdef class Solver:
     cdef Step[LONGEST + 2] path
     cdef Move[MAX_MOVES] moves
     cdef int attacker
+    cdef bint composed
     cdef uint64_t salt
     cdef uint64_t node_limit
     cdef readonly uint64_t nodes
@@ -110,23 +145,30 @@ cdef class Solver:
 
     def clear(self):
         memset(self.table.entries, 0, self.table.buckets * BUCKET * sizeof(Entry))
+        self.table.age = 0
 
     def next_problem(self):
         self.table.age += 1
 
-    def solve(self, Game game not None, int plies, uint64_t nodes):
+    def solve(
+        self, Game game not None, int plies, uint64_t nodes, bint composed=False,
+        bint with_reply=False,
+    ):
         cdef Finding found
         self.position = game.position
         self.attacker = game.position.side
-        self.salt = mix(self.attacker + 1)
+        self.composed = composed
+        self.salt = mix(self.attacker + 1 + 2 * composed)
+        cdef bint interposed = composed and with_reply and was_interposition(&self.position)
+        cdef int reply = with_reply and not interposed
         self.node_limit = self.nodes + max(nodes, <uint64_t>1)
-        plies = min(plies, <int>LONGEST)
+        plies = min(plies - reply, <int>LONGEST)
         with nogil:
             # What repeats depends on the game so far, so that is part of every path.
-            self.step_to(0, self.history_key())
+            self.step_to(0, self.history_key(), interposed)
             found = self.search(0, plies, SOLVED, SOLVED, self.children)
         if found.proof == 0:
-            return "mate", self.root_move, found.plies
+            return "mate", self.root_move, found.plies + reply
         if found.disproof == 0:
             return "none" if found.plies == ANY_LENGTH else "none_so_short", NO_MOVE, 0
         return "unknown", NO_MOVE, 0
@@ -139,14 +181,39 @@ cdef class Solver:
             state = state.previous
         return key
 
-    cdef inline void step_to(self, int depth, uint64_t parent_key) noexcept nogil:
+    cdef inline void step_to(self, int depth, uint64_t parent_key, bint interposed) noexcept nogil:
         cdef Position* position = &self.position
-        cdef uint64_t material = mix(position.hands[0] + position.hands[1] + self.salt)
+        cdef uint64_t salt = self.salt
+        if interposed:  # which capture is free depends on the two pieces' squares
+            salt += mix(
+                1 + target_of(position.state.move) + 81 * position.state.previous.checkers.first()
+            )
         self.path[depth] = Step(
-            position.state.board_key ^ material | 1,
-            mix(parent_key + key_of(position)) | 1,
+            position.state.board_key ^ mix(position.hands[0] + position.hands[1] + salt) | 1,
+            mix(parent_key + key_of(position) + self.composed) | 1,
             position.hands[self.attacker],
+            interposed,
         )
+
+    cdef inline int enter(self, int depth, Move move, State* state) noexcept nogil:
+        """Make a move from the position at `depth`, and return its cost."""
+        cdef Position* position = &self.position
+        cdef bint gives_back = self.path[depth].interposed and takes_interposed(position, move)
+        do_move(position, move, state)
+        if gives_back:
+            position.hands[self.attacker] -= hand_unit(unpromoted(state.captured))
+            position.hands[self.attacker ^ 1] += hand_unit(unpromoted(state.captured))
+        cdef bint interposed = self.composed and depth & 1 and was_interposition(position)
+        self.step_to(depth + 1, self.path[depth].path_key, interposed)
+        return 0 if gives_back or interposed else 1 + self.path[depth].interposed
+
+    cdef inline void leave(self, int depth, int cost) noexcept nogil:
+        """Take back the move that `enter` made from `depth`."""
+        cdef Position* position = &self.position
+        if cost == 0 and not depth & 1:
+            position.hands[self.attacker] += hand_unit(unpromoted(position.state.captured))
+            position.hands[self.attacker ^ 1] -= hand_unit(unpromoted(position.state.captured))
+        undo_move(position)
 
     cdef Finding first_look(self, int depth, int plies) noexcept nogil:
         """What can be said of the position at `depth` without expanding it."""
@@ -160,7 +227,7 @@ cdef class Solver:
                 return Finding(step.hand, SOLVED, 0, ANY_LENGTH, i + 1)
         if depth & 1 and is_checkmate(position):
             return Finding(withheld(position), 0, SOLVED, 0, NO_CYCLE)
-        if depth & 1 and plies < 2:
+        if depth & 1 and plies < 2 and not (self.composed and can_be_blocked(position)):
             return Finding(step.hand, SOLVED, 0, 1, NO_CYCLE)
         cdef Finding found = look_up(&self.table, step.key, step.hand, plies)
         cdef Finding on_this_path
@@ -173,17 +240,20 @@ cdef class Solver:
     cdef int expand(self, int depth, int plies, Child* children) noexcept nogil:
         cdef Position* position = &self.position
         cdef State state
-        cdef int i, count
+        cdef Child* child
+        cdef int i, count, cost
         if depth & 1:
             count = legal_moves(position, self.moves)
         else:
             count = checking_moves(position, self.moves)
         for i in range(count):
-            do_move(position, self.moves[i], &state)
-            self.step_to(depth + 1, self.path[depth].path_key)
-            children[i].found = self.first_look(depth + 1, plies - 1)
-            children[i].move = self.moves[i]
-            undo_move(position)
+            child = &children[i]
+            child.move, cost = self.moves[i], self.enter(depth, self.moves[i], &state)
+            if cost > plies:  # that rules out only the one ply that is not enough for it
+                child.found, child.cost = Finding(0, SOLVED, 0, 0, NO_CYCLE), 1
+            else:
+                child.found, child.cost = self.first_look(depth + 1, plies - cost), cost
+            self.leave(depth, cost)
         return count
 
     cdef Finding search(
@@ -194,10 +264,10 @@ cdef class Solver:
         cdef uint64_t started = self.nodes
         cdef uint32_t own, second, other, greatest, number
         cdef int i, undecided
-        cdef Child* best
+        cdef Child* best = children
         cdef Finding found
         cdef State state
-        if plies < 1:
+        if plies < (attacking and not self.path[depth].interposed) or depth == LONGEST:
             return Finding(self.path[depth].hand, SOLVED, 0, 0, NO_CYCLE)
         self.nodes += 1
         cdef int count = self.expand(depth, plies, children)
@@ -223,14 +293,13 @@ cdef class Solver:
                 if not attacking:
                     found.proof, found.disproof = other, own
                 break
-            do_move(&self.position, best.move, &state)
-            self.step_to(depth + 1, self.path[depth].path_key)
+            self.enter(depth, best.move, &state)
             # Going a little past the second best saves switching back and forth.
             best.found = self.search(
-                depth + 1, plies - 1, other_limit - (undecided - 1),
+                depth + 1, plies - best.cost, other_limit - (undecided - 1),
                 min(own_limit, second + second // 4 + 1), children + count,
             )
-            undo_move(&self.position)
+            self.leave(depth, best.cost)
         self.store(depth, &found, self.nodes - started)
         return found
 
@@ -259,14 +328,16 @@ cdef class Solver:
             found.hand = withheld(&self.position)
             for i in range(count):
                 found.hand = hand_union(found.hand, children[i].found.hand)
-                found.plies = max(found.plies, children[i].found.plies + 1)
+                found.plies = max(found.plies, length_through(&children[i]))
             return found
         for i in range(count):
             if children[i].found.proof == 0:
-                if best == NULL or children[i].found.plies < best.found.plies:
+                if best == NULL or length_through(&children[i]) < length_through(best):
                     best = &children[i]
-        found.hand = needed_before(&self.position, best.move, best.found.hand)
-        found.plies = best.found.plies + 1
+        found.hand = best.found.hand
+        if best.cost:
+            found.hand = needed_before(&self.position, best.move, found.hand)
+        found.plies = length_through(best)
         self.root_move = best.move  # the last call is the root's, so its move stays
         return found
 
@@ -278,10 +349,8 @@ cdef class Solver:
         for i in range(count):
             child = &children[i].found
             if not depth & 1:  # every check must fail, so the weakest disproof sets the limits
-                found.plies = min(found.plies, child.plies)
+                found.plies = min(found.plies, length_through(&children[i]))
                 found.cycle = min(found.cycle, child.cycle)
             elif child.disproof == 0 and (first or child.cycle > found.cycle):
-                found.plies, found.cycle, first = child.plies, child.cycle, False
-        if found.plies != ANY_LENGTH:
-            found.plies = min(found.plies + 1, <int>LONGEST)
+                found.plies, found.cycle, first = length_through(&children[i]), child.cycle, False
         return found

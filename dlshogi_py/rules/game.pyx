@@ -184,7 +184,7 @@ cdef class Game:
 
     def short_mate(self, depth):
         cdef Position position = self.position
-        cdef Mate mate = short_mate(&position, checked_depth(depth))
+        cdef Mate mate = short_mate(&position, checked_depth(depth), NULL)
         return (mate.move, mate.plies) if mate.plies else None
 
     def perft(self, depth):

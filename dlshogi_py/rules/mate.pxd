@@ -1,5 +1,9 @@
+from libcpp.atomic cimport atomic
+
 from dlshogi_py.rules.core cimport Move
 from dlshogi_py.rules.position cimport Position
+
+ctypedef atomic[bint] Flag
 
 
 cdef struct Mate:
@@ -7,5 +11,6 @@ cdef struct Mate:
     int plies  # 0 when there is no mate
 
 
-# The shortest mate by continuous checks in at most `depth` plies.
-cdef Mate short_mate(Position* position, int depth) noexcept nogil
+# The shortest mate by continuous checks in at most `depth` plies. `halted` may be NULL. Once
+# another thread sets it, the search ends at once: a mate is still true then, but may be missed.
+cdef Mate short_mate(Position* position, int depth, Flag* halted) noexcept nogil

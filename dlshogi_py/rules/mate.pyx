@@ -54,24 +54,30 @@ cdef inline Move capture_of_checker(Position* position) noexcept nogil:
     return NO_MOVE
 
 
-cdef inline bint loses(Position* position, Move reply, int depth) noexcept nogil:
+cdef inline bint loses(Position* position, Move reply, int depth, Flag* halted) noexcept nogil:
     cdef State state
     do_move(position, reply, &state)
-    cdef bint lost = not ends_by_repetition(position) and mating_move(position, depth) != NO_MOVE
+    cdef bint lost = (
+        not ends_by_repetition(position) and mating_move(position, depth, halted) != NO_MOVE
+    )
     undo_move(position)
     return lost
 
 
-cdef bint other_replies_lose(Position* position, Move capture, int depth) noexcept nogil:
+cdef bint other_replies_lose(
+    Position* position, Move capture, int depth, Flag* halted
+) noexcept nogil:
     cdef Move[MAX_MOVES] moves
     cdef int i
     for i in range(legal_moves(position, moves)):
-        if moves[i] != capture and not loses(position, moves[i], depth):
+        if moves[i] != capture and not loses(position, moves[i], depth, halted):
             return False
     return True
 
 
-cdef inline bint holds_against_any_drop(Position* position, Move capture, int depth) noexcept nogil:
+cdef inline bint holds_against_any_drop(
+    Position* position, Move capture, int depth, Flag* halted
+) noexcept nogil:
     """Whether capturing the dropped checker avoids mate even if the attacker got that piece back.
 
     If so, the same capture also refutes a check by any other drop on that square.
@@ -81,16 +87,18 @@ cdef inline bint holds_against_any_drop(Position* position, Move capture, int de
     do_move(position, capture, &state)
     position.hands[position.side] += piece
     position.hands[position.side ^ 1] -= piece
-    cdef bint holds = mating_move(position, depth) == NO_MOVE
+    cdef bint holds = mating_move(position, depth, halted) == NO_MOVE
     position.hands[position.side] -= piece
     position.hands[position.side ^ 1] += piece
     undo_move(position)
     return holds
 
 
-cdef Move mating_move(Position* position, int depth) noexcept nogil:
+cdef Move mating_move(Position* position, int depth, Flag* halted) noexcept nogil:
     if depth < 3:
         return mate_in_one(position)
+    if halted != NULL and halted.load():
+        return NO_MOVE
     cdef Move[MAX_MOVES] moves
     cdef Move move, capture
     cdef State state
@@ -114,17 +122,17 @@ cdef Move mating_move(Position* position, int depth) noexcept nogil:
         capture = capture_of_checker(position)
         if state.repetitive:  # a repetition may tell those checks apart, so skip none
             mates = not ends_by_repetition(position) and other_replies_lose(
-                position, NO_MOVE, depth - 2
+                position, NO_MOVE, depth - 2, halted
             )
         elif capture == NO_MOVE:
-            mates = other_replies_lose(position, NO_MOVE, depth - 2)
+            mates = other_replies_lose(position, NO_MOVE, depth - 2, halted)
         elif is_drop(move) and has(shared, target) and holds_against_any_drop(
-            position, capture, depth - 2
+            position, capture, depth - 2, halted
         ):
             mates = False
             answered |= bit(target)
-        elif loses(position, capture, depth - 2):
-            mates = other_replies_lose(position, capture, depth - 2)
+        elif loses(position, capture, depth - 2, halted):
+            mates = other_replies_lose(position, capture, depth - 2, halted)
         else:
             mates = False
             if not is_drop(move) and target_of(capture) == target:
@@ -135,13 +143,13 @@ cdef Move mating_move(Position* position, int depth) noexcept nogil:
     return NO_MOVE
 
 
-cdef Mate short_mate(Position* position, int depth) noexcept nogil:
+cdef Mate short_mate(Position* position, int depth, Flag* halted) noexcept nogil:
     # Deepest first: most positions have no mate, and then one search settles it.
     cdef Mate best = Mate(NO_MOVE, 0)
     cdef Move move
     depth -= 1 - (depth & 1)
     while depth > 0:
-        move = mating_move(position, depth)
+        move = mating_move(position, depth, halted)
         if move == NO_MOVE:
             break
         best = Mate(move, depth)

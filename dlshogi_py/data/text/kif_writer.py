@@ -2,12 +2,13 @@
 
 # ruff: noqa: RUF001
 
-from collections.abc import Sequence
+import dataclasses
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
 import rsshogi.core
 
-from dlshogi_py.data.record import DRAW, Record, win_for
+from dlshogi_py.data.record import DRAW, Record, Variations, pack_ply, win_for
 from dlshogi_py.data.text.csa_writer import one_line
 from dlshogi_py.data.text.diagram import STANDARD_STARTS
 from dlshogi_py.data.text.kif import is_plain_field
@@ -37,6 +38,22 @@ def keeps_variations(record: Record) -> bool:
 def _main_line_forks(record: Record) -> set[int]:
     """A variation branches from the one before it if it starts later than that one."""
     return set(accumulate((lines[0][0] for lines in record.variations.kif), min))
+
+
+def with_variations(record: Record, lines: Mapping[int, Sequence[int]], comment: str) -> Record:
+    """Each of `lines` branches off at its ply, counted from 1, and begins with `comment`."""
+    branches = record.variations.kif if keeps_variations(record) else ()
+    forks = list(accumulate((branch[0][0] for branch in branches), min))
+    ordered = list(zip(forks, branches, strict=True))
+    for ply, moves in lines.items():
+        plies = b"".join(pack_ply(move, 0, ()) for move in (*record.moves[: ply - 1], *moves))
+        texts = _move_texts(dataclasses.replace(record, plies=plies, seconds=()))
+        first, *rest = enumerate(texts[ply - 1 :], ply)
+        ordered.append((ply, ((ply, ""), first, (0, f"*{comment}"), *rest)))
+    # KIF lists the main line's variations from its last move back, each with its own below it.
+    ordered.sort(key=lambda entry: -entry[0])
+    variations = Variations(len(ordered), tuple(branch for _, branch in ordered))
+    return dataclasses.replace(record, variations=variations)
 
 
 def _ending(record: Record, titles: tuple[str, str]) -> tuple[str, str]:

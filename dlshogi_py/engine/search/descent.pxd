@@ -1,6 +1,7 @@
 # One descent: it takes some visits down from the root together, and deals with the leaves that they
 # reach. The position follows along, so the moves that their paths share are made only once.
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 
 from dlshogi_py.engine.search.batch cimport Batch, Row
 from dlshogi_py.engine.search.cache cimport Cache, Evaluation
@@ -19,7 +20,9 @@ from dlshogi_py.engine.search.playout cimport (
 from dlshogi_py.engine.search.proof cimport BY_MATE, DRAW, UNPROVEN, Proof, loses
 from dlshogi_py.engine.search.puct cimport Choices, Puct, score_moves, share_visits
 from dlshogi_py.engine.search.tree cimport MAX_DEPTH
+from dlshogi_py.rules.core cimport MAX_MOVES, Move
 from dlshogi_py.rules.features cimport AOBAZERO_PLANES, length_plane, pack_features
+from dlshogi_py.rules.mate cimport Flag
 from dlshogi_py.rules.movegen cimport useful_moves
 from dlshogi_py.rules.position cimport Position, State, do_move, key_of, undo_move
 
@@ -27,17 +30,22 @@ from dlshogi_py.rules.position cimport Position, State, do_move, key_of, undo_mo
 # What stays the same throughout a search.
 cdef struct Parameters:
     Puct puct[2]  # at the root, and below it
+    float small_tree  # see SearchSettings
     LeafRules rules
     float draw_values[2]
     float temperature
     uint64_t key_salt  # mixed into the cache's keys, since priors depend on the temperature
     int hand_planes
+    int root_count  # if not 0, only so many `root_moves` are searched
+    Move root_moves[MAX_MOVES]
 
 
 cdef struct Descent:
     const Parameters* parameters
+    Puct puct[2]  # for the tree's present size
     Pool* pool
     NoMates* no_mates
+    Flag* halted
     Node* forced  # the child of the root that takes every visit, or NULL for PUCT's choice
     bint prefetching  # its leaves are only for the cache, and nothing is backed up
     Position position
@@ -74,16 +82,26 @@ cdef inline Proof examine(Descent* descent, Row* row, int depth) noexcept nogil:
     """Lists the position's moves in `row`, unless the rules or a short mate settle it."""
     cdef Position* position = &descent.position
     cdef const LeafRules* rules = &descent.parameters.rules
+    cdef int i
     prefetch(slot_of(descent.no_mates, position))
     cdef Proof proof = judge(position, rules) if depth else <Proof>UNPROVEN
     if proof != UNPROVEN:
         return proof
+    if depth == 0 and descent.parameters.root_count:
+        row.evaluation.count = descent.parameters.root_count
+        memcpy(row.moves, descent.parameters.root_moves, row.evaluation.count * sizeof(Move))
+        # Its priors are shared among fewer moves, so it needs a cache entry of its own.
+        for i in range(<int>row.evaluation.count):
+            row.evaluation.key = (row.evaluation.key + row.moves[i]) * 0x9E3779B97F4A7C15ULL
+        return UNPROVEN
     row.evaluation.count = useful_moves(position, row.moves)
     if row.evaluation.count == 0:
         return BY_MATE
     if depth == 0 or descent.prefetching:
         return UNPROVEN
-    cdef int plies = plies_to_mate(descent.no_mates, position, mate_depth(position, rules))
+    cdef int plies = plies_to_mate(
+        descent.no_mates, position, mate_depth(position, rules), descent.halted
+    )
     return BY_MATE + plies if plies else UNPROVEN
 
 
@@ -138,7 +156,7 @@ cdef inline void choose_children(
         enter(&batch.steps[batch.step_count], descent.forced, step, step.in_flight)
         batch.step_count += 1
         return
-    score_moves(pool, head, &descent.parameters.puct[depth > 0], step.in_flight, choices)
+    score_moves(pool, head, &descent.puct[depth > 0], step.in_flight, choices)
     if depth == 0 and not choices.any_unproven:
         descent.exhausted = next_child(pool, choices.last) == NULL  # none was added meanwhile
         return

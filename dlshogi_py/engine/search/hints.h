@@ -4,11 +4,17 @@
 #include <cstdint>
 #ifdef __linux__
 #include <sys/mman.h>
+#elif defined(_MSC_VER)
+#include <intrin.h>
 #endif
 
 inline void prefetch(const void* address) {
-#ifdef __GNUC__
+#if defined(__GNUC__) || defined(__clang__)
     __builtin_prefetch(address);
+#elif defined(_M_X64)
+    _mm_prefetch(static_cast<const char*>(address), _MM_HINT_T0);
+#elif defined(_M_ARM64)
+    __prefetch(address);
 #endif
 }
 

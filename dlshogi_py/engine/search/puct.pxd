@@ -38,6 +38,16 @@ cdef struct Choices:
     Choice moves[MAX_MOVES]
 
 
+cdef inline Puct narrowed(Puct rule, bint at_root, float share) noexcept nogil:
+    """dlshogi's constants suit long searches. A short one does better to stay with its best moves.
+
+    `share` falls from 1 to 0 as the tree grows. The amounts come from `tune`, at 100 playouts.
+    """
+    rule.c_init *= 1 - share * (<float>0.7 if at_root else <float>0.35)
+    rule.fpu_reduction *= 1 - share * <float>0.5
+    return rule
+
+
 cdef inline void add_untried(Pool* pool, Branch* head, Choices* choices) noexcept nogil:
     cdef Edge edge = next_edge(pool, head, choices.last)
     cdef float prior = prior_of(edge), value = choices.first_play

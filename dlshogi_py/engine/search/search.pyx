@@ -12,7 +12,7 @@ from dlshogi_py.engine.search.hints cimport prefetch
 from dlshogi_py.engine.search.node cimport FRESH, LEAF, PENDING, in_flight_of, reshape, shape_of
 from dlshogi_py.engine.search.playout cimport Step, enter, record
 from dlshogi_py.engine.search.priors cimport softmax
-from dlshogi_py.engine.search.puct cimport Puct
+from dlshogi_py.engine.search.puct cimport Puct, narrowed
 from dlshogi_py.engine.search.tree cimport MAX_DEPTH, advance, clear, tidy
 from dlshogi_py.inference.direct cimport DirectRunner
 from dlshogi_py.rules.core cimport MAX_MOVES, Move
@@ -59,7 +59,7 @@ cdef class Search:
         known = [] if self.game is None else self.game.history()
         if (
             reuse and settings == self.settings and moves[:len(known)] == known
-            and game.start() == self.game.start()
+            and game.start() == self.game.start() and not settings.root_moves
         ):
             for move in moves[len(known):]:
                 with nogil:
@@ -91,6 +91,12 @@ cdef class Search:
         parameters.rules.mate_depth = settings.leaf_mate_depth
         for i, rule in enumerate((settings.root, settings.inner)):
             parameters.puct[i] = Puct(rule.c_init, rule.c_base, rule.fpu_reduction)
+        if len(settings.root_moves) > MAX_MOVES or not all(map(game.is_legal, settings.root_moves)):
+            raise ValueError("the root's moves must be legal")
+        parameters.root_count = len(settings.root_moves)
+        for i, move in enumerate(settings.root_moves):
+            parameters.root_moves[i] = move
+        parameters.small_tree = settings.small_tree
         parameters.draw_values = settings.draw_values
         parameters.temperature = settings.temperature
         parameters.key_salt = <uint64_t>(parameters.temperature * 1e6) * 0x9E3779B97F4A7C15ULL
@@ -163,8 +169,13 @@ cdef class Search:
             self.prefetch_rows(batch, min(rows, size))
 
     cdef void prepare(self, Descent* descent, bint prefetching) noexcept nogil:
+        cdef float small = self.parameters.small_tree
+        cdef float share = small / (small + self.tree.root.visits.load()) if small else 0
+        descent.puct[0] = narrowed(self.parameters.puct[0], True, share)
+        descent.puct[1] = narrowed(self.parameters.puct[1], False, share)
         descent.parameters, descent.pool = &self.parameters, &self.tree.pool
         descent.no_mates, descent.forced = &self.no_mates, self.forced
+        descent.halted = &self.halted
         descent.prefetching, descent.exhausted = prefetching, False
         descent.position, descent.chain = self.game.position, Chain(0, 0)
         descent.finished = descent.waiting = descent.collided = 0

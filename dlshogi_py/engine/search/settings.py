@@ -23,3 +23,5 @@ class SearchSettings:
     entering_king_rule: str = DEFAULT_RULE
     leaf_mate_depth: int = 5
     hand_planes: int = HAND_PLANES  # of the network's input2
+    small_tree: int = 0  # the root's visits at which `narrowed` has faded to half; 0 is off
+    root_moves: tuple[int, ...] = ()  # the only ones to search, each once; none is all

@@ -1,74 +1,89 @@
-"""A reviewed game as a KIF with comments, and as a picture of the win rate."""
+"""A reviewed game as a KIF, with comments, and the better lines as variations."""
 
 import dataclasses
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import rsshogi.core
-
-from dlshogi_py.data.record import Record
+from dlshogi_py.data.record import Record, Variations
 from dlshogi_py.data.samples import SCORE_SCALE
-from dlshogi_py.data.text.kif_writer import keeps_variations, kif_text
+from dlshogi_py.data.text.kif_writer import keeps_variations, kif_text, with_variations
 from dlshogi_py.data.writers import encode_kif, encoding_notes, outside_cp932, variations_note
 from dlshogi_py.engine.scores import centipawns
 from dlshogi_py.engine.tools.review import Verdict
+from dlshogi_py.engine.tools.wording import Wording, japanese_moves
 from dlshogi_py.files import write_whole
-from dlshogi_py.pictures import BLUE, picture
+from dlshogi_py.rules.board import Board
+from dlshogi_py.rules.notation import parse_move
 
 _SHOWN_PLIES = 8
-# The word that a GUI's users know, and the colour in the picture.
-_STYLES = {
-    "blunder": ("悪手", "#c4161c"),
-    "mistake": ("疑問手", "#d9730d"),
-    "inaccuracy": ("緩手", "#b8a000"),
-}
+_OUR_LINE = "The engine's line"  # the comment on a variation's first move
 _EARLIER_NOTES = re.compile(
-    r"(?m)^(【\w+】\w+: loses \d+ points\nBetter: .*\n)?Black's win rate [\d.]+%$\n?"
+    r"(?m)^(【\w+】.*\n(Better|最善手順): .*\n)?(Black's win rate|先手の勝率) [\d.]+%$\n?"
 )
 
 
-def _japanese(board: rsshogi.core.Board, line: Sequence[str]) -> str:
-    board, words = board.copy(), []
-    for usi in line[:_SHOWN_PLIES]:
-        if usi == "win":
-            return "入玉宣言"
-        words.append(str(rsshogi.core.Move.from_usi(usi).to_ki2(board)))
-        board.apply_usi(usi)
-    return "".join(words)
+def player_names(record: Record, words: Wording) -> tuple[str, str]:
+    black, white = ("".join(filter(str.isprintable, " ".join(x.split()))) for x in record.names)
+    if black == white:  # as when an engine plays itself
+        return f"{black} {words.say('Black')}".strip(), f"{white} {words.say('White')}".strip()
+    return black or words.say("Black"), white or words.say("White")
+
+
+def fault_text(verdict: Verdict, words: Wording) -> str:
+    parts = [words.say("loses {} points", verdict.points)] * (verdict.mark != "missed mate")
+    if verdict.missed_mate:
+        parts.append(words.say("misses a mate in {}", verdict.missed_mate))
+    return ", ".join(parts)
+
+
+def _comment(verdict: Verdict, board: Board, words: Wording) -> str:
+    rate, lines = verdict.black_win_rate, []
+    if verdict.mark:
+        # The Japanese word is there in either language, since it is what a GUI's users know.
+        mark = f"【{Wording(japanese=True).say(verdict.mark)}】"
+        mark += "" if words.japanese else f"{verdict.mark}: "
+        better = "".join(japanese_moves(board, verdict.best_line[:_SHOWN_PLIES]))
+        lines += [mark + fault_text(verdict, words), words.say("Better: {}", better)]
+    lines.append(words.say("Black's win rate {:.1%}", rate))
+    return "\n".join([*lines, f"#評価値={centipawns(rate, SCORE_SCALE)}"])
+
+
+def _without_earlier_review(record: Record) -> Record:
+    ours = {(0, f"*{Wording(japanese).say(_OUR_LINE)}") for japanese in (False, True)}
+    branches = record.variations.kif
+    # One that the user has since branched from stays, or that branch would lose its start.
+    starts = [branch[0][0] for branch in branches]
+    kept = tuple(
+        branch
+        for i, branch in enumerate(branches)
+        if ours.isdisjoint(branch[2:3]) or starts[i + 1 : i + 2] > starts[i : i + 1]
+    )
+    return dataclasses.replace(
+        record,
+        comments=tuple(_EARLIER_NOTES.sub("", comment) for comment in record.comments),
+        variations=Variations(record.variations.count - len(branches) + len(kept), kept),
+    )
 
 
 def write_review(
-    record: Record, verdicts: Sequence[Verdict], kif: Path, png: Path, notify: Callable[[str], None]
+    record: Record,
+    verdicts: Sequence[Verdict],
+    kif: Path,
+    words: Wording,
+    notify: Callable[[str], None],
 ) -> None:
     """`notify` hears of what the KIF cannot hold."""
-    board, comments = rsshogi.core.Board(record.sfen), []
-    for verdict in verdicts:
-        rate = verdict.black_win_rate
-        lines = [f"Black's win rate {rate:.1%}", f"#評価値={centipawns(rate, SCORE_SCALE)}"]
-        if verdict.mark:
-            lost = f"loses {verdict.points} points"
-            lines[:0] = [
-                f"【{_STYLES[verdict.mark][0]}】{verdict.mark}: {lost}",
-                f"Better: {_japanese(board, verdict.best_line)}",
-            ]
-        comments.append("\n".join(lines))
-        board.apply_usi(verdict.move)
-    own = tuple(_EARLIER_NOTES.sub("", comment) for comment in record.comments)
-    record = dataclasses.replace(record, comments=own)
-    text = kif_text(record, comments)
+    board, comments, better = Board(record.sfen), [], {}
+    for ply, verdict in enumerate(verdicts, 1):
+        comments.append(_comment(verdict, board, words))
+        if verdict.mark and verdict.best_line != ("win",):
+            better[ply] = list(map(parse_move, verdict.best_line))
+        board.push(verdict.move)
+    record = _without_earlier_review(record)
+    text = kif_text(with_variations(record, better, words.say(_OUR_LINE)), comments)
     write_whole(kif, encode_kif(text, kif.suffix.lower()))
     for note in encoding_notes(kif, outside_cp932(text)):
         notify(note)
     if not keeps_variations(record):
         notify(variations_note(kif, record.variations.count))
-
-    with picture(png) as axes:
-        axes.axhline(50, color="black", linewidth=0.8)
-        rates = {verdict.number: 100 * verdict.black_win_rate for verdict in verdicts}
-        axes.plot(list(rates), list(rates.values()), color=BLUE, marker="." * (len(rates) < 20))
-        for mark, (_, color) in _STYLES.items():
-            if numbers := [verdict.number for verdict in verdicts if verdict.mark == mark]:
-                axes.plot(numbers, [rates[n] for n in numbers], "o", color=color, label=mark)
-                axes.legend(frameon=False)
-        axes.set(xlabel="move", ylabel="Black's win rate, %", ylim=(-2, 102))

@@ -3,12 +3,16 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from dlshogi_py.engine.limits import MAX_NODES, Clock, Control
 from dlshogi_py.errors import UserError, quoted
 
 _CLOCK_WORDS = ("btime", "wtime", "binc", "winc", "byoyomi", "movetime")
 _NUMBER = re.compile(r"[-+]?[0-9]{1,18}(\.[0-9]*)?")
+_GO_WORDS = (*_CLOCK_WORDS, "infinite", "ponder", "nodes", "depth", "searchmoves")
+# A main line may never grow as long as `go depth` asks, so its playouts are limited too.
+_NODES_A_SQUARED_DEPTH = 500
 _SETOPTION = re.compile(r"setoption\s+name\s+(.+?)(?:\s+value(?:\s(.*))?)?")
 
 
@@ -56,8 +60,15 @@ def parse_go(words: Sequence[str]) -> Go:
         control.clock = parse_clock(words)
         if "nodes" in words:
             control.nodes = min(max(_number_after(words, "nodes"), 1), MAX_NODES)
+        if "depth" in words:
+            control.depth = max(_number_after(words, "depth"), 1)
+            most = min(_NODES_A_SQUARED_DEPTH * control.depth**2, MAX_NODES)
+            control.nodes = control.nodes or most
     except UserError as error:
         return Go(control, mate_seconds, f"go: {error}")
-    known = {*_CLOCK_WORDS, "infinite", "ponder", "nodes"}
+    if "searchmoves" in words:
+        after = words[words.index("searchmoves") + 1 :]
+        control.moves = tuple(dict.fromkeys(takewhile(lambda word: word not in _GO_WORDS, after)))
+    known = {*_GO_WORDS, *control.moves}
     ignored = tuple(word for word in words if word not in known and not _NUMBER.fullmatch(word))
     return Go(control, ignored=ignored)

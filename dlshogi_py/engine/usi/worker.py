@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from dlshogi_py.engine.running_search import RunningSearch
 
 _MAX_NOTES = 50
+_LEAST_MATE_NODES = 1000  # so that an easy problem is solved even if loading took all its time
 
 
 class Worker:
@@ -197,28 +198,31 @@ class Worker:
             turn.answer += f" ponder {decision.ponder}"
 
     def _solve(self, loaded: "LoadedEngine", board: Board, job: Job, seconds: float) -> str:
-        from dlshogi_py.engine.mates import MateSearch
-        from dlshogi_py.rules.dfpn import MAX_PLIES
+        from dlshogi_py.engine.mate_problems import is_composed, solve_problem
         from dlshogi_py.rules.notation import format_move
 
-        control = job.go.control
-        mate_search = MateSearch(loaded.solver, game_of(board), MAX_PLIES)
-        while True:
-            mate_search.step()
+        control, game = job.go.control, game_of(board)
+
+        def go_on(nodes: int) -> bool:
             job.answer_pings(self._write)
-            if mate_search.done or control.stopped or time.monotonic() - control.started >= seconds:
-                break
-        if mate_search.mate is not None:
-            return " ".join(map(format_move, mate_search.mate.line))
-        return "nomate" if mate_search.refuted else "timeout"
+            ended = control.stopped or time.monotonic() - control.started >= seconds
+            return nodes < _LEAST_MATE_NODES or not ended
+
+        solution = solve_problem(loaded.solver, game, go_on, composed=is_composed(game.setup()))
+        if solution.line and not solution.shortest:
+            self.say("this mate is not proved shortest")
+        return " ".join(map(format_move, solution.line)) or solution.result
 
     def _ponder_unasked(self, board: Board) -> None:
         """dlshogi's Stochastic_Ponder: search the opponent's position until any command comes."""
+        from dlshogi_py.engine.levels import level_of
         from dlshogi_py.engine.player import decide, node_limit
 
         if self._busy():
             return
         loaded = self._loaded_engine()
+        if level_of(loaded.options):  # which keeps no tree
+            return
         # The next move inherits this tree, so a limit that weakens play must hold here too.
         control = Control(nodes=node_limit(loaded.options), infinite=True)
 

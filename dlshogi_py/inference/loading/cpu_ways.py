@@ -9,10 +9,12 @@ from dlshogi_py.inference.choices import FINE_BACKENDS
 from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.fused.fusion import fuse
 from dlshogi_py.inference.fused.patterns import UnknownGraph
-from dlshogi_py.inference.loading.precision import Forms, with_half_weights
+from dlshogi_py.inference.loading.precision import Forms, is_bundled, with_half_weights
 from dlshogi_py.inference.loading.ranking import Attempt, Way, failed, fastest_first
 from dlshogi_py.inference.loading.selftest import tested_against
 from dlshogi_py.inference.native.backend import NativeEvaluator
+from dlshogi_py.inference.native.kernel_sets import BEST, PORTABLE
+from dlshogi_py.inference.native.kernels import CAPABILITIES
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.runtimes.onnxruntime_backend import OnnxRuntimeEvaluator
 from dlshogi_py.onnx_model.model import Model
@@ -68,4 +70,10 @@ def cpu_attempts(forms: Forms, request: Request) -> Iterator[Attempt]:
             ways.append(
                 Way(name, precision, partial(_load, name, source, model), _MARGIN ** len(ways))
             )
-    yield from fastest_first(ways, source.sha256, Request(threads=1), request)
+    # Timing would delay a first start, and only AMX or a CPU that we have no kernels for could
+    # take the bundled network away from `native`.
+    in_doubt = BEST is PORTABLE or ("amx" in CAPABILITIES and "openvino" in names)
+    if is_bundled(source) and request.precision in ("auto", "int8") and not in_doubt:
+        yield from ((way.backend, partial(way.load, request)) for way in ways)
+    else:
+        yield from fastest_first(ways, source.sha256, Request(threads=1), request)

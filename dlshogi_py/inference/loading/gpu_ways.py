@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from dlshogi_py.errors import UserError
-from dlshogi_py.extras import is_installed, require
+from dlshogi_py.extras import install_command, is_installed, require
 from dlshogi_py.inference.cuda.driver import Driver, Gpu
 from dlshogi_py.inference.cuda.runtime import Cuda
 from dlshogi_py.inference.evaluator import Evaluator
@@ -60,7 +60,7 @@ def _triton_ways(forms: Forms, request: Request, driver: Driver, gpus: list[Gpu]
         if gpu.capability < OLDEST_FOR_TRITON:
             raise UserError(
                 f"triton needs a GPU from Ampere (RTX 30, A100) on, and {gpu.name} is older; "
-                'use TensorRT: pip install ".[tensorrt]" in the source folder'
+                f"use TensorRT: {install_command('tensorrt')}"
             )
     if request.precision == "fp32" and request.backend == "auto":
         raise UserError("it has no fp32")

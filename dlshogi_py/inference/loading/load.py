@@ -6,7 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from dlshogi_py.errors import UserError, quoted
-from dlshogi_py.extras import is_installed, require
+from dlshogi_py.extras import install_command, is_installed, require
 from dlshogi_py.files import StrPath
 from dlshogi_py.inference.choices import BACKENDS, MAX_BATCH_SIZE, MAX_THREADS, PRECISIONS
 from dlshogi_py.inference.evaluator import Evaluator
@@ -65,8 +65,8 @@ def load_evaluator(path: StrPath | None = None, request: Request | None = None) 
     last_resort = (request.backend, info.backend) == ("auto", "onnxruntime")
     if last_resort and request.precision in ("auto", "int8") and not is_installed("openvino"):
         request.notify(
-            'for real INT8 on this model, pip install ".[openvino]" in the source folder, '
-            'or ".[tensorrt]" with an NVIDIA GPU'
+            f"for real INT8 on this model, {install_command('openvino')}; "
+            "with an NVIDIA GPU, install the extra tensorrt instead"
         )
     if request.precision not in ("auto", info.precision):
         request.notify(f"{info.backend} has no {request.precision} here, and runs {info.precision}")

@@ -22,7 +22,8 @@ from dlshogi_py.onnx_model.measure import Errors
 from dlshogi_py.onnx_model.model import Model, parse_model
 from dlshogi_py.onnx_model.simplify import simplify
 
-# Raise this when a change to calibration should replace the cached INT8 forms.
+# Raise this when a change to calibration should replace the cached INT8 forms. Then make the
+# bundled one again: dlshogi-py calibrate -o dlshogi_py/bundled/network.int8.onnx
 _CALIBRATION_REVISION = 4
 # These come from games; docs/int8.md has the reasoning.
 _AUTO_BUDGET = ErrorBudget(policy_kl=0.015, value_error_p99=0.075)
@@ -112,6 +113,15 @@ def with_half_weights(model: Model) -> Model:
     return Model(model.path, graph.to_model(), model.sha256)
 
 
+def is_bundled(model: Model) -> bool:
+    return model.sha256 == _bundled_sha256()
+
+
+@cache
+def _bundled_sha256() -> str:
+    return hashlib.sha256(bundled.NETWORK.read_bytes()).hexdigest()
+
+
 def _fits(model: Model, fine: bool) -> bool:
     errors = Errors(**record_of(model.proto)["errors" if fine else "errors_as_written"])
     return _AUTO_BUDGET.used(errors) <= 1
@@ -120,6 +130,8 @@ def _fits(model: Model, fine: bool) -> bool:
 def _calibrated(
     model: Model, request: Request, settings: CalibrationSettings, fine: bool, fine_only: bool
 ) -> Model:
+    if settings == CalibrationSettings() and is_bundled(model):
+        return Model(model.path, parse_model(bundled.INT8.read_bytes()), model.sha256)
     key = {
         "model": model.sha256,
         "positions": hashlib.sha256(read_bytes(bundled.POSITIONS, _MAX_SET_BYTES)).hexdigest(),

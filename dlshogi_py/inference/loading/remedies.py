@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from dlshogi_py.extras import install_command
 from dlshogi_py.inference.cuda.driver import Gpu
 from dlshogi_py.inference.loading.gpus import OLDEST_FOR_TRITON
 from dlshogi_py.inference.native.kernels import CAPABILITIES
@@ -22,7 +23,7 @@ def remedy_for(
     """`cuda` is the newest version that the driver runs. None: no installation would help."""
     if backend == "torch":
         if libraries["torch"] is None:
-            return 'pip install ".[train]" in the source folder'
+            return install_command("train")
         if gpus and cuda and (device or "").startswith("CPU"):
             return (
                 f"this torch does not use the GPU; install its build for CUDA {cuda[0]}, as "
@@ -38,7 +39,7 @@ def remedy_for(
         why = (
             "this CPU has AMX, which only OpenVINO uses:" if "amx" in CAPABILITIES else "optional;"
         )
-        return f'{why} pip install ".[openvino]" in the source folder'
+        return f"{why} {install_command('openvino')}"
     if backend in libraries and (libraries[backend] is None or "cannot import" in problem):
         return f"pip install --force-reinstall {backend}"
     return None
@@ -57,9 +58,9 @@ def _triton_remedy(problem: str, cuda: tuple[int, int] | None, gpus: list[Gpu]) 
     if cuda[0] < _OLDEST_CUDA:
         return _DRIVER
     # The cuda-bindings that pip picks is for CUDA 13.
-    older = ' "cuda-bindings<13"' * (cuda[0] == _OLDEST_CUDA)
+    older = '"cuda-bindings<13"' * (cuda[0] == _OLDEST_CUDA)
     if "cannot import" in problem or "cuda-bindings is for" in problem:
-        return f'pip install ".[triton]"{older} in the source folder'
+        return install_command("triton", after=older)
     return None
 
 
@@ -80,5 +81,5 @@ def _tensorrt_remedy(
         )
     # TensorRT-RTX does not serve every GPU, so standard TensorRT is worth a try after it.
     if libraries["tensorrt"] is None or "cannot import" in problem:
-        return 'pip install --upgrade ".[tensorrt]" in the source folder'
+        return install_command("tensorrt", before="--upgrade")
     return None

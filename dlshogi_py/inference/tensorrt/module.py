@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from dlshogi_py.errors import UserError, first_line
+from dlshogi_py.extras import install_command
 
 # The oldest that serves, and the first that is too new. 10.0 cannot share memory between contexts.
 _RELEASES = {"tensorrt": ((10, 1), (12, 0)), "tensorrt_rtx": ((1, 0), (2, 0))}
@@ -97,5 +98,5 @@ def import_tensorrt() -> TensorRt:
             problems.append(first_line(error))
     raise UserError(
         f"cannot import TensorRT ({'; '.join(problems)}); "
-        'run pip install ".[tensorrt]" or ".[tensorrt-rtx]" in the source folder'
+        f"run {install_command('tensorrt')}, or the same for tensorrt-rtx"
     )

@@ -285,3 +285,38 @@ def test_the_process_ends_in_any_state(state, ending):
         engine.send("quit") if ending == "quit" else engine.process.stdin.close()
         assert engine.process.wait(30) == 0
     assert len(answers(line for _, line in engine.log)) == bool(state)
+
+
+def test_searchmoves_limits_one_search_and_no_other(engine):
+    engine.ready(MultiPV=5, PV_Interval=0)
+
+    def first_moves(position, limits):
+        lines = engine.go(position, limits)
+        moves = {found["pv"].split()[0] for found in map(INFO.fullmatch, lines) if found}
+        assert lines[-1].split()[1] in moves
+        return moves
+
+    assert len(first_moves("startpos", "nodes 50")) == 5
+    assert first_moves("startpos", "searchmoves 1g1f 9g9f nodes 50") == {"1g1f", "9g9f"}
+    assert first_moves("startpos", "nodes 50 searchmoves 1i1h 9i9h 1i1h") == {"1i1h", "9i9h"}
+    assert len(first_moves("startpos", "nodes 50")) == 5
+    assert first_moves(f"sfen {MATE_IN_1}", "nodes 50 searchmoves 5i5h 5c5b") == {"5i5h", "5c5b"}
+    assert first_moves(f"sfen {CAN_DECLARE}", f"{HOUR} searchmoves 5a5b") == {"5a5b"}
+    lines = engine.go("startpos", "nodes 5 searchmoves 3c3d 1g1f")
+    assert "'3c3d' is not legal" in errors(lines)[0] and lines[-1].split()[1] == "1g1f"
+
+
+def test_go_depth_ends_by_itself(engine):
+    found = INFO.fullmatch(engine.go("startpos", "depth 4")[-2])
+    assert int(found["nodes"]) < 8000
+    engine.ready(NodesLimit=30)
+    assert INFO.fullmatch(engine.go("startpos", "depth 99")[-2])["nodes"] == "30"
+    engine.ready(NodesLimit=0)
+    assert engine.go(f"sfen {MATE_IN_1}", "depth 99")[-1] == "bestmove G*5b"
+
+
+def test_go_mate_leaves_out_futile_interpositions_only_in_a_composed_problem(engine):
+    problem = "sfen 7l1/7pk/9/9/8+P/9/9/9/{}L b 2r2b4g4s4n2l16p 1"
+    assert engine.go(problem.format("8"), "mate infinite")[-1] == "checkmate 1e2d"
+    line = engine.go(problem.format("K7"), "mate infinite")[-1].split()[1:]
+    assert Board.from_usi(" ".join([problem.format("K7"), "moves", *line])).outcome()

@@ -1,0 +1,170 @@
+"""`analyze` of a record or a folder of them."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
+
+import click
+
+from dlshogi_py.cli import output
+from dlshogi_py.errors import UserError
+
+if TYPE_CHECKING:
+    from dlshogi_py.data.record import Record
+    from dlshogi_py.engine.tools.review import PlayerSummary, Verdict
+    from dlshogi_py.engine.tools.wording import Wording
+
+Limits = tuple[int | None, float | None]  # playouts and seconds
+_SHOWN_PLIES = 6
+_MAX_GAMES = 10_000
+
+
+class _Game(NamedTuple):
+    name: str
+    record: "Record"
+    kif: Path
+
+
+def review_file(
+    path: Path,
+    record: "Record",
+    number: int | None,
+    kif: Path | None,
+    limits: Limits,
+    options: dict[str, object],
+    words: "Wording",
+    as_json: bool,
+) -> None:
+    from dlshogi_py.data.sources import ANALYSIS_SUFFIX
+    from dlshogi_py.data.writers import KIF_ENCODINGS
+    from dlshogi_py.files import refuse_overwriting
+
+    kif = kif or Path(f"{path.stem}{f'-{number}' if number else ''}{ANALYSIS_SUFFIX}")
+    if kif.suffix.lower() not in KIF_ENCODINGS:
+        raise UserError(f"{kif}: the output is a .kif, or a .kifu for UTF-8")
+    refuse_overwriting(path, kif)
+    (game,), totals = _review([_Game("", record, kif)], limits, options, words, as_json)
+    if as_json:
+        output.show(game | totals, as_json)
+
+
+def review_folder(
+    folder: Path,
+    target: Path,
+    limits: Limits,
+    options: dict[str, object],
+    words: "Wording",
+    as_json: bool,
+) -> None:
+    from dlshogi_py.data.writers import KIF_ENCODINGS
+
+    if target.suffix.lower() in KIF_ENCODINGS or target.is_file():
+        raise UserError(f"{target}: for a folder of records, the output is a folder too")
+    games = _games_in(folder, target)
+    reviewed, totals = _review(games, limits, options, words, as_json)
+    if as_json:
+        named = [{"name": x.name} | result for x, result in zip(games, reviewed, strict=True)]
+        output.show({"games": named} | totals, as_json)
+
+
+def _games_in(folder: Path, target: Path) -> list[_Game]:
+    from dlshogi_py.data.readers import iter_records
+    from dlshogi_py.data.skips import Skips
+    from dlshogi_py.data.sources import ANALYSIS_SUFFIX, find_files
+    from dlshogi_py.engine.mate_problems import is_composed
+    from dlshogi_py.rules.game import Game
+
+    reject, games, taken = Skips(output.note), list[_Game](), Counter[str]()
+    for file in find_files([folder], reject):
+        if (
+            Path(file.stem).suffix == Path(ANALYSIS_SUFFIX).stem
+        ):  # an earlier review, or its picture
+            continue
+        for name, place, record in iter_records(file, reject):
+            try:
+                if not record.length or is_composed(record.start):
+                    raise UserError(
+                        "it is a problem or a position, which `mate` or `analyze` takes"
+                    )
+                Game(*record.start)
+            except UserError as error:
+                reject(name, "not_a_game", f"{place}: {error}")
+                continue
+            if len(games) == _MAX_GAMES:
+                raise UserError(f"{folder} holds more than {_MAX_GAMES:,} games")
+            # Several games of one file, or files that differ only in extension or folder.
+            stem = file.stem
+            while taken[stem.casefold()]:
+                taken[file.stem.casefold()] += 1
+                stem = f"{file.stem}-{taken[file.stem.casefold()]}"
+            taken[stem.casefold()] += 1
+            games.append(_Game(f"{name}, {place}", record, target / f"{stem}{ANALYSIS_SUFFIX}"))
+    if not games:
+        raise UserError(f"{folder} holds no game to review")
+    return games
+
+
+def _review(
+    games: Sequence[_Game],
+    limits: Limits,
+    options: dict[str, object],
+    words: "Wording",
+    as_json: bool,
+) -> tuple[list[dict[str, object]], dict[str, object]]:
+    """The JSON of each game, and of them all. Without `as_json`, it is all shown as text."""
+    from dlshogi_py import Engine
+    from dlshogi_py.engine.tools.review import review, summaries
+    from dlshogi_py.engine.tools.review_files import player_names, write_review
+    from dlshogi_py.engine.tools.review_picture import draw_review
+
+    results, judged = list[dict[str, object]](), []
+    with Engine(options=options, notify=output.note) as engine:
+        for name, record, kif in games:
+            engine.clear()
+            with output.progress_bar() as progress:
+                verdicts = review(engine, record, *limits, progress)
+            png = kif.with_suffix(".png")
+            write_review(record, verdicts, kif, words, output.note)
+            draw_review(record, verdicts, png, words, output.note)
+            judged.append((player_names(record, words), verdicts))
+            moves = list(map(dataclasses.asdict, verdicts))
+            results.append({"moves": moves, "output": str(kif), "picture": str(png)})
+            if not as_json:
+                marked = sum(verdict.mark is not None for verdict in verdicts)
+                text = "{} of {} moves are marked; see {} and {}"
+                closing = words.say(text, marked, len(verdicts), kif, png)
+                lines = (name, _marked_moves(record, verdicts, words), closing)
+                click.echo("\n".join(filter(None, lines)) + "\n")
+        info = engine.info
+    players = summaries(judged)
+    if not as_json:
+        click.echo(f"{_summary(players, words)}\n{info}")
+    return results, {"players": list(map(dataclasses.asdict, players)), **dataclasses.asdict(info)}
+
+
+def _marked_moves(record: "Record", verdicts: Sequence["Verdict"], words: "Wording") -> str:
+    from dlshogi_py import Board
+    from dlshogi_py.engine.tools.review_files import fault_text
+
+    board, rows = Board(record.sfen), []
+    for x in verdicts:
+        if x.mark:
+            move = words.line(board, [x.move])
+            better = words.say("better {}", words.line(board, x.best_line[:_SHOWN_PLIES]))
+            move = move if words.japanese else f"{x.side} {move}"
+            rows.append([str(x.number), move, words.say(x.mark), fault_text(x, words), better])
+        board.push(x.move)
+    return output.table(rows, "><<<<")
+
+
+def _summary(players: Sequence["PlayerSummary"], words: "Wording") -> str:
+    titles = ["player", "games", "moves", "agreement", "mean loss"]
+    titles += ["inaccuracies", "mistakes", "blunders", "missed mates"]
+    rows = [list(map(words.say, titles))]
+    for x in players:
+        counts = (x.inaccuracies, x.mistakes, x.blunders, x.missed_mates)
+        shares = (f"{x.agreement:.0%}", f"{x.mean_loss:.1%}")
+        rows.append([x.name, str(x.games), str(x.moves), *shares, *map(str, counts)])
+    return output.table(rows, "<>>>>>>>>")

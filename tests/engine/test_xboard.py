@@ -1,0 +1,33 @@
+"""A whole game in a real GUI: XBoard on a virtual screen, with its adapter for USI engines."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+
+def test_xboard_plays_a_game_with_no_error(tmp_path):
+    path = os.environ["PATH"] + os.pathsep + "/usr/games"
+    if not all(shutil.which(name, path=path) for name in ("xboard", "uci2wb", "xvfb-run")):
+        pytest.skip("needs xboard, uci2wb and xvfb")
+    engine = tmp_path / "engine"
+    engine.write_text(
+        f'#!/bin/sh\nexec "{sys.executable}" -m dlshogi_py usi --threads 1 --option Level=5\n'
+    )
+    engine.chmod(0o755)
+    command = ["xvfb-run", "--auto-servernum", "xboard", "-variant", "shogi", "-mg", "1"]
+    command += ["-fcp", "uci2wb debug -s ./engine", "-scp", "uci2wb debug -s ./engine"]
+    command += ["-tc", "5", "-inc", "1", "-sgf", "game.pgn", "-debug", "-animateMoving", "false"]
+    command += ["-popupExitMessage", "false", "-saveSettingsOnExit", "false"]
+    command += ["-adjudicateDrawMoves", "150"]
+    # Or XBoard sends `black` and `white`, which the adapter itself answers with an error.
+    command += ["-firstFeatures", "colors=0", "-secondFeatures", "colors=0"]
+    variables = os.environ | {"PATH": path, "HOME": str(tmp_path)}
+    subprocess.run(command, cwd=tmp_path, env=variables, capture_output=True, timeout=200)
+    traffic = (tmp_path / "xboard.debug").read_text(errors="replace")
+    assert re.findall(r"(?im)^.*(?:error|illegal|forfeit).*", traffic) == []
+    assert traffic.count("bestmove") > 20
+    assert re.search(r'\[Result "(1-0|0-1|1/2-1/2)"\]', (tmp_path / "game.pgn").read_text())

@@ -1,0 +1,33 @@
+import hashlib
+from pathlib import Path
+
+import pytest
+
+from dlshogi_py import Engine, bundled
+from dlshogi_py.calibration import pipeline
+from dlshogi_py.engine.options import read_option_file
+from dlshogi_py.inference.loading import precision
+from dlshogi_py.onnx_model.model import load_model
+
+
+def test_the_int8_form_is_of_this_network_and_these_defaults():
+    record = pipeline.record_of(load_model(bundled.INT8).proto)
+    assert record["source_sha256"] == hashlib.sha256(bundled.NETWORK.read_bytes()).hexdigest()
+    defaults = pipeline.CalibrationSettings()
+    assert {name: record[name] for name in vars(defaults)} == vars(defaults) | {"data": []}
+
+
+def test_a_first_start_does_not_calibrate(tmp_path, monkeypatch):
+    monkeypatch.setenv("DLSHOGI_PY_CACHE", str(tmp_path))
+    monkeypatch.setattr(precision, "quantize", lambda *_, **__: pytest.fail("it calibrated"))
+    with Engine() as engine:
+        assert engine.info.precision == "int8"
+
+
+def test_a_preset_is_found_from_any_folder_unless_the_user_has_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    name = Path("engine/analysis.ini")
+    assert dict(read_option_file(name, print))["MultiPV"] == 5
+    name.parent.mkdir()
+    name.write_text("MultiPV=2")
+    assert dict(read_option_file(name, print)) == {"MultiPV": 2}
