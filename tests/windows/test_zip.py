@@ -80,8 +80,8 @@ def test_the_engine_plays_over_pipes(folder):
 
 def test_a_launcher_plays_with_a_model_and_a_preset(folder):
     network = folder / "python/Lib/site-packages/dlshogi_py/bundled/network.onnx"
-    shutil.copy(network, folder / "評価 関数.onnx")
-    flags = ["--model", "評価 関数.onnx", "--options", "engine/analysis.ini"]
+    shutil.copy(network, folder / "my model.onnx")
+    flags = ["--model", "my model.onnx", "--options", "engine/analysis.ini"]
     script = run(folder, "launcher", *flags, "-o", "私の エンジン")["launcher"]
     assert script == r"C:\将棋 ソフト\dlshogi-py\私の エンジン.bat"
     with UsiProcess(["wine", "cmd", "/c", script], folder.parent) as engine:

@@ -3,7 +3,7 @@
 import os
 import shlex
 import sys
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from dlshogi_py import bundled
 from dlshogi_py.errors import UserError
@@ -12,12 +12,23 @@ from dlshogi_py.files import write_whole
 _MARK = "Starts dlshogi-py for a USI GUI."
 
 
-def _launcher_text(arguments: list[str], *, windows: bool) -> bytes:
+def _batch_word(word: str, folder: PureWindowsPath) -> str:
+    """A Windows path cannot hold a quote, and inside quotes only % is special."""
+    # cmd.exe reads a script in the console's code page, so ASCII is the safest. The script's own
+    # folder can be named without spelling it out.
+    for ups, above in enumerate((folder, *folder.parents)):
+        if not word.isascii() and PureWindowsPath(word).is_relative_to(above):
+            rest = "..\\" * ups + str(PureWindowsPath(word).relative_to(above))
+            if rest.isascii():
+                return '"%~dp0' + rest.replace("%", "%%") + '"'
+    return '"' + word.replace("%", "%%") + '"'
+
+
+def _launcher_text(arguments: list[str], folder: str, *, windows: bool) -> bytes:
     command = [sys.executable, "-P", "-m", "dlshogi_py", "usi", *arguments]
     if not windows:
         return os.fsencode(f"#!/bin/sh\n# {_MARK}\nexec {shlex.join(command)}\n")
-    # A Windows path cannot hold a quote, and inside quotes only % is special.
-    words = " ".join('"' + word.replace("%", "%%") + '"' for word in command)
+    words = " ".join(_batch_word(word, PureWindowsPath(folder)) for word in command)
     # Without <nul, chcp may read the GUI's first command.
     return f"@echo off\r\nrem {_MARK}\r\nchcp 65001 <nul >nul\r\n{words}\r\n".encode()
 
@@ -35,7 +46,7 @@ def write_launcher(output: Path, model: Path | None, options: Path | None) -> Pa
             if not path.is_file():
                 raise UserError(f"there is no file {path.absolute()}")
             arguments += [flag, str(path.absolute())]
-    write_whole(output, _launcher_text(arguments, windows=windows))
+    write_whole(output, _launcher_text(arguments, str(output.absolute().parent), windows=windows))
     output.chmod(output.stat().st_mode | 0o111)
     return output.absolute()
 
