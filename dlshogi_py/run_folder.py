@@ -19,13 +19,14 @@ _MAX_BYTES = 1 << 30
 
 
 @contextmanager
-def sole_use(folder: Path) -> Iterator[None]:
+def sole_use(folder: Path, file: str = "") -> Iterator[None]:
+    """Of the whole folder, or of one file in it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(folder / ".lock")
+        lock = filelock.FileLock(folder / (f".{file}.lock" if file else ".lock"))
         lock.acquire(timeout=0)
     except filelock.Timeout:
-        raise UserError(f"another run is using {folder}") from None
+        raise UserError(f"another run is using {folder / file}") from None
     except OSError as error:
         raise UserError(f"cannot write {folder.absolute()}: {first_line(error)}") from error
     try:
@@ -73,6 +74,23 @@ def changed_settings(path: Path, settings: Mapping[str, Any]) -> list[str]:
 def earlier_setting(path: Path, name: str) -> Any:
     """The value that the run at `path` began with; None if there is no such run."""
     return _stored(path)["settings"].get(name) if path.exists() else None
+
+
+def extend(
+    path: Path,
+    settings: Mapping[str, Any],
+    name: str,
+    update: Callable[[dict[str, Any]], dict[str, Any]] = lambda _: {},
+) -> None:
+    """If the run at `path` differs only in that its setting `name` is smaller, raise that.
+
+    `update` gets what is stored, and gives the entries that change with it.
+    """
+    earlier = earlier_setting(path, name)
+    is_larger = isinstance(earlier, int) and settings[name] > earlier
+    if is_larger and not changed_settings(path, {**settings, name: earlier}):
+        stored = _stored(path)
+        write_json(path, stored | update(stored) | {"settings": settings})
 
 
 def in_the_way(path: Path) -> UserError:

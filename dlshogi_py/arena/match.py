@@ -35,7 +35,7 @@ from dlshogi_py.jobs.workers import Engines, EngineWatch, LocalPool, WorkerPool
 from dlshogi_py.progress import Progress, silent
 from dlshogi_py.recipes import check_range
 from dlshogi_py.usi_client.managed_engine import own_cores
-from dlshogi_py.usi_client.spec import EngineSpec
+from dlshogi_py.usi_client.spec import EngineSpec, spec_differences
 
 MAX_GAMES = 200_000
 MAX_MOVE_LIMIT = 9999
@@ -51,6 +51,7 @@ class MatchSettings:
     concurrency: int = 1
     patience: float = 300.0  # seconds for a move under a node limit, or for `isready`
     sprt: Sprt | None = None
+    log: bool = False  # keep what the engines are told and say
 
     def check(self) -> None:
         check_range("games", self.games, 1, MAX_GAMES)
@@ -66,7 +67,24 @@ class MatchSettings:
         if path is not None:
             content = os.fsencode(path.name) if path.is_dir() else read_bytes(path, MAX_BYTES)
             openings = hashlib.sha256(content).hexdigest()
-        return dataclasses.asdict(self) | {"openings": openings}
+        identity: dict[str, Any] = dataclasses.asdict(self) | {"openings": openings}
+        del identity["log"]  # it may change from one run to the next
+        if self.sprt and not self.sprt.normalized:
+            del identity["sprt"]["normalized"]  # which release 0.2 did not store
+        return identity
+
+    def draw_openings(self, progress: Progress, notify: Callable[[str], None]) -> list[str]:
+        pairs = (self.games + 1) // 2
+        if self.openings is None:
+            return make_openings(pairs, self.seed, self.rules.max_moves, progress)
+        return read_openings(self.openings, pairs, self.seed, self.rules, notify)
+
+
+def more_openings(stored: dict[str, Any], draw: Callable[[], list[str]]) -> dict[str, Any]:
+    """For a run that is extended. Each game that it had keeps its opening."""
+    if 2 * len(stored["openings"]) < stored["settings"]["games"]:  # they repeat already
+        return {}
+    return {"openings": list(dict.fromkeys([*stored["openings"], *draw()]))}
 
 
 def share_cores(cores: Sequence[int], games: int, pondering: bool) -> list[list[Sequence[int]]]:
@@ -122,6 +140,7 @@ class Match:
 
     settings_file = "match.json"
     outputs: tuple[str, ...] = ("result.json",)
+    extensible = True  # by a larger number of games
 
     def __init__(
         self,
@@ -156,6 +175,9 @@ class Match:
         """What must not change when the run is resumed."""
         return self.settings.identity()
 
+    def openings(self) -> list[str]:
+        return self.settings.draw_openings(self._progress, self._notify)
+
     def next_game(self, number: int) -> int:
         return number
 
@@ -171,6 +193,9 @@ class Match:
 
     def _play_missing(self) -> dict[str, Any]:
         settings, folder = self.settings, self.folder
+        if self.extensible:
+            update = partial(more_openings, draw=self.openings)
+            files.extend(self._path, self.identity(), "games", update)
         stored = files.begin_or_resume(self._path, self.identity(), self._begin, self.outputs)
         self._entries, openings = stored["engines"], stored["openings"]
         if 2 * len(openings) < settings.games:
@@ -195,19 +220,18 @@ class Match:
                 f"no game was played: the run in {folder} is over, and its result is for the "
                 "engines and models as they were then"
             )
-        return {**self.standings.summary(), "engines": self._entries, "runner_cpu_share": share}
+        return self.standings.summary() | {
+            "engines": self._entries,
+            "differences": spec_differences(*settings.engines),
+            "runner_cpu_share": share,
+        }
 
     def _begin(self) -> dict[str, Any]:
-        settings, rules = self.settings, self.settings.rules
         if any(self.folder.glob("games/*")):
             raise UserError(
                 f"{self.folder} has games but no {self.settings_file}; choose another folder"
             )
-        pairs, seed = (settings.games + 1) // 2, settings.seed
-        if settings.openings is None:
-            openings = make_openings(pairs, seed, rules.max_moves, self._progress)
-        else:
-            openings = read_openings(settings.openings, pairs, seed, rules, self._notify)
+        openings = self.openings()
         engines = self._started_pool(openings).engines[0]
         return {"engines": engine_entries(engines), "openings": openings}
 
@@ -220,7 +244,7 @@ class Match:
 
     def _new_pool(self, openings: list[str]) -> WorkerPool[Referee]:
         settings, cluster, engines = self.settings, self._cluster, self.settings.engines
-        plan = MatchPlan(engines, settings.rules, settings.patience, openings)
+        plan = MatchPlan(engines, settings.rules, settings.patience, openings, settings.log)
         if cluster is None:
             return LocalPool(MatchWorker(plan, _local_shares(settings), {}, pinned=True), reserve=0)
         cores = range(max(map(_threads, engines)))  # only their number is used, for Threads
@@ -285,6 +309,9 @@ class Match:
             comments.append(f"a duplicate of game {self._fingerprints[summary.fingerprint]}")
         names = [entry["name"] for entry in self._entries][:: -1 if first_side else 1]
         record = csa_record(referee, names, f"game {number}", comments)
+        if referee.log:
+            log = referee.log.encode(errors="replace")
+            write_whole(self.folder / "logs" / f"{number:05}.log", log)
         write_whole(game_path(self.folder, number), record)
         self.count(summary)
         return summary

@@ -15,6 +15,7 @@ from dlshogi_py.rules.board import Board
 from dlshogi_py.usi_client.managed_engine import ManagedEngine, rule_options
 from dlshogi_py.usi_client.reaper import Reaper
 from dlshogi_py.usi_client.spec import EngineSpec
+from dlshogi_py.usi_client.traffic import Traffic
 
 _QUIT_SECONDS = 1.0
 
@@ -27,6 +28,7 @@ class MatchPlan:
     rules: GameRules
     patience: float
     openings: Sequence[str]
+    log: bool = False
 
 
 class GameWithOptions(int):
@@ -65,6 +67,8 @@ class MatchWorker(ThreadWorker[Referee]):
         self._plan = plan
         specs = [_with_copy(spec, copies) for spec in plan.engines]
         rules = rule_options(plan.rules.max_moves, plan.rules.entering_king_rule)
+        logs = [Traffic() for _ in shares]
+        gpus = device_options(specs, len(shares))
         with ExitStack() as stack:
             reaper = stack.enter_context(Reaper())
             self._pairs = [
@@ -75,16 +79,18 @@ class MatchWorker(ThreadWorker[Referee]):
                         own,
                         reaper,
                         pinned=pinned,
+                        log=partial(log.add, str(number)) if plan.log else None,
                     )
-                    for spec, own in zip(specs, share, strict=True)
+                    for number, (spec, own) in enumerate(zip(specs, share, strict=True), 1)
                 ]
-                for share, gpu in zip(shares, device_options(specs, len(shares)), strict=True)
+                for share, gpu, log in zip(shares, gpus, logs, strict=True)
             ]
             # The first pair starts now, so that a mistake shows before anything is stored.
             # Every later game must be played by the same engines as this pair.
             engines = tuple(engine.prepare(plan.patience) for engine in self._pairs[0])
             self._resources = stack.pop_all()
-        super().__init__([partial(self._drive, pair) for pair in self._pairs], len(shares), engines)
+        loops = [partial(self._drive, *each) for each in zip(self._pairs, logs, strict=True)]
+        super().__init__(loops, len(shares), engines)
 
     def close(self) -> None:
         self.closed = True
@@ -93,7 +99,7 @@ class MatchWorker(ThreadWorker[Referee]):
                 engine.stop(0 if self.unfinished else _QUIT_SECONDS)
         super().close()
 
-    def _drive(self, pair: list[ManagedEngine], counts: Totals) -> None:
+    def _drive(self, pair: list[ManagedEngine], log: Traffic, counts: Totals) -> None:
         plan = self._plan
         while not self.closed:
             if (number := self.take(0.05)) is None:
@@ -109,4 +115,5 @@ class MatchWorker(ThreadWorker[Referee]):
             play_game((black, white), referee, plan.patience)
             for engine in pair:
                 engine.check_game()
+            referee.log = log.take()
             self.finish(number, referee)

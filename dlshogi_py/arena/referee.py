@@ -40,6 +40,7 @@ class Referee:
     rules: GameRules = GameRules()
     plies: list[Ply] = field(default_factory=list)  # those after the opening
     result: Result | None = None
+    log: str = ""  # what the engines were told and said, if the match keeps that
 
     def __post_init__(self) -> None:
         self.clocks = [limit.time for limit in self.limits]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dlshogi_py.arena.referee import FAULTS
-from dlshogi_py.arena.stats import Sprt, estimate
+from dlshogi_py.arena.stats import Sprt, estimate, normalized_elo
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,7 @@ class Standings:
             "elo": found and found.elo,
             "elo_error": found and (found.high - found.low) / 2,
             "elo_interval": found and [found.low, found.high],
+            "normalized_elo": normalized_elo(self.pentanomial),
             "los": found and found.superiority,
             "pentanomial": list(self.pentanomial),
             "sprt": self._sprt
@@ -82,5 +83,10 @@ class Standings:
                 dict(Counter(g.reason for g in faulty if g.half_points == n)) for n in (0, 2)
             ],
             "duplicates": len(games) - len({game.fingerprint for game in games}),
+            "duplicate_pairs": sum(
+                game.fingerprint == self.games[game.number - 1].fingerprint
+                for game in games
+                if game.number % 2 == 0 and game.number - 1 in self.games
+            ),
             "nps": [round(n / s) if n and s else None for n, s in zip(nodes, seconds, strict=True)],
         }

@@ -63,6 +63,15 @@ def _pair_variance(counts: Pentanomial) -> float:
     return (squares + 1) / (pairs + 8)
 
 
+def _score_a_normalized_elo(counts: Pentanomial) -> float:
+    """Fishtest's unit, in which a test's length does not depend on the draws or the openings."""
+    return math.sqrt(2 * _pair_variance(counts)) * math.log(10) / 800
+
+
+def normalized_elo(counts: Pentanomial) -> float | None:
+    return (_moments(counts)[1] - 0.5) / _score_a_normalized_elo(counts) if any(counts) else None
+
+
 def games_to_resolve(counts: Pentanomial, elo: float) -> int:
     """After how many games like these the 95% interval of a difference of `elo` leaves out 0."""
     return 2 * math.ceil(_Z**2 * _pair_variance(counts) / (expected_score(elo) - 0.5) ** 2)
@@ -76,6 +85,7 @@ class Sprt:
     elo1: float
     alpha: float = 0.05
     beta: float = 0.05
+    normalized: bool = False  # the two are in normalised Elo
 
     def __post_init__(self) -> None:
         if not -_MAX_ELO < self.elo0 < self.elo1 < _MAX_ELO:
@@ -93,6 +103,8 @@ class Sprt:
             return 0.0
         (pairs, mean, _), variance = _moments(counts), _pair_variance(counts)
         low, high = expected_score(self.elo0), expected_score(self.elo1)
+        if self.normalized:
+            low, high = (0.5 + x * _score_a_normalized_elo(counts) for x in (self.elo0, self.elo1))
         return pairs * (high - low) * (2 * mean - low - high) / (2 * variance)
 
     def decision(self, counts: Pentanomial) -> Literal["H0", "H1"] | None:

@@ -74,6 +74,7 @@ def _assignments(values: Mapping[str, object]) -> list[str]:
 
 class _Tuning(Match):
     settings_file, outputs = "tune.json", ("result.json", "tuned.ini")
+    extensible = False  # the size of its steps depends on the number of games
 
     def __init__(
         self,

@@ -6,6 +6,7 @@ import click
 
 from dlshogi_py.cli import flags, language, mate, output, review
 from dlshogi_py.errors import UserError
+from dlshogi_py.tables import text_table
 
 if TYPE_CHECKING:
     from dlshogi_py.engine.analysis import Analysis
@@ -141,4 +142,4 @@ def _table(board: "Board", analysis: "Analysis", words: "Wording") -> str:
         *(words.line(board, [analysis.best_move]), analysis.nodes),
         *(analysis.seconds, analysis.nps),
     )
-    return f"{output.table(rows, '<>>><') if analysis.candidates else lost}\n\n{totals}"
+    return f"{text_table(rows, '<>>><') if analysis.candidates else lost}\n\n{totals}"

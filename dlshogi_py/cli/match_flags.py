@@ -1,6 +1,6 @@
 """The flags of the commands that play games between engines."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -11,6 +11,7 @@ from dlshogi_py.rules.entering import DEFAULT_RULE, ENTERING_KING_RULES
 
 if TYPE_CHECKING:
     from dlshogi_py.arena.match import Cluster, MatchSettings
+    from dlshogi_py.usi_client.spec import EngineSpec
 
 _FLAGS = (
     click.option(
@@ -56,6 +57,7 @@ _FLAGS = (
     click.option(
         "--timeout", type=float, default=300, show_default=True, help="Seconds for a move by nodes."
     ),
+    click.option("--log", is_flag=True, help="Keep each game's USI traffic, with times."),
 )
 
 
@@ -66,15 +68,20 @@ def games(function: Callable[..., None]) -> Callable[..., None]:
     return function
 
 
+def engines_of(specs: Sequence[str], given: dict[str, Any]) -> "list[EngineSpec]":
+    from dlshogi_py.usi_client.spec import parse_limit, parse_spec
+
+    limit = parse_limit(given["nodes"], given["byoyomi"], given["tc"])
+    return [parse_spec(spec, limit, given["ponder"]) for spec in specs]
+
+
 def settings_of(
     specs: tuple[str, ...], given: dict[str, Any]
 ) -> "tuple[MatchSettings, Cluster | None]":
     from dlshogi_py.arena.match import Cluster, MatchSettings
     from dlshogi_py.arena.referee import GameRules
-    from dlshogi_py.usi_client.spec import parse_limit, parse_spec
 
-    limit = parse_limit(given["nodes"], given["byoyomi"], given["tc"])
-    first, second = (parse_spec(spec, limit, given["ponder"]) for spec in specs)
+    first, second = engines_of(specs, given)
     cluster = None
     if given["ray"]:
         at_once = max(given["concurrency"] or 0, 0)
@@ -89,5 +96,6 @@ def settings_of(
         given["seed"],
         1 if cluster or given["concurrency"] is None else given["concurrency"],
         given["timeout"],
+        log=given["log"],
     )
     return settings, cluster

@@ -3,7 +3,7 @@
 import json
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 import click
@@ -30,18 +30,6 @@ def show(result: Mapping[str, object], as_json: bool) -> None:
             value = counts_text(value)
         if value is not None:
             click.echo(f"{key.replace('_', ' '):<{width}}  {value}")
-
-
-def table(rows: Sequence[Sequence[str]], align: str) -> str:
-    """`align` has < or > for each column. A Japanese character takes two places."""
-    from rich.cells import cell_len
-
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-
-    def padded(text: str, width: int, side: str) -> str:
-        return f"{text:{side}{width - cell_len(text) + len(text)}}"
-
-    return "\n".join("  ".join(map(padded, row, widths, align)).rstrip() for row in rows)
 
 
 def progress_lines(clock: Callable[[], float] = time.monotonic) -> Progress:
@@ -78,6 +66,6 @@ def progress_bar() -> Iterator[Progress]:
         line = bar.add_task("starting", total=None)
 
         def update(task: str, done: int, total: int) -> None:
-            bar.update(line, description=task, completed=done, total=total)
+            bar.update(line, description=task, completed=done, total=total or None)
 
         yield update

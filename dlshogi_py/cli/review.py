@@ -10,6 +10,7 @@ import click
 
 from dlshogi_py.cli import output
 from dlshogi_py.errors import UserError
+from dlshogi_py.tables import text_table
 
 if TYPE_CHECKING:
     from dlshogi_py.data.record import Record
@@ -156,7 +157,7 @@ def _marked_moves(record: "Record", verdicts: Sequence["Verdict"], words: "Wordi
             move = move if words.japanese else f"{x.side} {move}"
             rows.append([str(x.number), move, words.say(x.mark), fault_text(x, words), better])
         board.push(x.move)
-    return output.table(rows, "><<<<")
+    return text_table(rows, "><<<<")
 
 
 def _summary(players: Sequence["PlayerSummary"], words: "Wording") -> str:
@@ -167,4 +168,4 @@ def _summary(players: Sequence["PlayerSummary"], words: "Wording") -> str:
         counts = (x.inaccuracies, x.mistakes, x.blunders, x.missed_mates)
         shares = (f"{x.agreement:.0%}", f"{x.mean_loss:.1%}")
         rows.append([x.name, str(x.games), str(x.moves), *shares, *map(str, counts)])
-    return output.table(rows, "<>>>>>>>>")
+    return text_table(rows, "<>>>>>>>>")

@@ -7,7 +7,7 @@ import subprocess
 import threading
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
@@ -27,6 +27,7 @@ _MAX_KEPT_LINES = 1000
 _SCORE = re.compile(rb"\bscore (cp|mate) ([-+]?)([0-9]{0,9})")
 _LINE = re.compile(rb"\bmultipv ([0-9]{1,3})")
 _MOVE = re.compile(rb"\bpv +([!-~]{4,5})")
+_MOVES = re.compile(rb"\bpv((?: +[1-9PLNSBRG][a-i*][1-9][a-i]\+?)+)")
 _NODES = re.compile(rb"\bnodes ([0-9]{1,18})")
 
 
@@ -42,6 +43,7 @@ class Reply:
     score: int | None = None  # the last of its best line, for the side to move
     nodes: int = 0
     lines: tuple[tuple[str, int], ...] = ()  # the first move and the score of each MultiPV line
+    pv: tuple[str, ...] = ()  # its best line, which may not be legal
 
 
 def _score_and_nodes(info: bytes) -> tuple[int | None, int]:
@@ -59,7 +61,11 @@ def _lines(infos: Iterable[bytes]) -> tuple[tuple[str, int], ...]:
 
 
 class Client:
-    def __init__(self, spec: EngineSpec, reaper: Reaper) -> None:
+    def __init__(
+        self, spec: EngineSpec, reaper: Reaper, log: Callable[[str], None] | None = None
+    ) -> None:
+        """`log` gets each line, after `>` if it is sent and `<` if it is received."""
+        self._log = log
         pipe = subprocess.PIPE
         try:
             self._process = subprocess.Popen(
@@ -86,6 +92,9 @@ class Client:
 
     def send(self, *lines: str) -> None:
         self._bytes, self._since = 0, time.monotonic()
+        for line in lines:
+            if self._log is not None:
+                self._log(f"> {line}")
         self._commands.put("".join(f"{line}\n" for line in lines))
 
     def receive(self, deadline: float) -> Reply | None:
@@ -140,6 +149,8 @@ class Client:
 
     def _note(self, line: bytes) -> None:
         self.last_line = line or self.last_line
+        if self._log is not None:
+            self._log(f"< {line.decode() if line.isascii() else decode_text(line)}")
         if line.startswith(b"info string"):
             self._remarks.append(decode_text(line[12:]))
         elif line.startswith(b"info"):
@@ -148,7 +159,9 @@ class Client:
                 self._infos[int(number[1]) if number else 1] = line
         elif line.startswith(_KEPT):
             words, now, infos = decode_text(line).split(), time.monotonic(), self._infos
+            best = infos.get(1, b"")
+            pv = tuple(found[1].decode().split()) if (found := _MOVES.search(best)) else ()
             self._replies.put(
-                Reply(words, now, *_score_and_nodes(infos.get(1, b"")), _lines(infos.values()))
+                Reply(words, now, *_score_and_nodes(best), _lines(infos.values()), pv)
             )
             self._infos = {}

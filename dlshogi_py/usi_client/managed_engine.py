@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -44,12 +44,15 @@ class ManagedEngine:
         reaper: Reaper,
         *,
         pinned: bool = True,
+        log: Callable[[str], None] | None = None,
     ) -> None:
         """`suggested` options are set if the engine has them and `spec` does not name them."""
         self.spec, self.name = spec, spec.name
         self._suggested, self._cores, self._reaper = suggested, cores, reaper
         self._pinned = pinned and hasattr(os, "sched_setaffinity")
         self._client: Client | None = None
+        self._log = log
+        self._unnamed: set[str] = set()  # its options that `spec` leaves alone, in lower case
         self._is_ours = not spec.program  # a program may also turn out to be, by its `id name`
         self._program_sha256: str | None = None
         self._unread: list[str] = []  # the last remarks of a process that has ended
@@ -58,6 +61,10 @@ class ManagedEngine:
     def client(self) -> Client:
         assert self._client is not None
         return self._client
+
+    @property
+    def is_running(self) -> bool:
+        return self._client is not None
 
     def prepare(self, patience: float, expected: Identity | None = None) -> Identity:
         """Get ready for a game, and refuse to play it with anything but what is `expected`.
@@ -80,6 +87,12 @@ class ManagedEngine:
         self.spec = self.spec.with_options(options)
         if self._client is not None:
             self._send_options(options)
+
+    def suggest(self, options: Mapping[str, object]) -> None:
+        """Between games, in place of the earlier suggestions."""
+        self._suggested = options
+        if self._client is not None:
+            self._send_options({n: v for n, v in options.items() if n.lower() in self._unnamed})
 
     def check_game(self) -> None:
         """This engine resigns when it cannot search. Such a game must not count."""
@@ -127,7 +140,7 @@ class ManagedEngine:
             before = os.sched_getaffinity(0)
             os.sched_setaffinity(0, self._cores)
         try:
-            client = self._client = Client(self.spec, self._reaper)
+            client = self._client = Client(self.spec, self._reaper, self._log)
         finally:
             if self._pinned:
                 os.sched_setaffinity(0, before)
@@ -171,7 +184,7 @@ class ManagedEngine:
             "USI_Ponder": str(self.spec.ponder).lower(),
             "Stochastic_Ponder": "false",  # or it would think when it had not been told to
         }
-        unnamed = declared - {name.lower() for name in self.spec.options}
+        unnamed = self._unnamed = declared - {name.lower() for name in self.spec.options}
         options = {n: v for n, v in wanted.items() if n.lower() in unnamed} | self.spec.options
         self._send_options(options)
 

@@ -84,6 +84,16 @@ class EngineSpec:
         return Path(self.program).parent if self.program else None
 
 
+def spec_differences(first: EngineSpec, second: EngineSpec) -> dict[str, list[str | None]]:
+    """The two values of each setting that differs. None is one that a SPEC does not give."""
+    names = {name.lower(): name for name in (*second.options, *first.options)}
+    values = {name: [first.option(name), second.option(name)] for name in sorted(names.values())}
+    values["cmd"] = [" ".join([x.program, *x.arguments]) or None for x in (first, second)]
+    values["limit"] = [str(first.limit), str(second.limit)]
+    values["ponder"] = [str(x.ponder).lower() for x in (first, second)]
+    return {name: pair for name, pair in values.items() if pair[0] != pair[1]}
+
+
 def parse_spec(text: str, limit: Limit | None, ponder: bool = False) -> EngineSpec:
     """A value runs to the next key, so it may hold spaces. `limit` and `ponder` are defaults."""
     values: dict[str, str] = {}

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -213,7 +214,7 @@ def test_a_match_killed_three_times_ends_with_each_game_once(arguments, tmp_path
 
 def test_a_folder_serves_one_command_and_one_run(match, tmp_path):
     assert match(fake(), fake(), "--max-moves 4")["games"] == 2
-    assert "other settings (games 2)" in match(fake(), fake(), "--max-moves 4 --games 4")
+    assert "other settings (games 2)" in match(fake(), fake(), "--max-moves 4 --games 1")
     assert "(engines)" in match(fake(), fake(Seed=2), "--max-moves 4")
     assert "(openings)" in match(fake(), fake(), "--max-moves 4", "startpos moves 7g7f")
     with sole_use(tmp_path / "m"):
@@ -388,3 +389,42 @@ def test_a_game_that_ended_in_a_foul_still_gives_its_opening(test_data):
     (path,) = test_data.glob("records/kif-parser/20211002_223506_*.kifu")
     (opening,) = read_openings(path, 1, 0, GameRules(), print)
     assert len(Board.from_usi(opening).moves) == 24
+
+
+def test_a_larger_number_of_games_extends_a_match_and_its_sprt(match, tmp_path):
+    openings = "\n".join(f"startpos moves {move}" for move in Board().legal_moves())
+    flags = "--max-moves 6 --sprt 0 5 --games"
+    assert match(fake(), fake(Seed=1), f"{flags} 3", openings)["games"] == 3
+    kept = {path: path.read_bytes() for path in (tmp_path / "m/games").iterdir()}
+    assert "seed" in match(fake(), fake(Seed=1), f"{flags} 8 --seed 1", openings)
+    result = match(fake(), fake(Seed=1), f"{flags} 8", openings)
+    assert (result["games"], result["pentanomial"], result["duplicates"]) == (8, [0, 0, 4, 0, 0], 0)
+    assert {path: path.read_bytes() for path in kept} == kept
+    stored = json.loads((tmp_path / "m/match.json").read_text())
+    expected = read_openings(tmp_path / "openings.txt", 4, 0, GameRules(), print)
+    assert (stored["openings"], stored["settings"]["games"]) == (expected, 8)
+    assert stored["settings"]["sprt"] == {"elo0": 0, "elo1": 5, "alpha": 0.05, "beta": 0.05}
+
+
+def test_the_log_has_both_engines_traffic_with_times(match, tmp_path):
+    match(fake(), fake(), "--max-moves 4 --log")
+    rows = [x.split(" ", 2) for x in (tmp_path / "m/logs/00001.log").read_text().splitlines()]
+    assert all(datetime.fromisoformat(f"{day} {time}") for day, time, _ in rows)
+    said = [text for *_, text in rows]
+    assert said.index("1 > usi") < said.index("1 > go nodes 1") < said.index("2 > go nodes 1")
+    assert sum(text[2:].startswith("< bestmove") for text in said) == 4
+    assert match(fake(), fake(), "--max-moves 4")["games"] == 2  # the flag is no setting
+
+
+@pytest.mark.parametrize(
+    ("second", "advice"),
+    [(fake(Score=5), "two games are the same: 1."), (fake(Score=5, Seed=1), "use more openings")],
+)
+def test_the_summary(arguments, capsys, second, advice):
+    games = 2 if "same" in advice else 4
+    words = arguments(fake(), second, f"--max-moves 6 --games {games}")
+    assert run([word for word in words if word != "--json"]) == 0
+    out = capsys.readouterr().out
+    assert advice in out and ("more openings" in out) == (games == 4)
+    assert "Score: not set against 5" in out
+    assert f"1.5 and 2 points: 0, 0, {games // 2}, 0, 0" in out

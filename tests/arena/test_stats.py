@@ -1,9 +1,11 @@
+from statistics import fmean, pstdev
+
 import numpy as np
 import pytest
 from support.refusals import refused
 
 from dlshogi_py.arena.standings import GameSummary, Standings
-from dlshogi_py.arena.stats import Sprt, elo_of, estimate, expected_score
+from dlshogi_py.arena.stats import Sprt, elo_of, estimate, expected_score, normalized_elo
 
 
 def pair_chances(elo, draws, bias):
@@ -90,3 +92,14 @@ def test_the_sprt_takes_pairs_in_order_and_keeps_its_decision():
 def test_a_senseless_sprt(arguments):
     with refused("SPRT"):
         Sprt(*arguments)
+
+
+def test_normalised_elo_is_the_lead_in_units_of_a_games_deviation():
+    counts = [1000, 2000, 4000, 2200, 1200]
+    scores = [half / 4 for half, count in enumerate(counts) for _ in range(count)]
+    lead = (fmean(scores) - 0.5) / (2**0.5 * pstdev(scores))
+    found = normalized_elo(counts)
+    assert found == pytest.approx(lead * 347.44, rel=0.002)
+    assert Sprt(0, 2 * found, normalized=True).log_likelihood_ratio(counts) == pytest.approx(0)
+    ratio = Sprt(0, found, normalized=True).log_likelihood_ratio(counts)
+    assert ratio == pytest.approx(sum(counts) * lead**2, rel=0.002)

@@ -85,6 +85,16 @@ def _fields(record: Record) -> list[str]:
     return named + [f"{name}:{value}" for name, value in fields if FIELD_KEY.fullmatch(name)]
 
 
+def csa_moves(start: "Setup", moves: list[int]) -> list[str]:
+    """Such as +7776FU."""
+    texts = []
+    for ply, (move, piece) in enumerate(zip(moves, moved_pieces(start, moves), strict=True)):
+        origin, name = move >> 7 & 127, CSA_NAMES[piece - 1 + 8 * bool(move & PROMOTION)]
+        squares = ("00" if origin > IN_HAND else _SQUARES[origin]) + _SQUARES[move & 127]
+        texts.append("+-"[(start[2] + ply) % 2] + squares + name)
+    return texts
+
+
 def csa_text(
     record: Record, remarks: Sequence[str] = (), scores: Sequence[int | None] | None = None
 ) -> str:
@@ -101,11 +111,8 @@ def csa_text(
     lines += [f"'{one_line(remark)}" for remark in remarks]
     lines += _comment(record.comments[0]) if record.comments else []
     lines += _position(record.start)
-    moves = record.moves
-    for ply, (move, piece) in enumerate(zip(moves, moved_pieces(record.start, moves), strict=True)):
-        origin, name = move >> 7 & 127, CSA_NAMES[piece - 1 + 8 * bool(move & PROMOTION)]
-        squares = ("00" if origin > IN_HAND else _SQUARES[origin]) + _SQUARES[move & 127]
-        lines.append("+-"[(record.start[2] + ply) % 2] + squares + name)
+    for ply, text in enumerate(csa_moves(record.start, record.moves)):
+        lines.append(text)
         if record.seconds:
             lines.append(f"T{int(record.seconds[ply])}")
         if scores[ply] is not None:

@@ -1,6 +1,6 @@
 """What every kind of book offers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from dlshogi_py.rules.board import Board
@@ -12,6 +12,7 @@ class BookMove:
     reply: str | None
     score: int
     count: int
+    depth: int = field(default=0, compare=False)
 
 
 class Book(Protocol):

@@ -73,25 +73,32 @@ class YaneuraOuBook:
             body for found, body in zip(parts[1::2], parts[2::2], strict=True) if found == key
         ]
         lines = (line for body in bodies for line in body.split(b"\n")[1:])
-        return [self._move(words) for words in map(_words, lines) if words]
+        return [_move(self._path, words) for words in map(_words, lines) if words]
 
-    def _move(self, words: list[bytes]) -> BookMove:
-        text = [word.decode("ascii", "replace") for word in words]
-        move, reply, score, depth, count = (text + ["none"] * 4)[:5]
-        numbers = " ".join([score, depth, count]).lower()
-        if not (
-            re.fullmatch(_MOVE, move)
-            and re.fullmatch(r"\D\S*|[1-9][a-i]\S*", reply)
-            and re.fullmatch(r"((none|[-+]?[0-9]{1,19}) ){2}(none|[0-9]{1,20})", numbers)
-        ):
-            raise UserError(
-                f"{self._path}: expected a move, reply, score, depth and count, "
-                f"not {quoted(' '.join(text))}"
-            )
-        score, _, count = numbers.split()
-        return BookMove(
-            move, reply, 0 if score == "none" else int(score), 1 if count == "none" else int(count)
+
+def _move(path: Path, words: list[bytes]) -> BookMove:
+    text = [word.decode("ascii", "replace") for word in words]
+    move, reply, score, depth, count = (text + ["none"] * 4)[:5]
+    numbers = " ".join([score, depth, count]).lower()
+    if not (
+        re.fullmatch(_MOVE, move)
+        and re.fullmatch(r"\D\S*|[1-9][a-i]\S*", reply)
+        and re.fullmatch(r"((none|[-+]?[0-9]{1,19}) ){2}(none|[0-9]{1,20})", numbers)
+    ):
+        raise UserError(
+            f"{path}: expected a move, reply, score, depth and count, not {quoted(' '.join(text))}"
         )
+    score, depth, count = numbers.split()
+    score, depth = ("0" if number == "none" else number for number in (score, depth))
+    return BookMove(move, reply, int(score), 1 if count == "none" else int(count), int(depth))
+
+
+def book_entries(path: Path, raw: bytes) -> Iterator[tuple[str, int, list[BookMove]]]:
+    """Each position of a whole book, with its move number and its moves."""
+    numbers: dict[bytes, int] = {}
+    for position, lines in _moves_by_position(path, raw, numbers).items():
+        moves = [_move(path, line.split()) for line in bytes(lines).splitlines()]
+        yield position.decode("ascii", "replace"), numbers.get(position, 1), moves
 
 
 def _position(board: Board) -> str:
@@ -141,7 +148,7 @@ def _sorted_copy(path: Path) -> Path:
                 hashlib.file_digest(stream, "sha256").digest()
             ):
                 return copy
-    positions = _moves_by_position(path, raw if b"sfen" in raw else decode_text(raw).encode())
+    positions = _moves_by_position(path, raw, {})
     content = b"".join(b"sfen %s 1\n%s" % item for item in sorted(positions.items()))
     write_whole(copy, _checksum_line(hashlib.sha256(content).digest()) + content)
     return copy
@@ -151,7 +158,9 @@ def _checksum_line(digest: bytes) -> bytes:
     return f"# sha256 {digest.hex()}\n".encode()
 
 
-def _moves_by_position(path: Path, text: bytes) -> dict[bytes, bytearray]:
+def _moves_by_position(path: Path, raw: bytes, numbers: dict[bytes, int]) -> dict[bytes, bytearray]:
+    """The positions' move numbers go in `numbers`."""
+    text = raw if b"sfen" in raw else decode_text(raw).encode()
     positions: dict[bytes, bytearray] = {}
     moves = bytearray()  # those before the first position are dropped
     for number, line in enumerate(text.splitlines(), 1):
@@ -164,6 +173,8 @@ def _moves_by_position(path: Path, text: bytes) -> dict[bytes, bytearray]:
             except UserError as error:
                 raise UserError(f"{path}, line {number}: {error}") from error
             moves = positions.setdefault(position, bytearray())
+            if words[4:] and re.fullmatch(rb"[1-9][0-9]{0,5}", words[4]):
+                numbers.setdefault(position, int(words[4]))
         elif words:
             moves += b" ".join(words) + b"\n"
     if not positions:

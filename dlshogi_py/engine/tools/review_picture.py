@@ -57,8 +57,8 @@ def draw_review(
     marked = sorted((x for x in verdicts if x.mark), key=lambda x: (not x.missed_mate, -x.loss))
 
     # A name is text, even with dollar signs in it.
-    settings = {"font.family": fonts, "text.parse_math": False}
-    with matplotlib.rc_context(settings), picture(png) as axes:
+    settings = matplotlib.rc_context({"font.family": fonts, "text.parse_math": False})
+    with settings, picture(png) as axes:
         axes.axhline(50, color="black", linewidth=0.8)
         axes.plot(list(rates), list(rates.values()), color=BLUE, marker="." * (len(rates) < 20))
         for mark, color in _COLORS.items():

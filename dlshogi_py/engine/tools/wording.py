@@ -53,7 +53,7 @@ _JAPANESE_ENDINGS = {"win": "入玉宣言", "resign": "投了"}
 
 def japanese_moves(start: Board, line: Sequence[str]) -> list[str]:
     """Such as ▲７六歩."""
-    before, words = start.copy(), []
+    before, words = start.copy(), list[str]()
     played = [before.pop()] if before.moves else []  # a reply on the last move's square is 同
     board = rsshogi.core.Board(before.sfen())
     for usi in played:

@@ -19,7 +19,7 @@ from dlshogi_py.onnx_model import fine_form
 from dlshogi_py.onnx_model.gpu_form import as_half
 from dlshogi_py.onnx_model.graph import Graph
 from dlshogi_py.onnx_model.measure import Errors
-from dlshogi_py.onnx_model.model import Model, parse_model
+from dlshogi_py.onnx_model.model import Model, load_model, parse_model
 from dlshogi_py.onnx_model.simplify import simplify
 
 # Raise this when a change to calibration should replace the cached INT8 forms. Then make the
@@ -131,7 +131,7 @@ def _calibrated(
     model: Model, request: Request, settings: CalibrationSettings, fine: bool, fine_only: bool
 ) -> Model:
     if settings == CalibrationSettings() and is_bundled(model):
-        return Model(model.path, parse_model(bundled.INT8.read_bytes()), model.sha256)
+        return Model(model.path, load_model(bundled.INT8).proto, model.sha256)
     key = {
         "model": model.sha256,
         "positions": hashlib.sha256(read_bytes(bundled.POSITIONS, _MAX_SET_BYTES)).hexdigest(),

@@ -1,0 +1,1 @@
+"""Playing on a server by the CSA protocol."""

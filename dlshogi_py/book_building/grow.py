@@ -1,0 +1,160 @@
+"""`book`: rounds of choosing positions, searching them in shared batches, and backing up."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from dlshogi_py.book_building.db_file import MAX_POSITIONS, keep_original, read_book, write_book
+from dlshogi_py.book_building.graph import Edge, Graph, Node, back_up, cheapest_leaves, position_of
+from dlshogi_py.data.readers import iter_records
+from dlshogi_py.data.samples import SCORE_SCALE
+from dlshogi_py.data.skips import Skips
+from dlshogi_py.data.sources import find_files
+from dlshogi_py.engine.limits import MAX_NODES
+from dlshogi_py.engine.options import Options, read_option_file
+from dlshogi_py.engine.resources import request_for
+from dlshogi_py.engine.scores import centipawns
+from dlshogi_py.errors import UserError
+from dlshogi_py.inference.loading.load import load_evaluator
+from dlshogi_py.progress import Progress
+from dlshogi_py.recipes import check_range
+from dlshogi_py.rules.board import Board, game_of
+from dlshogi_py.rules.notation import format_move
+from dlshogi_py.run_folder import sole_use
+from dlshogi_py.selfplay.position_search import PositionSearch, Searched
+
+_MOST_MOVES = 6  # of one position
+_LEAST_VISITS = 0.04  # as a share of the best move's; with fewer, a score is little but noise
+_ROUND_SHARE = 0.1  # of the book; each round goes through all of it, so they grow with it
+_SAVE_SECONDS = 10.0
+
+
+def _roots_of_games(
+    paths: Sequence[Path], plies: int, notify: Callable[[str], None]
+) -> dict[str, int]:
+    """The positions of their first `plies` moves, the most frequent first."""
+    skips, counts, numbers = Skips(notify), Counter[str](), dict[str, int]()
+    for path in find_files(paths, skips):
+        for name, place, record in iter_records(path, skips, plies):
+            try:
+                board = Board(record.sfen)
+            except UserError as error:
+                skips(name, "puzzle", f"{place}: {error}")
+                continue
+            for move in [*record.moves[:plies], None]:
+                counts[position := position_of(board)] += 1
+                numbers.setdefault(position, board.move_number)
+                if move is not None:
+                    board.push(format_move(move))
+            if len(counts) > 5 * MAX_POSITIONS:
+                raise UserError("the games have too many positions; give fewer, or lower --plies")
+    if not counts:
+        raise UserError("there is no game to start the book from")
+    return {x: numbers[x] for x in sorted(counts, key=lambda x: (-counts[x], numbers[x]))}
+
+
+def _node(board: Board, searched: Searched) -> Node:
+    node, best = Node(position_of(board), board.move_number), searched.moves[0]
+    for found, reply in islice(zip(*searched, strict=True), _MOST_MOVES):
+        if found is best or found.visits >= _LEAST_VISITS * best.visits:
+            # Some move with few visits always looks better by chance, so none may pass the best.
+            score = centipawns(min(found.win_rate or 0, best.win_rate or 0), SCORE_SCALE)
+            score -= found is not best
+            node.edges.append(
+                Edge(format_move(found.move), format_move(reply) if reply else None, score)
+            )
+    node.recount()
+    return node
+
+
+def _with_models_ini(options: Options, notify: Callable[[str], None]) -> Options:
+    ini = Path(f"{options.text('DNN_Model')}.ini")
+    if not (options["DNN_Model"] and ini.is_file()):
+        return options
+    return options.over({n: x for n, x in read_option_file(ini, notify) if n != "DNN_Model"})
+
+
+def grow_book(
+    path: Path,
+    positions: int,
+    nodes: int,
+    options: Options,
+    games: Sequence[Path],
+    plies: int,
+    max_move: int,
+    progress: Progress,
+    notify: Callable[[str], None],
+) -> dict[str, Any]:
+    """Until the book at `path` holds `positions`, those that it has already included."""
+    check_range("positions", positions, 1, MAX_POSITIONS)
+    check_range("nodes", nodes, 1, MAX_NODES)
+    if path.suffix.lower() != ".db":
+        raise UserError(f"{path}: the book's name must end in .db")
+    roots = _roots_of_games(games, plies, notify) if games else {position_of(Board()): 1}
+    options = _with_models_ini(options, notify)
+    with sole_use(path.parent, path.name):
+        graph, is_ours = read_book(path) if path.exists() else (Graph(), True)
+        had, runs = len(graph), None
+        if had < positions:
+            model = Path(options.text("DNN_Model")) if options["DNN_Model"] else None
+            with closing(
+                load_evaluator(model, request_for(options, progress, notify))
+            ) as evaluator:
+                if not is_ours:
+                    notify(f"the book as it was is kept in {keep_original(path)}")
+                if had:
+                    notify(f"going on from the {had:,} positions in {path}")
+                search, runs = PositionSearch(evaluator, options, nodes), str(evaluator.info)
+                _grow(path, graph, roots, positions, max_move, search, progress)
+            if len(graph) < positions:
+                notify(f"no more positions can be reached by move {max_move}")
+        else:
+            notify(f"{path} has {had:,} positions already; a larger --positions extends it")
+    first = graph.get(next(iter(roots)))
+    best = max(first.edges, key=lambda edge: edge.score) if first and first.edges else None
+    return {
+        "output": str(path),
+        "positions": len(graph),
+        "added": len(graph) - had,
+        "moves": sum(len(node.edges) for node in graph.values()),
+        "last_move_number": max((node.move_number for node in graph.values()), default=0),
+        "first_move": best and best.move,
+        "first_score": best and best.score,
+        "runs": runs,
+    }
+
+
+def _grow(
+    path: Path,
+    graph: Graph,
+    roots: dict[str, int],
+    positions: int,
+    max_move: int,
+    search: PositionSearch,
+    progress: Progress,
+) -> None:
+    saved_at, saved = time.monotonic(), len(graph)
+    try:
+        while len(graph) < positions:
+            size = min(max(4 * search.rows, int(_ROUND_SHARE * len(graph))), positions - len(graph))
+            open_games = (x for x in cheapest_leaves(graph, roots, max_move) if x.legal_moves())
+            if not (boards := list(islice(open_games, size))):
+                break
+            found = search.search(
+                list(map(game_of, boards)),
+                lambda done: progress("growing the book", len(graph) + done, positions),
+            )
+            for board, searched in zip(boards, found, strict=True):
+                graph[position_of(board)] = _node(board, searched)
+            back_up(graph)
+            if time.monotonic() > saved_at + _SAVE_SECONDS:
+                write_book(path, graph)
+                saved_at, saved = time.monotonic(), len(graph)
+    finally:
+        if len(graph) > saved:
+            back_up(graph)  # Ctrl-C may have cut the last one short
+            write_book(path, graph)

@@ -1,0 +1,106 @@
+"""Searches many positions at once, each in a row of the same batches, as self-play does."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import NamedTuple
+
+from dlshogi_py.engine.lane import Lane
+from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.running_search import search_settings
+from dlshogi_py.engine.search.cache import Cache
+from dlshogi_py.engine.search.report import best_line, root_moves
+from dlshogi_py.engine.search.results import RootMove
+from dlshogi_py.engine.search.search import MIN_BYTES, Search
+from dlshogi_py.errors import UserError
+from dlshogi_py.inference.evaluator import Evaluator, Slot
+from dlshogi_py.rules.game import Game
+from dlshogi_py.selfplay.game_batch import GameBatch
+from dlshogi_py.selfplay.root_search import RootSearch
+
+_MAX_TREE_BYTES = 64 << 20  # past this a tree is pruned
+_PROGRESS_SECONDS = 0.2
+
+
+class Searched(NamedTuple):
+    moves: list[RootMove]  # those that were visited, best first
+    replies: list[int]  # the best to each; 0 if none is known
+
+
+class _Rows:
+    """One slot's searches, and the number of the position that each is on."""
+
+    def __init__(self, slot: Slot, size: int, cache: Cache | None) -> None:
+        self.roots = [RootSearch(Search(size, cache), False, 0, 1, 0) for _ in slot.value]
+        self.batch = GameBatch(slot, self.roots)
+        self.idle, self.positions = list(range(len(self.roots))), dict[int, int]()
+
+
+class PositionSearch:
+    def __init__(self, evaluator: Evaluator, options: Options, nodes: int) -> None:
+        self._evaluator, self._options, self._nodes = evaluator, options, nodes
+        size = min(2 * MIN_BYTES + 1024 * nodes, _MAX_TREE_BYTES)
+        try:
+            cache = Cache(options.number("USI_Hash") << 20) if options["Eval_Cache"] else None
+            self._lanes = [
+                [(slot, _Rows(slot, size, cache)) for slot in lane] for lane in evaluator.lanes
+            ]
+        except MemoryError:
+            raise UserError(
+                "there is too little memory; lower USI_Hash or DNN_Batch_Size"
+            ) from None
+
+    @property
+    def rows(self) -> int:
+        return self._evaluator.batch_size * sum(map(len, self._lanes))
+
+    def search(self, games: Sequence[Game], progress: Callable[[int], None]) -> list[Searched]:
+        """`progress` hears how many are done. After an error or Ctrl-C, this object is spent."""
+        found: dict[int, Searched] = {}
+        waiting, cancelled = iter(range(len(games))), threading.Event()
+        with ThreadPoolExecutor(len(self._lanes)) as pool:
+            try:
+                work = [
+                    pool.submit(self._drive, lane, games, waiting, found, cancelled)
+                    for lane in self._lanes
+                ]
+                for future in work:
+                    while not wait([future], _PROGRESS_SECONDS).done:
+                        progress(len(found))
+                    future.result()
+            finally:
+                cancelled.set()
+        return [found[index] for index in range(len(games))]
+
+    def _drive(
+        self,
+        slots: list[tuple[Slot, _Rows]],
+        games: Sequence[Game],
+        waiting: Iterator[int],
+        found: dict[int, Searched],
+        cancelled: threading.Event,
+    ) -> None:
+        def gather(rows: _Rows) -> int:
+            while True:
+                while rows.idle and (index := next(waiting, None)) is not None:
+                    rows.positions[row := rows.idle.pop()] = index
+                    # New settings each time, since the points to declare depend on the position.
+                    settings = search_settings(self._options, self._evaluator.hand_planes)
+                    rows.roots[row].begin(games[index], settings, self._nodes, False, 0)
+                if not (over := rows.batch.gather()):
+                    return rows.batch.count
+                for row in over:
+                    found[rows.positions[row]] = _read(rows.roots[row].search)
+                rows.idle += over
+
+        lane = Lane(self._evaluator, slots)
+        try:
+            while not cancelled.is_set() and (evaluated := lane.step(gather)):
+                evaluated[0].batch.apply()
+        finally:
+            lane.drain()
+
+
+def _read(search: Search) -> Searched:
+    moves = [move for move in root_moves(search) if move.visits]
+    return Searched(moves, [[*best_line(search, move.move), 0][1] for move in moves])
