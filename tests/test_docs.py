@@ -20,6 +20,8 @@ SHORTER = {
     "train": "--samples 8 --batch-size 8",
     "calibrate": "--positions 32",
     "match": "--games 2 --max-moves 18",
+    "tournament": "--games 2 --nodes 2 --max-moves 16",
+    "book": "--positions 8 --nodes 20",
     "tune": "--games 2 --nodes 2 --max-moves 18",
     "selfplay": "--games 2 --nodes 2 --max-moves 20",
     "compare": "--help",  # tests/arena runs it

@@ -199,7 +199,8 @@ def test_a_set_position_with_its_times_and_limits_and_pondering(play, tmp_path):
 
 def test_our_engine_as_the_handicap_giver_sends_blacks_score_and_a_line(play):
     def visit(peer):
-        time = "BEGIN Time+\nByoyomi:9\nEND Time+\nBEGIN Time-\nTime_Unit:100msec\nByoyomi:6\nEND Time-"
+        time = "BEGIN Time+\nByoyomi:9\nEND Time+\n"
+        time += "BEGIN Time-\nTime_Unit:100msec\nByoyomi:6\nEND Time-"
         peer.start(turn="-", time=time, position="PI82HI22KA\n-")
         peer.echo()
         move, score, *line = peer.heard[-1].replace(",'*", "").split()

@@ -129,4 +129,4 @@ def test_dlshogis_own_model_plays_a_game(test_data, precision):
 
 def test_the_search_signature():
     """A change that is meant to alter the search updates this number, and says so."""
-    assert signature() == 594540585
+    assert signature() == 203005733

@@ -46,6 +46,7 @@ try:
     games += [f"--ray={cluster.address}", "--engine", ours]
     assert run(["match", *games, "--engine", ours, f"-o{folder}/m"]) == 0
     assert run(["tune", *games, "--parameter=C_init=100:200", f"-o{folder}/t"]) == 0
+    assert run(["tournament", *games, "--engine", ours, "--log", f"-o{folder}/r"]) == 0
     report = {"summary": summary, "listening": sorted(listening), "notes": notes}
     (folder / "report.json").write_text(json.dumps(report))
 finally:

@@ -125,3 +125,12 @@ def test_useless_non_promotions_are_left_out():
     moves = by_move(searched("startpos moves 7g7f 3c3d", 10))
     assert "8h2b+" in moves
     assert "8h2b" not in moves
+
+
+def test_a_small_tree_explores_less_and_a_large_one_as_before():
+    def spread(playouts, small_tree):
+        counts = visits(searched("startpos", playouts, small_tree=small_tree)).values()
+        return max(counts) / sum(counts)
+
+    assert spread(200, 1000) > 1.2 * spread(200, 0)
+    assert spread(5000, 1) == pytest.approx(spread(5000, 0), rel=0.1)
