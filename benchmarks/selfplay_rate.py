@@ -8,9 +8,8 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from dlshogi_py import Board, Engine
+from dlshogi_py import Board, Engine, self_play
 from dlshogi_py.data.readers import read_samples
-from dlshogi_py.selfplay.run import selfplay
 
 POSITIONS = 6
 
@@ -34,7 +33,7 @@ def main() -> None:
     ratios = []
     for seed in range(rounds):
         with tempfile.TemporaryDirectory() as folder:
-            run = selfplay(folder, seed=seed, options=f"DNN_Batch_Size={size}", **given)
+            run = self_play(folder, seed=seed, options=f"DNN_Batch_Size={size}", **given)
             hcps = read_samples([Path(folder)]).positions["hcp"]
         with Engine(given["model"], options=options) as engine:
             boards = (Board.from_hcp(hcp.tobytes()) for hcp in hcps[:: len(hcps) // 97 + 1])

@@ -19,11 +19,18 @@ __all__ = [
     "Board",
     "Candidate",
     "Engine",
+    "Network",
     "Outcome",
+    "Samples",
     "UserError",
     "calibrate",
     "convert",
+    "evaluate",
     "export",
+    "play_match",
+    "read_games",
+    "relabel",
+    "self_play",
     "train",
 ]
 
@@ -31,9 +38,15 @@ if TYPE_CHECKING:
     from dlshogi_py.calibration.pipeline import calibrate
     from dlshogi_py.data.convert import convert
     from dlshogi_py.engine.analysis import Analysis, Candidate
-    from dlshogi_py.engine.api import Engine
     from dlshogi_py.errors import UserError
+    from dlshogi_py.labelling.run import relabel
+    from dlshogi_py.library.engine import Engine
+    from dlshogi_py.library.games import read_games
+    from dlshogi_py.library.matches import play_match
+    from dlshogi_py.library.network import Network, evaluate
+    from dlshogi_py.library.samples import Samples
     from dlshogi_py.rules.board import Board, Outcome
+    from dlshogi_py.selfplay.run import self_play
     from dlshogi_py.training.api import train
     from dlshogi_py.training.export import export
 else:
@@ -41,13 +54,20 @@ else:
         "Analysis": "engine.analysis",
         "Board": "rules.board",
         "Candidate": "engine.analysis",
-        "Engine": "engine.api",
+        "Engine": "library.engine",
         "Outcome": "rules.board",
         "UserError": "errors",
         "calibrate": "calibration.pipeline",
         "convert": "data.convert",
         "export": "training.export",
         "train": "training.api",
+        "Network": "library.network",
+        "Samples": "library.samples",
+        "evaluate": "library.network",
+        "play_match": "library.matches",
+        "read_games": "library.games",
+        "relabel": "labelling.run",
+        "self_play": "selfplay.run",
     }
 
     def __getattr__(name: str) -> object:

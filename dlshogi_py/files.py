@@ -7,14 +7,14 @@ import shutil
 import sys
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
 import charset_normalizer
 
-from dlshogi_py.errors import UserError, first_line
+from dlshogi_py.errors import UserError, check_type, first_line
 
 StrPath = str | os.PathLike[str]
 
@@ -96,6 +96,21 @@ def whole_file(path: Path) -> Iterator[BinaryIO]:
 def write_whole(path: Path, content: bytes) -> None:
     with whole_file(path) as stream:
         stream.write(content)
+
+
+def path_list(name: str, paths: StrPath | Iterable[StrPath]) -> list[Path]:
+    """For the public API, which takes one path or several."""
+    given = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
+    for path in given:
+        check_type(name, path, (str, os.PathLike), "a path, or a list of paths")
+    if not given:
+        raise UserError(f"{name} names no file")
+    return list(map(Path, given))
+
+
+def weights_file(path: Path) -> Path:
+    """A training run's folder stands for its checkpoint."""
+    return path / "last.pt" if os.path.isfile(path / "last.pt") else path  # noqa: PTH113
 
 
 def refuse_overwriting(source: Path, output: Path) -> None:

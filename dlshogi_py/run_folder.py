@@ -88,9 +88,18 @@ def extend(
     """
     earlier = earlier_setting(path, name)
     is_larger = isinstance(earlier, int) and settings[name] > earlier
-    if is_larger and not changed_settings(path, {**settings, name: earlier}):
+    if is_larger:
+        _refuse_changes(path, {**settings, name: earlier})
         stored = _stored(path)
         write_json(path, stored | update(stored) | {"settings": settings})
+
+
+def _refuse_changes(path: Path, settings: Mapping[str, Any]) -> None:
+    if changed := changed_settings(path, settings):
+        raise UserError(
+            f"{path.parent} holds a run with other settings ({', '.join(changed)}); "
+            "repeat its command to go on with it, or choose another folder"
+        )
 
 
 def in_the_way(path: Path) -> UserError:
@@ -115,9 +124,5 @@ def begin_or_resume(
         for found in (file for pattern in outputs for file in path.parent.glob(pattern)):
             raise in_the_way(found)
         write_json(path, {"format_version": _FORMAT_VERSION, "settings": settings, **begin()})
-    if changed := changed_settings(path, settings):
-        raise UserError(
-            f"{path.parent} holds a run with other settings ({', '.join(changed)}); "
-            "repeat its command to go on with it, or choose another folder"
-        )
+    _refuse_changes(path, settings)
     return _stored(path)

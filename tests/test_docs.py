@@ -47,7 +47,8 @@ def test_commands(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_python(page, tmp_path, capsys):
+def test_python(page, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "example.py").write_text("\n".join(blocks(page, "python")), "utf-8")
     runpy.run_path(str(tmp_path / "example.py"))
     assert capsys.readouterr().out
@@ -71,7 +72,10 @@ def test_links_lead_somewhere():
 def test_every_public_name_is_documented():
     text = (ROOT / "docs/python.md").read_text("utf-8")
     members = [
-        n for kind in (dlshogi_py.Board, dlshogi_py.Engine) for n in vars(kind) if n[0] != "_"
+        n
+        for kind in (dlshogi_py.Board, dlshogi_py.Engine, dlshogi_py.Network)
+        for n in dir(kind)
+        if n[0] != "_"
     ]
     members += [*dlshogi_py.Analysis.__annotations__, *dlshogi_py.Candidate.__annotations__]
     assert [n for n in (*dlshogi_py.__all__, *members) if not re.search(rf"[`.]{n}\b", text)] == []

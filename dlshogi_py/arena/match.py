@@ -4,7 +4,7 @@ import dataclasses
 import hashlib
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -102,6 +102,29 @@ class Cluster:
     address: str
     games: int = 0  # at a time; 0 is as many as fit
     games_a_gpu: int = 0  # 0 is several under node limits, and one on a clock
+
+
+def match_settings(
+    engines: tuple[EngineSpec, EngineSpec], given: Mapping[str, Any]
+) -> tuple[MatchSettings, Cluster | None]:
+    """From the values of the command's flags."""
+    cluster = None
+    if given["ray"]:
+        at_once = max(given["concurrency"] or 0, 0)
+        cluster = Cluster(given["ray"], at_once, given["games_per_gpu"] or 0)
+    elif given["games_per_gpu"]:
+        raise UserError("--games-per-gpu is for --ray; on one machine, give --concurrency")
+    settings = MatchSettings(
+        engines,
+        given["games"],
+        GameRules(given["max_moves"], given["rule"], given["grace"] / 1000, given["adjudicate"]),
+        given["openings"],
+        given["seed"],
+        1 if cluster or given["concurrency"] is None else given["concurrency"],
+        given["timeout"],
+        log=given["log"],
+    )
+    return settings, cluster
 
 
 def run_match(

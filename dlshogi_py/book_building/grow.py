@@ -18,6 +18,8 @@ from dlshogi_py.engine.limits import MAX_NODES
 from dlshogi_py.engine.options import Options, read_option_file
 from dlshogi_py.engine.resources import request_for
 from dlshogi_py.engine.scores import centipawns
+from dlshogi_py.engine.search.report import best_line, root_moves
+from dlshogi_py.engine.search.search import Search
 from dlshogi_py.errors import UserError
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.progress import Progress
@@ -25,7 +27,7 @@ from dlshogi_py.recipes import check_range
 from dlshogi_py.rules.board import Board, game_of
 from dlshogi_py.rules.notation import format_move
 from dlshogi_py.run_folder import sole_use
-from dlshogi_py.selfplay.position_search import PositionSearch, Searched
+from dlshogi_py.selfplay.position_search import PositionSearch
 
 _MOST_MOVES = 6  # of one position
 _LEAST_VISITS = 0.04  # as a share of the best move's; with fewer, a score is little but noise
@@ -57,18 +59,15 @@ def _roots_of_games(
     return {x: numbers[x] for x in sorted(counts, key=lambda x: (-counts[x], numbers[x]))}
 
 
-def _node(board: Board, searched: Searched) -> Node:
-    node, best = Node(position_of(board), board.move_number), searched.moves[0]
-    for found, reply in islice(zip(*searched, strict=True), _MOST_MOVES):
-        if found is best or found.visits >= _LEAST_VISITS * best.visits:
-            # Some move with few visits always looks better by chance, so none may pass the best.
-            score = centipawns(min(found.win_rate or 0, best.win_rate or 0), SCORE_SCALE)
-            score -= found is not best
-            node.edges.append(
-                Edge(format_move(found.move), format_move(reply) if reply else None, score)
-            )
-    node.recount()
-    return node
+def _edges(search: Search) -> list[Edge]:
+    best, *others = root_moves(search, _MOST_MOVES)
+    edges = []
+    for found in (best, *(x for x in others if x.visits >= _LEAST_VISITS * best.visits)):
+        # Some move with few visits always looks better by chance, so none may pass the best.
+        score = centipawns(min(found.win_rate or 0, best.win_rate or 0), SCORE_SCALE)
+        move, *replies = map(format_move, best_line(search, found.move))
+        edges.append(Edge(move, next(iter(replies), None), score - (found is not best)))
+    return edges
 
 
 def _with_models_ini(options: Options, notify: Callable[[str], None]) -> Options:
@@ -146,10 +145,13 @@ def _grow(
                 break
             found = search.search(
                 list(map(game_of, boards)),
+                _edges,
                 lambda done: progress("growing the book", len(graph) + done, positions),
             )
-            for board, searched in zip(boards, found, strict=True):
-                graph[position_of(board)] = _node(board, searched)
+            for board, edges in zip(boards, found, strict=True):
+                node = Node(position_of(board), board.move_number, edges)
+                node.recount()
+                graph[node.position] = node
             back_up(graph)
             if time.monotonic() > saved_at + _SAVE_SECONDS:
                 write_book(path, graph)

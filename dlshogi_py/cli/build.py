@@ -6,7 +6,7 @@ from dlshogi_py.cli import flags, output
 
 
 @flags.command("build", "model.onnx --precision int8")
-@click.argument("model", type=flags.PATH, required=False)
+@click.argument("model", type=flags.WEIGHTS, required=False)
 @flags.precision
 @flags.backend
 @click.option("--batch-size", type=int, help="As DNN_Batch_Size will be.")

@@ -1,4 +1,3 @@
-import dataclasses
 from pathlib import Path
 
 import click
@@ -22,17 +21,15 @@ def command(
     as_json: bool,
 ) -> None:
     """Measure how often a network names the move played, and the winner."""
-    from dlshogi_py.data.readers import read_samples
-    from dlshogi_py.inference.accuracy import measure_accuracy
-    from dlshogi_py.inference.loading.load import load_evaluator
-    from dlshogi_py.inference.request import Request
+    from dlshogi_py import evaluate
 
     with output.progress_bar() as progress:
-        samples = read_samples(data, progress)
-        request = Request(
-            backend or "auto", precision or "auto", progress=progress, notify=output.note
+        result = evaluate(
+            data,
+            model=model,
+            backend=backend or "auto",
+            precision=precision or "auto",
+            progress=progress,
+            notify=output.note,
         )
-        with load_evaluator(model, request) as evaluator:
-            accuracy = measure_accuracy(evaluator, samples, progress)
-    info = dataclasses.asdict(evaluator.info)
-    output.show({"positions": len(samples), **accuracy, **info}, as_json)
+    output.show(result, as_json)

@@ -16,6 +16,16 @@ NODES = click.IntRange(1, MAX_NODES)
 PATH = click.Path(path_type=Path, readable=False)
 
 
+class _Weights(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
+        from dlshogi_py.files import weights_file
+
+        return weights_file(Path(value))
+
+
+WEIGHTS = _Weights(readable=False)
+
+
 class _Command(click.Command):
     """Lets `--data` and `--test-data` take several files, as a shell's wildcard gives them.
 
@@ -45,7 +55,9 @@ def command(name: str, example: str) -> Callable[[Callable[..., None]], click.Co
 
 as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 model = click.option(
-    "--model", type=PATH, help="An ONNX model or a checkpoint. Default: the bundled network."
+    "--model",
+    type=WEIGHTS,
+    help="An ONNX model, a checkpoint or its run's folder. Default: the bundled network.",
 )
 backend = click.option("--backend", type=click.Choice(BACKENDS), help="Default: auto.")
 option = click.option(
@@ -70,8 +82,10 @@ def named_path(words: Sequence[str]) -> Path | None:
     """The file or folder that a command was given in place of a position."""
     if len(words) != 1 or words[0] == "startpos":
         return None
-    # An SFEN has no dot, and any text may be given, which pathlib would raise on.
-    return Path(words[0]) if os.path.lexists(words[0]) or "." in words[0][-8:] else None
+    # A position has no dot, and has spaces unless it is an SFEN's board alone.
+    is_word = len(words[0].split()) == 1 and words[0].count("/") != 8
+    # Any text may be given, which pathlib would raise on.
+    return Path(words[0]) if is_word or "." in words[0][-8:] or os.path.lexists(words[0]) else None
 
 
 def is_folder(path: Path) -> bool:

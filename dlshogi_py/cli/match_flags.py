@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from dlshogi_py.cli import flags
-from dlshogi_py.errors import UserError
 from dlshogi_py.rules.entering import DEFAULT_RULE, ENTERING_KING_RULES
 
 if TYPE_CHECKING:
@@ -78,24 +77,7 @@ def engines_of(specs: Sequence[str], given: dict[str, Any]) -> "list[EngineSpec]
 def settings_of(
     specs: tuple[str, ...], given: dict[str, Any]
 ) -> "tuple[MatchSettings, Cluster | None]":
-    from dlshogi_py.arena.match import Cluster, MatchSettings
-    from dlshogi_py.arena.referee import GameRules
+    from dlshogi_py.arena.match import match_settings
 
     first, second = engines_of(specs, given)
-    cluster = None
-    if given["ray"]:
-        at_once = max(given["concurrency"] or 0, 0)
-        cluster = Cluster(given["ray"], at_once, given["games_per_gpu"] or 0)
-    elif given["games_per_gpu"]:
-        raise UserError("--games-per-gpu is for --ray; on one machine, give --concurrency")
-    settings = MatchSettings(
-        (first, second),
-        given["games"],
-        GameRules(given["max_moves"], given["rule"], given["grace"] / 1000, given["adjudicate"]),
-        given["openings"],
-        given["seed"],
-        1 if cluster or given["concurrency"] is None else given["concurrency"],
-        given["timeout"],
-        log=given["log"],
-    )
-    return settings, cluster
+    return match_settings((first, second), given)

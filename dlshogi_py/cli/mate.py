@@ -75,7 +75,7 @@ def _read_problems(path: Path, last: bool) -> tuple[list[tuple[str, "Board", int
     from dlshogi_py.engine.mate_problems import is_composed
     from dlshogi_py.rules.notation import format_move
 
-    problems, skipped = [], list[str]()
+    problems, skipped, has_games = [], list[str](), False
 
     def reject(name: str, _: str, detail: str) -> None:
         skipped.append(f"{name}: {detail}")
@@ -92,12 +92,15 @@ def _read_problems(path: Path, last: bool) -> tuple[list[tuple[str, "Board", int
             played = last or (record.kind == "usi" and not is_composed(record.start))
             for move in record.moves if played else ():
                 board.push(format_move(move))
+            has_games |= bool(record.length) and not (played or is_composed(record.start))
             recorded = record.length if is_composed(record.start) and not played else 0
             problems.append((f"{name}, {place}" if len(records) > 1 else name, board, recorded))
     if not problems:
         raise UserError(skipped[0] if skipped else f"{path} holds no problem")
     for line in skipped:
         output.note(f"skipped {line}")
+    if has_games:
+        output.note("solving each game's first position; --last takes its last")
     return problems, skipped
 
 

@@ -3,12 +3,13 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import click
 
-from dlshogi_py.cli import output
+from dlshogi_py.cli import flags, output
 from dlshogi_py.errors import UserError
 from dlshogi_py.tables import text_table
 
@@ -42,7 +43,8 @@ def review_file(
     from dlshogi_py.data.writers import KIF_ENCODINGS
     from dlshogi_py.files import refuse_overwriting
 
-    kif = kif or Path(f"{path.stem}{f'-{number}' if number else ''}{ANALYSIS_SUFFIX}")
+    if kif is None or flags.is_folder(kif):
+        kif = Path(kif or "", f"{path.stem}{f'-{number}' if number else ''}{ANALYSIS_SUFFIX}")
     if kif.suffix.lower() not in KIF_ENCODINGS:
         raise UserError(f"{kif}: the output is a .kif, or a .kifu for UTF-8")
     refuse_overwriting(path, kif)
@@ -83,13 +85,14 @@ def _games_in(folder: Path, target: Path) -> list[_Game]:
             Path(file.stem).suffix == Path(ANALYSIS_SUFFIX).stem
         ):  # an earlier review, or its picture
             continue
-        for name, place, record in iter_records(file, reject):
+        records = list(islice(iter_records(file, reject), _MAX_GAMES + 1))
+        for name, place, record in records:
             try:
+                Game(*record.start)
                 if not record.length or is_composed(record.start):
                     raise UserError(
                         "it is a problem or a position, which `mate` or `analyze` takes"
                     )
-                Game(*record.start)
             except UserError as error:
                 reject(name, "not_a_game", f"{place}: {error}")
                 continue
@@ -101,7 +104,8 @@ def _games_in(folder: Path, target: Path) -> list[_Game]:
                 taken[file.stem.casefold()] += 1
                 stem = f"{file.stem}-{taken[file.stem.casefold()]}"
             taken[stem.casefold()] += 1
-            games.append(_Game(f"{name}, {place}", record, target / f"{stem}{ANALYSIS_SUFFIX}"))
+            name += f", {place}" * (len(records) > 1)
+            games.append(_Game(name, record, target / f"{stem}{ANALYSIS_SUFFIX}"))
     if not games:
         raise UserError(f"{folder} holds no game to review")
     return games

@@ -43,7 +43,7 @@ def command(
     recipe: Path | None, pairs: tuple[str, ...], folder: Path, as_json: bool, **given: Any
 ) -> None:
     """Play games for training, into hcpe3 files. The same command goes on after a stop."""
-    from dlshogi_py.selfplay.run import selfplay
+    from dlshogi_py import self_play
 
     given["options"] = " ".join(pairs) or None
     if len(specs := given["engine"]) > 1:
@@ -51,5 +51,5 @@ def command(
     # An empty SPEC is this engine, through USI.
     given["engine"] = (specs[0] or "ponder=false") if specs else None
     with output.progress_bar() as progress:
-        result = selfplay(folder, recipe=recipe, progress=progress, notify=output.note, **given)
+        result = self_play(folder, recipe=recipe, progress=progress, notify=output.note, **given)
     output.show(result if as_json else result | {"runs": "; ".join(result["runs"])}, as_json)

@@ -17,6 +17,10 @@ from dlshogi_py.training.settings import OPTIMIZERS, PRECISIONS
     "--init", type=flags.PATH, help="Weights to start from: a run, .pth, .npz, .ckpt or `bundled`."
 )
 @click.option("--samples", type=int, help="Positions to learn from. Default: one pass.")
+@click.option("--teacher", type=flags.WEIGHTS, help="A model whose answers are the targets.")
+@click.option("--teacher-weight", type=float, help="Its share of them. Default: 0.95.")
+@click.option("--test-interval", type=int, metavar="SAMPLES", help="Default: at each checkpoint.")
+@click.option("--warm-up", type=float, metavar="SHARE", help="Of the run. Default: 0.03.")
 @click.option("--batch-size", type=int)
 @click.option("--optimizer", type=click.Choice(OPTIMIZERS))
 @click.option("--learning-rate", type=float)
@@ -42,5 +46,8 @@ def command(recipe: Path | None, folder: Path, as_json: bool, **given: Any) -> N
         result = train(folder, recipe=recipe, progress=progress, notify=output.note, **settings)
     if os.environ.get("RANK", "0") == "0" or result["ranks"] == 1:
         if result["resumed_from"] == result["samples"]:
-            output.note(f"this run had finished; --init {folder} starts another from its weights")
+            output.note(
+                f"this run had finished; a larger --samples trains it further, "
+                f"and --init {folder} starts another from its weights"
+            )
         output.show(result, as_json)

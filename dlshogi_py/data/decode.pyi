@@ -17,8 +17,13 @@ class Decoder:
         temperature: float,
     ) -> None: ...
     def decode(
-        self, indices: NDArray[np.int64], mirrored: NDArray[np.uint8], batch: SampleBatch
-    ) -> None: ...
+        self,
+        indices: NDArray[np.int64],
+        mirrored: NDArray[np.uint8],
+        batch: SampleBatch,
+        legal: NDArray[np.int16] | None = None,
+    ) -> None:
+        """Each row of `legal` gets the labels of the moves that a search considers, then -1s."""
 
 def pack_hcps(
     hcps: NDArray[np.uint8],

@@ -8,12 +8,13 @@ from libcpp.vector cimport vector
 
 from dlshogi_py.data.records cimport Candidate, Sample
 from dlshogi_py.rules.core cimport (
-    SQUARES, Move, mirror_move, mirror_square, origin_of, target_of,
+    MAX_MOVES, SQUARES, Move, mirror_move, mirror_square, origin_of, target_of,
 )
 from dlshogi_py.rules.features cimport (
     LABEL_COUNT, PACKED_SIZE, checked_planes, move_label, pack_features,
 )
 from dlshogi_py.rules.hcp cimport HCP_SIZE, read_hcp
+from dlshogi_py.rules.movegen cimport useful_moves
 from dlshogi_py.rules.position cimport Position, State, complete
 
 from dlshogi_py.errors import UserError
@@ -96,7 +97,12 @@ cdef class Decoder:
                 ))
                 self.starts.push_back(self.starts.back() + len(samples) // sizeof(Sample))
 
-    def decode(self, const int64_t[::1] indices, const uint8_t[::1] mirrored, batch):
+    def decode(
+        self, const int64_t[::1] indices, const uint8_t[::1] mirrored, batch,
+        int16_t[:, ::1] legal=None,
+    ):
+        cdef Move[MAX_MOVES] moves
+        cdef int i, count
         cdef uint8_t[:, ::1] packed = batch.packed
         cdef int16_t[:, ::1] labels = batch.labels
         cdef float[:, ::1] shares = batch.shares
@@ -110,6 +116,7 @@ cdef class Decoder:
             len(mirrored) == len(packed) == len(labels) == len(shares) == len(indices)
             and len(result) == len(value) == len(indices)
             and packed.shape[1] == PACKED_SIZE and shares.shape[1] == width > 0
+            and (legal is None or len(legal) == len(indices))
         ):
             raise ValueError("the buffers do not match the batch")
         with nogil:
@@ -141,6 +148,10 @@ cdef class Decoder:
                     mirror(&position)
                 position.move_number = sample.move_number
                 pack_features(&position, self.hand_planes, 0, &packed[row, 0])
+                if legal is not None:
+                    count = useful_moves(&position, moves)
+                    for i in range(legal.shape[1]):
+                        legal[row, i] = move_label(moves[i], position.side) if i < count else -1
                 result[row] = value[row] = sample.points / <float>2
                 if sample.score:
                     value[row] = 1 / (1 + expf(min(-sample.score / part.scale, <float>80)))

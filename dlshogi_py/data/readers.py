@@ -15,7 +15,7 @@ from dlshogi_py.data.samples import Samples
 from dlshogi_py.data.skips import Reject, refuse
 from dlshogi_py.data.sources import Source, find_files, packed_as, sources_in
 from dlshogi_py.data.text.reading import text_kind, text_records
-from dlshogi_py.data.transcode import Chain, psv_to_hcpe
+from dlshogi_py.data.transcode import MAX_MOVES_A_GAME, Chain, psv_to_hcpe
 from dlshogi_py.data.validate import Validator
 from dlshogi_py.errors import UserError
 from dlshogi_py.progress import Progress, silent
@@ -92,18 +92,26 @@ def _sound_parts(source: Source, reject: Reject) -> Iterator[list[bytes]]:
         yield validator.feed(chunk)
 
 
+def _training_games(source: Source, reject: Reject) -> Iterator[tuple[bytes, int]]:
+    """As hcpe3, each with the number of its first move, or 0 if the format has none."""
+    parts = chain.from_iterable(_sound_parts(source, reject))
+    if source.kind == "hcpe3":
+        yield from ((game, 0) for game in parts)
+    else:
+        joined = Chain(source.kind == "psv")
+        yield from chain.from_iterable(map(joined.feed, parts))
+        yield from joined.finish()
+
+
 def _binary_records(source: Source, reject: Reject) -> Iterator[Record]:
-    kind, parts = str(source.kind), chain.from_iterable(_sound_parts(source, reject))
-    if kind == "hcpe3":
-        yield from map(Record.from_hcpe3, parts)
-    elif kind == "hcp":
+    kind = str(source.kind)
+    if kind == "hcp":
+        parts = chain.from_iterable(_sound_parts(source, reject))
         for hcp in (run[at : at + 32] for run in parts for at in range(0, len(run), 32)):
             yield Record(hcp_setup(hcp), b"", 0, DRAW, "unfinished", kind)
     else:
-        joined = Chain(kind == "psv")
-        for game, number in chain.from_iterable(map(joined.feed, parts)):
+        for game, number in _training_games(source, reject):
             yield Record.from_hcpe3(game, kind, number)
-        yield from (Record.from_hcpe3(game, kind, number) for game, number in joined.finish())
 
 
 def iter_records(
@@ -125,6 +133,18 @@ def records_in(
     else:
         for line, record in text_records(source, reject, max_moves):
             yield f"line {line}", record
+
+
+def iter_hcpe3_games(path: Path, reject: Reject) -> Iterator[tuple[bytes, int]]:
+    """Each with the number of its first move. An unfinished game has the result of a draw."""
+    for source in identified_sources(path, reject):
+        if source.kind in TRAINING_KINDS:
+            yield from ((game, number or 1) for game, number in _training_games(source, reject))
+            continue
+        for place, record in records_in(source, reject):
+            if _has_hcp(source.name, place, record, reject):
+                for index, game in enumerate(record.hcpe3_parts()):
+                    yield game, record.first_number + index * MAX_MOVES_A_GAME
 
 
 def is_trainable(name: str, place: str, record: Record, reject: Reject) -> bool:

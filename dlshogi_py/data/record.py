@@ -101,6 +101,16 @@ class Record:
         return moves_and_scores(self.plies)[1]
 
     @property
+    def candidates(self) -> list[list[tuple[int, int]]]:
+        """For each ply, moves with their visits."""
+        found, at = [], 0
+        for _ in range(self.length):
+            end = at + 6 + 4 * struct.unpack_from("<H", self.plies, at + 4)[0]
+            found.append(list(struct.iter_unpack("<HH", self.plies[at + 6 : end])))
+            at = end
+        return found
+
+    @property
     def black_scores(self) -> list[int]:
         return [-x if (self.start[2] + ply) % 2 else x for ply, x in enumerate(self.scores)]
 

@@ -25,6 +25,15 @@ _DEFAULT_NODES = 800
 _POLL_SECONDS = 0.05
 
 
+def with_ending(analysis: Analysis, board: Board, options: Options) -> Analysis:
+    """Where the game is lost already, or can be won by declaring."""
+    if not board.legal_moves():
+        return dataclasses.replace(analysis, win_rate=0.0)
+    if board.declaration(options.text("EnteringKingRule")) == "win":
+        return dataclasses.replace(analysis, best_move="win", win_rate=1.0)
+    return analysis
+
+
 class Engine:
     """Loads `model`, or the bundled network. `options` are USI options by name, or a file."""
 
@@ -101,11 +110,7 @@ class Engine:
             self._resources.settle()
             analysis = running.analysis(ALL_MOVES)
             self._progress("searching", 1000, 1000)
-        if not board.legal_moves():
-            return dataclasses.replace(analysis, win_rate=0.0)
-        if board.declaration(loaded.options.text("EnteringKingRule")) == "win":
-            return dataclasses.replace(analysis, best_move="win", win_rate=1.0)
-        return analysis
+        return with_ending(analysis, board, loaded.options)
 
     def close(self) -> None:
         with self._lock:

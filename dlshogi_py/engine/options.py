@@ -1,6 +1,7 @@
 """The options' values: checked when they are set, from USI, Python or an .ini file."""
 
 import difflib
+import os
 import re
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -59,6 +60,8 @@ def parse_value(option: Option, value: object) -> Value:
 def read_option_file(path: Path, notify: Callable[[str], None]) -> Iterator[tuple[str, Value]]:
     """`name=value` lines. Files that it names are relative to it; a bad line is only reported."""
     path = bundled.or_example(path)
+    if path.name in ("analysis", "beginner", "tournament") and not os.path.lexists(path):
+        raise UserError(f"there is no file {path}; that preset is engine/{path.name}.ini")
     lines = [line.strip() for line in text_lines(decode_text(read_bytes(path, MAX_INI_BYTES)))]
     pairs = (line.partition("=") for line in lines)
     present = {name.strip().lower(): text.strip() for name, _, text in pairs}

@@ -15,6 +15,7 @@ from dlshogi_py.engine.search.search import Search
 from dlshogi_py.engine.search_threads import SearchThreads
 from dlshogi_py.engine.warmup import warm_up
 from dlshogi_py.errors import UserError
+from dlshogi_py.files import weights_file
 from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
@@ -93,6 +94,7 @@ class Resources:
     def loaded(self, chosen: Options) -> LoadedEngine:
         self.settle()
         model = Path(chosen.text("DNN_Model")).absolute() if chosen["DNN_Model"] else None
+        model = model and weights_file(model)
         self._renew(
             "ini", model and self._stamp(Path(f"{model}.ini")), lambda: self._ini(model, chosen)
         )

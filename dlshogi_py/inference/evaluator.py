@@ -1,8 +1,11 @@
 """The seam between the search and whatever runs the network."""
 
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import cycle
 from typing import Any, Self
 
 import numpy as np
@@ -81,20 +84,36 @@ class Evaluator(ABC):
         self.close()
 
     def run(self, packed: NDArray[np.uint8]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """Logits and win rates for any number of positions, using every slot."""
+        """Logits and win rates for any number of positions, with a thread for each lane."""
         results = Slot.allocate(len(packed))
-        slots = [slot for lane in self.lanes for slot in lane]
-        spans = [
-            slice(start, min(start + self.batch_size, len(packed)))
-            for start in range(0, len(packed), self.batch_size)
-        ]
-        for first in range(0, len(spans), len(slots)):
-            work = list(zip(slots, spans[first : first + len(slots)], strict=False))
-            for slot, span in work:
-                slot.packed[: span.stop - span.start] = packed[span]
-                self.submit(slot, span.stop - span.start)
-            for slot, span in work:
-                self.wait(slot)
-                results.policy[span] = slot.policy[: span.stop - span.start]
-                results.value[span] = slot.value[: span.stop - span.start]
+        starts = range(0, len(packed), self.batch_size)
+        lanes, pending = self.lanes[: len(starts)], iter(starts)
+
+        def collect(slot: Slot, start: int, count: int) -> None:
+            self.wait(slot)
+            results.policy[start : start + count] = slot.policy[:count]
+            results.value[start : start + count] = slot.value[:count]
+
+        def work(lane: Sequence[Slot]) -> None:
+            busy = deque[tuple[Slot, int, int]]()
+            try:
+                for slot, start in zip(cycle(lane), pending):
+                    if len(busy) == len(lane):
+                        collect(*busy.popleft())
+                    count = min(self.batch_size, len(packed) - start)
+                    slot.packed[:count] = packed[start : start + count]
+                    self.submit(slot, count)
+                    busy.append((slot, start, count))
+            finally:
+                while busy:
+                    collect(*busy.popleft())
+
+        if len(lanes) == 1:
+            work(lanes[0])
+        elif lanes:
+            with ThreadPoolExecutor(len(lanes), "lane") as pool:
+                try:
+                    list(pool.map(work, lanes))
+                finally:
+                    deque(pending, 0)  # leaves the threads nothing more to take after Ctrl-C
         return results.policy, results.value

@@ -17,7 +17,7 @@ from dlshogi_py import __version__
 from dlshogi_py.engine.options import MAX_INI_BYTES
 from dlshogi_py.errors import UserError, first_line, quoted
 from dlshogi_py.extras import require
-from dlshogi_py.files import read_bytes, write_whole
+from dlshogi_py.files import read_bytes, weights_file, write_whole
 from dlshogi_py.folders import cache_folder
 from dlshogi_py.inference.loading.load import is_checkpoint
 from dlshogi_py.jobs.workers import TURN_SECONDS, Engines, Result, Totals, Turn, Worker, summed
@@ -45,8 +45,8 @@ def model_files(paths: Iterable[Path]) -> Files:
     """Each model in one piece, with its .ini."""
     files = {}
     for path in paths:
-        content = read_bytes(path, MAX_MODEL_BYTES)
-        proto = None if is_checkpoint(path) else parse_model(content)
+        content = read_bytes(weights_file(path), MAX_MODEL_BYTES)
+        proto = None if is_checkpoint(weights_file(path)) else parse_model(content)
         if proto and any(x.data_location == x.EXTERNAL for x in proto.graph.initializer):
             content = load_model(path).proto.SerializeToString()
         ini = Path(f"{path}.ini")

@@ -177,6 +177,16 @@ class Board:
             raise UserError(f"{usi} is illegal in {self.sfen()}")
         return move
 
+    def __eq__(self, other: object) -> bool:
+        """The same start and the same moves. For the position alone, compare `sfen()`."""
+        return self._identity() == other._identity() if isinstance(other, Board) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._identity())
+
+    def _identity(self) -> tuple[object, ...]:
+        return self._game.start(), *self._game.history()
+
     def __reduce__(self) -> tuple[object, ...]:
         return self.from_usi, (self.usi(),)
 

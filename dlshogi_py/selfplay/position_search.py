@@ -3,14 +3,12 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import NamedTuple
+from typing import TypeVar
 
 from dlshogi_py.engine.lane import Lane
 from dlshogi_py.engine.options import Options
 from dlshogi_py.engine.running_search import search_settings
 from dlshogi_py.engine.search.cache import Cache
-from dlshogi_py.engine.search.report import best_line, root_moves
-from dlshogi_py.engine.search.results import RootMove
 from dlshogi_py.engine.search.search import MIN_BYTES, Search
 from dlshogi_py.errors import UserError
 from dlshogi_py.inference.evaluator import Evaluator, Slot
@@ -18,13 +16,9 @@ from dlshogi_py.rules.game import Game
 from dlshogi_py.selfplay.game_batch import GameBatch
 from dlshogi_py.selfplay.root_search import RootSearch
 
+_Found = TypeVar("_Found")
 _MAX_TREE_BYTES = 64 << 20  # past this a tree is pruned
 _PROGRESS_SECONDS = 0.2
-
-
-class Searched(NamedTuple):
-    moves: list[RootMove]  # those that were visited, best first
-    replies: list[int]  # the best to each; 0 if none is known
 
 
 class _Rows:
@@ -54,14 +48,22 @@ class PositionSearch:
     def rows(self) -> int:
         return self._evaluator.batch_size * sum(map(len, self._lanes))
 
-    def search(self, games: Sequence[Game], progress: Callable[[int], None]) -> list[Searched]:
-        """`progress` hears how many are done. After an error or Ctrl-C, this object is spent."""
-        found: dict[int, Searched] = {}
+    def search(
+        self,
+        games: Sequence[Game],
+        read: Callable[[Search], _Found],
+        progress: Callable[[int], None],
+    ) -> list[_Found]:
+        """`read` gets each search as it ends, and `progress` how many have.
+
+        After an error or Ctrl-C, this object is spent.
+        """
+        found: dict[int, _Found] = {}
         waiting, cancelled = iter(range(len(games))), threading.Event()
         with ThreadPoolExecutor(len(self._lanes)) as pool:
             try:
                 work = [
-                    pool.submit(self._drive, lane, games, waiting, found, cancelled)
+                    pool.submit(self._drive, lane, games, read, waiting, found, cancelled)
                     for lane in self._lanes
                 ]
                 for future in work:
@@ -76,8 +78,9 @@ class PositionSearch:
         self,
         slots: list[tuple[Slot, _Rows]],
         games: Sequence[Game],
+        read: Callable[[Search], _Found],
         waiting: Iterator[int],
-        found: dict[int, Searched],
+        found: dict[int, _Found],
         cancelled: threading.Event,
     ) -> None:
         def gather(rows: _Rows) -> int:
@@ -90,7 +93,7 @@ class PositionSearch:
                 if not (over := rows.batch.gather()):
                     return rows.batch.count
                 for row in over:
-                    found[rows.positions[row]] = _read(rows.roots[row].search)
+                    found[rows.positions[row]] = read(rows.roots[row].search)
                 rows.idle += over
 
         lane = Lane(self._evaluator, slots)
@@ -99,8 +102,3 @@ class PositionSearch:
                 evaluated[0].batch.apply()
         finally:
             lane.drain()
-
-
-def _read(search: Search) -> Searched:
-    moves = [move for move in root_moves(search) if move.visits]
-    return Searched(moves, [[*best_line(search, move.move), 0][1] for move in moves])

@@ -15,7 +15,7 @@ from dlshogi_py.arena.openings import read_openings
 from dlshogi_py.arena.referee import GameRules
 from dlshogi_py.engine.identity import Identity
 from dlshogi_py.errors import UserError
-from dlshogi_py.files import StrPath, read_bytes
+from dlshogi_py.files import StrPath, read_bytes, weights_file
 from dlshogi_py.inference.choices import GPU_BACKENDS
 from dlshogi_py.inference.loading.load import is_checkpoint
 from dlshogi_py.jobs.gpu_sharing import backend_of, games_a_gpu, may_use_gpu, needs_gpu
@@ -36,7 +36,7 @@ _MAX_OPENINGS = 200_000  # drawn from a larger file
 _FREE = ("games", "backend", "threads", "workers", "ray")  # may change when a run goes on
 
 
-def selfplay(
+def self_play(
     output: StrPath,
     *,
     recipe: StrPath | None = None,
@@ -151,7 +151,7 @@ def _openings(settings: SelfplaySettings, notify: Callable[[str], None]) -> list
 def _model_hash(settings: SelfplaySettings) -> str | None:
     if settings.engine:
         return None
-    path = settings.model[0] if settings.model else bundled.NETWORK
+    path = weights_file(settings.model[0]) if settings.model else bundled.NETWORK
     if is_checkpoint(path):
         return hashlib.sha256(read_bytes(path, 8 << 30)).hexdigest()
     return load_model(path).sha256
@@ -181,7 +181,7 @@ def _remote_worker(
     return worker
 
 
-def _cluster_needs(settings: SelfplaySettings) -> Needs:
+def cluster_needs(settings: SelfplaySettings) -> Needs:
     """The network fills a GPU with one worker's games. A teacher's engine plays only one."""
     if settings.engine:
         teacher = settings.teacher()
@@ -209,4 +209,4 @@ def _pool(
     if not settings.engine:
         settings = dataclasses.replace(settings, model=settings.model or (bundled.NETWORK,))
     make, models = partial(_remote_worker, settings, openings), model_files(settings.model)
-    return RayPool(settings.ray, make, models, _cluster_needs(settings), games, notify)
+    return RayPool(settings.ray, make, models, cluster_needs(settings), games, notify)

@@ -10,6 +10,7 @@ from dlshogi_py.data.samples import SCORE_SCALE
 from dlshogi_py.errors import UserError, quoted
 from dlshogi_py.jobs.gpu_sharing import device_options, games_that_fit
 from dlshogi_py.jobs.workers import ThreadWorker, Totals
+from dlshogi_py.rules.board import Board
 from dlshogi_py.rules.entering import DEFAULT_RULE
 from dlshogi_py.rules.notation import parse_move
 from dlshogi_py.selfplay.game_state import GameState, Played
@@ -19,7 +20,7 @@ from dlshogi_py.usi_client.managed_engine import ManagedEngine, own_cores, rule_
 from dlshogi_py.usi_client.reaper import Reaper
 
 _PATIENCE = 300.0  # seconds for a move, beyond its byoyomi
-_TRIES = 3
+TRIES = 3
 _BEST_VISITS = 10_000
 
 
@@ -27,9 +28,10 @@ class _BadAnswer(Exception):
     pass
 
 
-class TeacherWorker(ThreadWorker[Played]):
-    def __init__(self, settings: SelfplaySettings, openings: Sequence[str]) -> None:
-        self._settings, self._openings = settings, openings
+class Teachers:
+    """As many copies of the engine as the settings have cores for. The first one is running."""
+
+    def __init__(self, settings: SelfplaySettings, max_moves: int) -> None:
         spec, cores = settings.teacher(), own_cores()
         if settings.ray:  # one engine on each core that the worker has reserved
             size, count = 1, settings.threads or 1
@@ -38,7 +40,7 @@ class TeacherWorker(ThreadWorker[Played]):
             count = settings.workers or games_that_fit([spec], max(1, len(cores) // size))
         # A small hash, since engines clear it before each game. PvInterval 0, since YaneuraOu
         # otherwise leaves out lines that come quickly, and their scores are the targets.
-        suggested = rule_options(settings.max_moves, DEFAULT_RULE) | {
+        suggested = rule_options(max_moves, DEFAULT_RULE) | {
             "USI_Hash": "64",
             "PvInterval": "0",
         }
@@ -46,7 +48,7 @@ class TeacherWorker(ThreadWorker[Played]):
             spec.options["MultiPV"] = str(settings.multipv)
         with ExitStack() as stack:
             reaper = stack.enter_context(Reaper())
-            self._teachers = [
+            self.engines = [
                 ManagedEngine(
                     spec,
                     suggested | gpu,
@@ -56,15 +58,28 @@ class TeacherWorker(ThreadWorker[Played]):
                 )
                 for n, gpu in enumerate(device_options([spec], count))
             ]
-            for engine in self._teachers:
+            for engine in self.engines:
                 stack.callback(engine.stop)
-            first = self._teachers[0].prepare(_PATIENCE)
+            self.identity = self.engines[0].prepare(_PATIENCE)
             self._resources = stack.pop_all()
-        super().__init__([partial(self._drive, x) for x in self._teachers], count, (first,))
+
+    def prepare(self, engine: ManagedEngine) -> None:
+        engine.prepare(_PATIENCE, self.identity)
+
+    def close(self) -> None:
+        self._resources.close()
+
+
+class TeacherWorker(ThreadWorker[Played]):
+    def __init__(self, settings: SelfplaySettings, openings: Sequence[str]) -> None:
+        self._settings, self._openings = settings, openings
+        self._teachers = teachers = Teachers(settings, settings.max_moves)
+        loops = [partial(self._drive, engine) for engine in teachers.engines]
+        super().__init__(loops, len(loops), (teachers.identity,))
 
     def close(self) -> None:
         self.closed = True
-        self._resources.close()
+        self._teachers.close()
         super().close()
 
     def _drive(self, engine: ManagedEngine, counts: Totals) -> None:
@@ -73,12 +88,12 @@ class TeacherWorker(ThreadWorker[Played]):
                 self.finish(number, self._play(engine, number, counts))
 
     def _play(self, engine: ManagedEngine, number: int, counts: Totals) -> Played:
-        for _ in range(_TRIES):
+        for _ in range(TRIES):
             state = GameState(number, self._settings, self._openings)
-            engine.prepare(_PATIENCE, self.engines[0])
+            self._teachers.prepare(engine)
             try:
                 while state.end is None:
-                    self._move(state, reply := self._ask(engine, state))
+                    self._move(state, reply := ask(engine, state.board))
                     counts["playouts"] += reply.nodes
                 engine.check_game()
                 engine.client.send("gameover draw")
@@ -89,20 +104,7 @@ class TeacherWorker(ThreadWorker[Played]):
                 engine.stop()
                 if self.closed:
                     break
-        raise UserError(
-            f"{engine.name} failed {_TRIES} times in game {number + 1}, last by {cause}"
-        )
-
-    def _ask(self, engine: ManagedEngine, state: GameState) -> Reply:
-        limit = engine.spec.limit
-        byoyomi = f"btime 0 wtime 0 byoyomi {round(1000 * limit.byoyomi)}"
-        engine.client.send(
-            state.board.usi(), f"go nodes {limit.nodes}" if limit.nodes else f"go {byoyomi}"
-        )
-        reply = engine.client.wait_for("bestmove", time.monotonic() + limit.byoyomi + _PATIENCE)
-        if reply is None:
-            raise EngineFault("hang")
-        return reply
+        raise UserError(f"{engine.name} failed {TRIES} times in game {number + 1}, last by {cause}")
 
     def _move(self, state: GameState, reply: Reply) -> None:
         word, legal = "".join(reply.words[1:2]), state.board.legal_moves()
@@ -113,10 +115,25 @@ class TeacherWorker(ThreadWorker[Played]):
         elif reply.score is None:
             state.play(parse_move(word), 0, [(parse_move(word), 1)])
         elif not state.resigns_at(1 / (1 + math.exp(-reply.score / SCORE_SCALE))):
-            scores = {move: score for move, score in reply.lines if move in legal}
-            scores = {word: reply.score} | scores if len(scores) > 1 else {word: reply.score}
-            target = soft_target(scores, self._settings.score_temperature)
+            target = reply_target(reply, legal, self._settings.score_temperature)
             state.play(parse_move(word), reply.score or 1, target)
+
+
+def ask(engine: ManagedEngine, board: Board) -> Reply:
+    limit = engine.spec.limit
+    byoyomi = f"btime 0 wtime 0 byoyomi {round(1000 * limit.byoyomi)}"
+    engine.client.send(board.usi(), f"go nodes {limit.nodes}" if limit.nodes else f"go {byoyomi}")
+    reply = engine.client.wait_for("bestmove", time.monotonic() + limit.byoyomi + _PATIENCE)
+    if reply is None:
+        raise EngineFault("hang")
+    return reply
+
+
+def reply_target(reply: Reply, legal: Sequence[str], temperature: float) -> list[tuple[int, int]]:
+    """Of a reply whose move is legal. That move comes first."""
+    scores = {move: score for move, score in reply.lines if move in legal}
+    played = {reply.words[1]: reply.score or 0}
+    return soft_target(played | scores if len(scores) > 1 else played, temperature)
 
 
 def soft_target(scores: dict[str, int], temperature: float) -> list[tuple[int, int]]:

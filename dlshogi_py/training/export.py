@@ -46,7 +46,8 @@ def export(
         model = to_onnx(loaded.network, fixed_batch)
         content = (with_qdq(model, loaded.ranges) if int8 else model).SerializeToString()
     step, steps = loaded.training.get("step"), loaded.training.get("steps")
-    if isinstance(step, int) and isinstance(steps, int) and step < steps:
+    unfinished = source.name != "best.pt"  # that one is chosen from the middle on purpose
+    if unfinished and isinstance(step, int) and isinstance(steps, int) and step < steps:
         notify(f"{source} is of an unfinished run: step {step:,} of {steps:,}")
     replaced = os.path.isfile(target)  # noqa: PTH113 (pathlib's may raise)
     write_whole(target, content)

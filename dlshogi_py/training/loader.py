@@ -13,8 +13,10 @@ from dlshogi_py.data.store import Dataset
 from dlshogi_py.rules.planes import HAND_PLANES
 from dlshogi_py.training.order import shuffle
 from dlshogi_py.training.settings import TrainingSettings
+from dlshogi_py.training.teacher import Teacher
 
 WINDOW = 1 << 23  # samples that are shuffled together
+_MOST_MOVES = 593
 
 
 class Loader:
@@ -31,6 +33,7 @@ class Loader:
         ranks: int = 1,
         *,
         hand_planes: int = HAND_PLANES,
+        teacher: Teacher | None = None,
     ) -> None:
         self._settings, self._count = settings, len(dataset)
         size = settings.batch_size // ranks
@@ -42,6 +45,9 @@ class Loader:
             self.score_scale, scales = fit_scales([part.tally for part in dataset.parts])
         parts = [part.samples for part in dataset.parts]
         self._decoder = Decoder(parts, scales, hand_planes, settings.policy_temperature)
+        self._teacher, self._teachers_decoder = teacher, None
+        if teacher and teacher.evaluator.hand_planes != hand_planes:
+            self._teachers_decoder = Decoder(parts, scales, teacher.evaluator.hand_planes, 1)
 
     def batch(self, step: int) -> SampleBatch:
         settings, size = self._settings, self._settings.batch_size
@@ -50,8 +56,15 @@ class Loader:
         coins = np.random.default_rng([settings.seed, 1, step])
         mirrored = coins.integers(1 + settings.mirror, size=size, dtype=np.uint8)[self._rows]
         batch = SampleBatch.empty(len(indices), self._width)
-        self._decoder.decode(indices, mirrored, batch)
-        return batch
+        if self._teacher is None:
+            self._decoder.decode(indices, mirrored, batch)
+            return batch
+        legal, seen = np.empty((len(indices), _MOST_MOVES), np.int16), batch
+        self._decoder.decode(indices, mirrored, batch, legal)
+        if self._teachers_decoder:
+            seen = SampleBatch.empty(len(indices), self._width)
+            self._teachers_decoder.decode(indices, mirrored, seen)
+        return self._teacher.taught(batch, seen.packed, legal)
 
     def batches(self, start: int, stop: int, threads: int = 1) -> Generator[SampleBatch]:
         ahead: deque[Future[SampleBatch]] = deque()

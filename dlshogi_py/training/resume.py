@@ -22,6 +22,7 @@ from dlshogi_py.training.step import unpack
 
 _FREE = (
     "test_data",
+    "test_interval",
     "device",
     "precision",
     "micro_batches",
@@ -58,17 +59,32 @@ def first_ranges(
 
 
 def identity_of(
-    settings: TrainingSettings, dataset: Dataset, first: PolicyValueNetwork
+    settings: TrainingSettings,
+    dataset: Dataset,
+    first: PolicyValueNetwork,
+    teacher_sha256: str | None = None,
 ) -> dict[str, object]:
     """What must stay the same for a run to resume. Files count by content, not by path."""
     digest = hashlib.sha256()
     for tensor in first.state_dict().values() if settings.init else ():
         digest.update(tensor.numpy().tobytes())
-    files = {"data": dataset.digest, "init": digest.hexdigest(), "network": first.shape.name}
+    files: dict[str, object] = {
+        "data": dataset.digest,
+        "init": digest.hexdigest(),
+        "network": first.shape.name,
+    }
+    # With no teacher both are None, as they read in a run from before there were teachers.
+    files |= {
+        "teacher": teacher_sha256,
+        "teacher_weight": teacher_sha256 and settings.teacher_weight,
+    }
     return {k: v for k, v in (dataclasses.asdict(settings) | files).items() if k not in _FREE}
 
 
-def earlier_run(path: Path, identity: dict[str, object], dataset: Dataset) -> Checkpoint | None:
+def earlier_run(
+    path: Path, identity: dict[str, object], dataset: Dataset, steps: int
+) -> Checkpoint | None:
+    """It may have had fewer `steps`, and is then trained further."""
     checkpoint = load_checkpoint(path) if path.exists() else None
     # A run that stopped before it saved a step has nothing to lose.
     if checkpoint is None or checkpoint.training.get("step") == 0:
@@ -78,6 +94,9 @@ def earlier_run(path: Path, identity: dict[str, object], dataset: Dataset) -> Ch
         raise UserError(f"{path} holds no run to resume; choose another folder")
     if checkpoint.version == 1:
         earlier = _from_version_1(earlier, checkpoint.network, dataset)
+    had = checkpoint.training.get("steps")
+    if isinstance(had, int) and steps >= had:
+        earlier = earlier | {"samples": identity["samples"]}
     if changed := differences(earlier, identity):
         raise UserError(
             f"{path} is from a run with other settings ({', '.join(changed)}); "

@@ -33,8 +33,11 @@ class TrainingSettings:
     mirror: bool = True
     nyugyoku: bool = False
     qat: bool = False
+    teacher: tuple[Path, ...] = ()  # at most one
+    teacher_weight: float = 0.95  # its share of the targets
     seed: int = 0
     # The rest say how to compute, not what, so they may change when a run resumes.
+    test_interval: int = 0  # samples; 0 tests at each save
     device: str = "auto"
     precision: str = "auto"
     micro_batches: int = 1
@@ -48,6 +51,10 @@ class TrainingSettings:
             raise UserError("no training data: give --data FILE..., or `data` in the recipe")
         if len(self.init) > 1:
             raise UserError("init names one file of weights")
+        if len(self.teacher) > 1:
+            raise UserError("teacher names one model")
+        if self.test_interval and not self.test_data:
+            raise UserError("test_interval needs test_data")
         if self.qat and not self.init:
             raise UserError("qat fine-tunes a trained network: give it with --init")
         if self.qat and self.precision not in ("auto", "fp32"):
@@ -69,6 +76,8 @@ class TrainingSettings:
             ("policy_temperature", 0, 100),
             ("score_weight", 0, 1),
             ("score_scale", 0, 100_000),
+            ("teacher_weight", 0, 1),
+            ("test_interval", 0, 10**13),
             ("seed", 0, 2**32 - 1),
             ("micro_batches", 1, self.batch_size),
             ("shard", 1, 4096),

@@ -11,9 +11,9 @@ from dlshogi_py.rules.planes import BOARD_PLANES
 Forward = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
 
 
-def rate_share(step: int, steps: int, warm_up: float, decay: float) -> float:
+def rate_share(step: int, steps: int, warm_up_steps: float, decay: float) -> float:
     """The learning rate as a share of its peak: up, level, then straight down to 0."""
-    warming = (step + 1) / max(1.0, warm_up * steps)
+    warming = (step + 1) / max(1.0, warm_up_steps)
     return min(1.0, warming, (steps - step) / max(1.0, decay * steps))
 
 

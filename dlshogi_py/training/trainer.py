@@ -4,6 +4,7 @@ import dataclasses
 import math
 import threading
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -11,8 +12,11 @@ from typing import Any
 
 import torch
 
+from dlshogi_py.data.samples import Samples, hashed_bytes
 from dlshogi_py.data.store import open_dataset
 from dlshogi_py.errors import UserError, first_line
+from dlshogi_py.inference.loading.load import load_evaluator
+from dlshogi_py.inference.request import Request
 from dlshogi_py.interrupts import stop_requests
 from dlshogi_py.network.checkpoint import Checkpoint, build_network, save_checkpoint
 from dlshogi_py.progress import Progress
@@ -20,12 +24,14 @@ from dlshogi_py.recipes import check_range
 from dlshogi_py.rules.planes import NYUGYOKU_HAND_PLANES
 from dlshogi_py.run_folder import sole_use
 from dlshogi_py.training import resume, validation
+from dlshogi_py.training.csv_log import CsvLog
 from dlshogi_py.training.devices import Device
 from dlshogi_py.training.distributed import Ranks
 from dlshogi_py.training.learner import Learner
 from dlshogi_py.training.loader import Loader
 from dlshogi_py.training.settings import TrainingSettings
 from dlshogi_py.training.step import rate_share
+from dlshogi_py.training.teacher import Teacher
 from dlshogi_py.training.tensorboard_log import TensorBoardLog
 
 SAVE_SECONDS = 120.0
@@ -65,7 +71,11 @@ class Trainer:
                 raise UserError(f"--test-data, which may be left out: {error}") from error
             self._test = validation.spaced_samples(tests)
         self._steps = -(-(settings.samples or len(dataset)) // settings.batch_size)
-        self._identity = resume.identity_of(settings, dataset, first)
+        self._teacher = self._load_teacher(resources) if settings.teacher else None
+        teacher_sha256 = self._teacher.evaluator.info.model_sha256 if self._teacher else None
+        self._identity = resume.identity_of(settings, dataset, first, teacher_sha256)
+        self._warm_up_steps = settings.warm_up * self._steps
+        self._best: dict[str, Any] = {}  # the lowest test loss so far, and where it was
         if ranks.mean(
             torch.tensor(
                 float(ranks.lead(lambda: self._identity) != self._identity), device=device.torch
@@ -76,7 +86,9 @@ class Trainer:
 
         # Through rank 0, so that only its machine needs the folder.
         ranks.lead(lambda: resources.enter_context(sole_use(folder)))
-        earlier = ranks.lead(lambda: resume.earlier_run(self._path, self._identity, dataset))
+        earlier = ranks.lead(
+            lambda: resume.earlier_run(self._path, self._identity, dataset, self._steps)
+        )
         start = earlier or Checkpoint(
             first, {}, ranks.lead(lambda: resume.first_ranges(first, settings, dataset))
         )
@@ -92,6 +104,15 @@ class Trainer:
         else:
             self._resume(earlier.training)
 
+    def _load_teacher(self, resources: ExitStack) -> Teacher:
+        device = self._device.torch
+        request = Request(
+            devices=(device.index or 0,), progress=self._progress, notify=self._notify
+        )
+        evaluator = resources.enter_context(load_evaluator(self._settings.teacher[0], request))
+        self._notify(f"teacher: {evaluator.info}")
+        return Teacher(evaluator, self._settings.teacher_weight)
+
     def run(self) -> dict[str, object]:
         size, first_step = self._settings.batch_size, self._step
         loader = Loader(
@@ -100,6 +121,7 @@ class Trainer:
             self._ranks.rank,
             self._ranks.size,
             hand_planes=self._planes,
+            teacher=self._teacher,
         )
         seconds = self._train(loader) if self._step < self._steps else 0
         return {
@@ -119,6 +141,8 @@ class Trainer:
             "policy_loss": self._losses[0],
             "value_loss": self._losses[1],
             **self._metrics,
+            "best_checkpoint": str(self._path.with_name("best.pt")) if self._best else None,
+            "best_samples": self._best.get("samples"),
         }
 
     def _train(self, loader: Loader) -> float:
@@ -129,16 +153,19 @@ class Trainer:
         curves = (
             TensorBoardLog(self._path.parent, self._step * size, self._notify) if leads else None
         )
+        table = CsvLog(self._path.parent, self._step * size, self._notify) if leads else None
+        interval = settings.test_interval
         batches = loader.batches(self._step, self._steps, 1 if on_cpu else 4)
         unread: list[torch.Tensor] = []
         started = saved = time.monotonic()
         with stop_requests() as stop, closing(batches), closing(curves or batches):
             for batch in batches:
-                share = rate_share(self._step, self._steps, settings.warm_up, settings.decay)
+                share = rate_share(self._step, self._steps, self._warm_up_steps, settings.decay)
                 unread.append(self._learner.step(batch, self._step, settings.learning_rate * share))
                 self._step += 1
                 last, round_step = self._step == self._steps, self._step % _STEPS_A_READING == 0
-                if not (on_cpu or last or round_step):
+                test_is_due = bool(interval) and self._step * size % interval < size
+                if not (on_cpu or last or round_step or test_is_due):
                     continue
                 due, stopping = self._read_losses(
                     unread, time.monotonic() - saved > SAVE_SECONDS, stop
@@ -151,13 +178,15 @@ class Trainer:
                     "learning_rate": settings.learning_rate * share,
                     "samples_per_second": rate,
                 }
-                if due or stopping or last:
-                    self._save(tested=not stopping or last)
-                    values |= self._metrics
+                tested = last or (test_is_due if interval else due and not stopping)
+                if due or stopping or tested:
+                    self._save(tested=tested)
+                    values |= self._metrics if tested else {}
                     saved = time.monotonic()
                     started = saved - seconds
-                if curves and (due or last or round_step):
+                if curves and table and (due or tested or round_step):
                     curves.record(self._step * size, values)
+                    table.record(self._step * size, values)
                 if stopping:
                     self._notify(
                         f"{self._step * size:,} samples are saved; the same command goes on"
@@ -217,23 +246,43 @@ class Trainer:
             )
             validation.recompute_norms(network, loader.batches(0, count), self._device)
         checkpoint, metrics = Checkpoint(network, state, self._ranges), self._metrics
+        is_best = False
         if tested and self._test is not None:
             metrics = validation.measure(checkpoint, self._test, self._device)
+            is_best = self._note_if_best(metrics, self._test)
         state |= {
+            "warm_up_steps": self._warm_up_steps,
+            "best": self._best,
             "run": self._identity,
             "step": self._step,
             "steps": self._steps,
             "losses": self._losses,
             "test": metrics,
         }
+        if is_best:  # first, so that last.pt never tells of a best.pt that is not there
+            save_checkpoint(self._path.with_name("best.pt"), checkpoint)
         save_checkpoint(self._path, checkpoint)
         return metrics
+
+    def _note_if_best(self, metrics: dict[str, float], test: Samples) -> bool:
+        """Losses compare only on the same positions, so other test data starts afresh."""
+        loss = metrics["test_policy_loss"] + metrics["test_value_loss"]
+        digest = zlib.crc32(hashed_bytes(test.positions))
+        if self._best.get("test") == digest and self._best["loss"] <= loss:
+            return False
+        samples = self._step * self._settings.batch_size
+        self._best = {"loss": loss, "test": digest, "samples": samples}
+        return True
 
     def _resume(self, state: dict[str, Any]) -> None:
         try:
             self._learner.restore(state)
             self._step = int(state["step"])
             check_range("its step", self._step, 0, self._steps)
+            # A run that is trained further keeps the warm-up that it had.
+            warm_up_steps = self._settings.warm_up * state.get("steps", self._steps)
+            self._warm_up_steps = float(state.get("warm_up_steps", warm_up_steps))
+            self._best = dict(state.get("best", {}))
             policy_loss, value_loss = map(float, state["losses"])
             self._metrics = {str(name): float(x) for name, x in state.get("test", {}).items()}
         except (AttributeError, LookupError, TypeError, ValueError, RuntimeError) as error:

@@ -36,6 +36,7 @@ def test_a_node_killed_half_way_costs_no_game(tmp_path):
     assert match["endings"] == {"move_limit": 2}
     assert "/sent/" in match["engines"][0]["runs"]  # the model came through the cluster
     assert "the second engine had C_init=" in (tmp_path / "t/games/00002.csa").read_text()
+    assert (tmp_path / "spread.hcpe3").read_bytes() == (tmp_path / "here.hcpe3").read_bytes()
     assert "2 < bestmove" in (tmp_path / "r/matches/1-2/logs/00001.log").read_text()
 
 

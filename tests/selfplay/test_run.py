@@ -13,14 +13,13 @@ from support.models import make_network, save
 from support.refusals import refused
 from support.searches import CAN_DECLARE
 
-from dlshogi_py import Board, run_folder
+from dlshogi_py import Board, run_folder, self_play
 from dlshogi_py.data.readers import iter_records, read_samples
 from dlshogi_py.data.record import DRAW, WHITE_WON
 from dlshogi_py.data.skips import refuse
 from dlshogi_py.inference.fake import FakeEvaluator
 from dlshogi_py.rules.notation import format_move, parse_move
 from dlshogi_py.selfplay.game_state import GameState
-from dlshogi_py.selfplay.run import selfplay
 from dlshogi_py.selfplay.settings import SelfplaySettings
 from dlshogi_py.selfplay.teacher_play import soft_target
 
@@ -36,7 +35,7 @@ def play(tmp_path, monkeypatch):
             "dlshogi_py.selfplay.network_play.load_evaluator", lambda *_: FakeEvaluator(*layout)
         )
         settings = {"games": 10, "nodes": 6, "shard_games": 4, "max_moves": 200}
-        return selfplay(tmp_path / folder, **settings | changes)
+        return self_play(tmp_path / folder, **settings | changes)
 
     return play
 
@@ -126,8 +125,8 @@ def test_a_killed_run_of_the_bundled_network_goes_on_to_the_same_shards(tmp_path
         while process.poll() is None and not (tmp_path / "run/games-000000.hcpe3").exists():
             time.sleep(0.005)
         process.send_signal(signal.SIGKILL)
-    assert selfplay(tmp_path / "run", **settings)["resumed_from"] >= 4
-    selfplay(tmp_path / "whole", **settings)
+    assert self_play(tmp_path / "run", **settings)["resumed_from"] >= 4
+    self_play(tmp_path / "whole", **settings)
     assert shards(tmp_path / "run") == shards(tmp_path / "whole")
     manifest = json.loads((tmp_path / "run/manifest.json").read_text())
     assert manifest["format_version"] == 1
@@ -251,7 +250,7 @@ def test_a_model_replaced_while_it_loads_is_refused(tmp_path):
         patch.setattr(
             run_folder, "discard", lambda x: (save(make_network(channels=8), model), discard(x))
         )
-        selfplay(tmp_path / "run", **settings)
+        self_play(tmp_path / "run", **settings)
 
 
 @pytest.mark.parametrize(

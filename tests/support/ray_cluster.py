@@ -15,9 +15,8 @@ os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system, this mea
 import psutil
 from ray.cluster_utils import Cluster
 
-from dlshogi_py import bundled
+from dlshogi_py import bundled, relabel, self_play
 from dlshogi_py.cli.main import run
-from dlshogi_py.selfplay.run import selfplay
 
 folder, games = Path(sys.argv[1]), int(sys.argv[2])
 settings = {"games": games, "nodes": 4, "max_moves": 40, "shard_games": 10, "threads": 1}
@@ -35,11 +34,11 @@ try:
             cluster.remove_node(doomed.pop(), allow_graceful=False)
 
     started = time.process_time()
-    summary = selfplay(
+    summary = self_play(
         folder / "ray", ray=cluster.address, progress=progress, notify=notes.append, **settings
     )
     summary["writer_cpu_seconds"] = time.process_time() - started
-    selfplay(folder / "local", **settings)
+    self_play(folder / "local", **settings)
     ours = f"option.DNN_Model={bundled.NETWORK} option.Backend=native option.Precision=fp32"
     (folder / "o.usi").write_text("startpos")
     games = ["--games=2", "--nodes=2", "--max-moves=8", f"--openings={folder}/o.usi"]
@@ -47,6 +46,8 @@ try:
     assert run(["match", *games, "--engine", ours, f"-o{folder}/m"]) == 0
     assert run(["tune", *games, "--parameter=C_init=100:200", f"-o{folder}/t"]) == 0
     assert run(["tournament", *games, "--engine", ours, "--log", f"-o{folder}/r"]) == 0
+    for name, where in (("spread", {"ray": cluster.address}), ("here", {})):
+        relabel(folder / "local", folder / f"{name}.hcpe3", backend="native", **where)
     report = {"summary": summary, "listening": sorted(listening), "notes": notes}
     (folder / "report.json").write_text(json.dumps(report))
 finally:

@@ -41,7 +41,7 @@ def test_losses_equal_the_formula_on_the_planes_used_in_play(tmp_path, planes):
 
 
 def test_the_rate_rises_holds_and_falls():
-    shares = [rate_share(step, 1000, 0.03, 0.6) for step in (0, 14, 29, 400, 700, 999)]
+    shares = [rate_share(step, 1000, 30, 0.6) for step in (0, 14, 29, 400, 700, 999)]
     assert shares == pytest.approx([1 / 30, 0.5, 1, 1, 0.5, 1 / 600])
     assert rate_share(0, 1, 0.03, 0.6) == rate_share(0, 9, 0, 0) == rate_share(8, 9, 0, 0) == 1
 

@@ -1,3 +1,4 @@
+import csv
 import hashlib
 import math
 import os
@@ -11,7 +12,18 @@ from support.games import hcpe3_game, random_game
 from support.networks import same_weights, tiny_network
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from dlshogi_py import Board, Engine, UserError, bundled, calibrate, export, train
+from dlshogi_py import (
+    Board,
+    Engine,
+    UserError,
+    bundled,
+    calibrate,
+    evaluate,
+    export,
+    self_play,
+    train,
+)
+from dlshogi_py.cli import main
 from dlshogi_py.data.readers import read_samples
 from dlshogi_py.network.checkpoint import load_checkpoint
 from dlshogi_py.network.weight_files import as_npz
@@ -138,7 +150,7 @@ def test_changed_settings_or_data_are_refused(run, tmp_path):
     run()
     content = (tmp_path / "run/last.pt").read_bytes()
     with pytest.raises(UserError, match=r"other settings \(network, samples 48\)"):
-        run(network="resnet1x4", samples=96)
+        run(network="resnet1x4", samples=24)
     (tmp_path / "a.hcpe3").write_bytes(hcpe3_game(random_game(1, 30)))
     with pytest.raises(UserError, match=r"other settings \(data\)"):
         run()
@@ -324,3 +336,60 @@ def test_a_network_with_attention_trains_exports_calibrates_and_plays(run, tmp_p
     with Engine(tmp_path / "int8.onnx", options={"Backend": "native"}) as engine:
         assert engine.info.precision == "int8"
         assert engine.analyze(Board(), nodes=20).best_move in Board().legal_moves()
+
+
+def table(folder):
+    with (folder / "metrics.csv").open(newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+def test_a_finished_run_goes_further_with_no_new_warm_up(run, tmp_path):
+    settings = {
+        "warm_up": 0.5,
+        "decay": 0.1,
+        "test_data": [tmp_path / "a.hcpe3"],
+        "test_interval": 8,
+    }
+    run(samples=32, **settings)
+    with pytest.raises(KeyboardInterrupt):
+        run(samples=160, progress=stop_at(56), **settings)
+    report = run(samples=160, **settings)
+    assert (report["resumed_from"], report["samples"]) == (48, 160)
+    rows = table(tmp_path / "run")
+    assert [int(row["samples"]) for row in rows] == list(range(8, 161, 8))
+    rates = [float(row["learning_rate"]) for row in rows]
+    assert rates == [0.0015, *[0.003] * 18, 0.0015]
+
+
+def test_the_best_checkpoint_is_the_one_with_the_lowest_test_loss(run, tmp_path):
+    (tmp_path / "other.hcpe3").write_bytes(hcpe3_game(random_game(5, 30)))
+    report = run(
+        samples=400, learning_rate=0.05, test_data=[tmp_path / "other.hcpe3"], test_interval=60
+    )
+    tests = [row for row in table(tmp_path / "run") if row["test_value_loss"]]
+    assert [int(row["samples"]) for row in tests] == [64, 120, 184, 240, 304, 360, 400]
+    best = min(tests, key=lambda x: float(x["test_policy_loss"]) + float(x["test_value_loss"]))
+    assert report["best_samples"] == int(best["samples"]) < 400
+    assert (
+        load_checkpoint(Path(report["best_checkpoint"])).training["step"]
+        == report["best_samples"] // 8
+    )
+
+
+def test_a_runs_folder_stands_for_its_checkpoint(run, tmp_path):
+    run()
+    folder, data = tmp_path / "run", tmp_path / "a.hcpe3"
+    assert evaluate(data, model=folder) == evaluate(data, model=folder / "last.pt")
+    with Engine(folder) as engine:
+        assert engine.info.backend == "torch"
+    assert self_play(tmp_path / "games", model=folder, games=1, nodes=2, max_moves=12)["games"] == 1
+    assert main.run(["launcher", "--model", str(folder), "-o", str(tmp_path / "start")]) == 0
+    assert run("student", teacher=folder)["samples"] == 48
+
+
+def test_a_teacher_is_part_of_the_run(run):
+    taught = run(teacher=bundled.NETWORK)
+    assert not same_weights(network_of(taught), network_of(run("plain")))
+    for folder, changes in (("run", {}), ("plain", {"teacher": bundled.NETWORK})):
+        with pytest.raises(UserError, match=r"other settings \(teacher"):
+            run(folder, **changes)

@@ -17,6 +17,7 @@ from dlshogi_py.errors import UserError
 from dlshogi_py.progress import Progress
 from dlshogi_py.rules.board import COLORS, Board, Color, game_of
 from dlshogi_py.rules.dfpn import MAX_PLIES, Solver
+from dlshogi_py.rules.game import Game
 from dlshogi_py.rules.notation import format_move
 
 # The least loss of win rate that earns each mark.
@@ -53,6 +54,10 @@ def read_game(path: Path, number: int | None) -> Record:
             break
     if found is None or count < (number or 1):
         raise UserError(f"{path} has no game {number or 1}: it holds {count}")
+    try:
+        Game(*found.start)
+    except UserError as error:
+        raise UserError(f"{path}: its position is not legal: {error}") from None
     return found
 
 

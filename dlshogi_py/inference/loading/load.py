@@ -7,7 +7,7 @@ from pathlib import Path
 
 from dlshogi_py.errors import UserError, quoted
 from dlshogi_py.extras import install_command, is_installed, require
-from dlshogi_py.files import StrPath
+from dlshogi_py.files import StrPath, weights_file
 from dlshogi_py.inference.choices import BACKENDS, MAX_BATCH_SIZE, MAX_THREADS, PRECISIONS
 from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.loading.cpu_ways import cpu_attempts
@@ -54,6 +54,7 @@ def load_evaluator(path: StrPath | None = None, request: Request | None = None) 
     check_request(request)
     # A way may be loaded twice, to be timed and to play. Its notes are given once.
     request = dataclasses.replace(request, notify=cache(request.notify))
+    path = None if path is None else weights_file(Path(path))
     if path is not None and is_checkpoint(path):
         attempts = _checkpoint_attempts(Path(path).absolute(), request)
     else:

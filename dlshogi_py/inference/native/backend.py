@@ -1,10 +1,5 @@
 """The evaluator: one program, shared by threads that each take a batch of their own."""
 
-from concurrent.futures import ThreadPoolExecutor
-
-import numpy as np
-from numpy.typing import NDArray
-
 from dlshogi_py.inference.evaluator import Evaluator, EvaluatorInfo, Slot
 from dlshogi_py.inference.fused.fusion import fuse
 from dlshogi_py.inference.fused.memory import aligned_bytes
@@ -54,28 +49,3 @@ class NativeEvaluator(Evaluator):
 
     def direct_runner(self, slot: Slot) -> Runner:
         return self.runners[slot]
-
-    def run(self, packed: NDArray[np.uint8]) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """Gives each lane a thread, since `submit` does the work itself."""
-        results = Slot.allocate(len(packed))
-        starts = range(0, len(packed), self.batch_size)
-        slots = [slot for (slot,) in self.lanes][: len(starts)]
-        if len(slots) < 2:
-            return super().run(packed)
-        pending = iter(starts)
-
-        def work(slot: Slot) -> None:
-            for start in pending:
-                span = slice(start, start + self.batch_size)
-                count = len(packed[span])
-                slot.packed[:count] = packed[span]
-                self.submit(slot, count)
-                results.policy[span], results.value[span] = slot.policy[:count], slot.value[:count]
-
-        with ThreadPoolExecutor(len(slots), "native") as pool:
-            try:
-                list(pool.map(work, slots))
-            finally:
-                for _ in pending:  # leaves the threads nothing more to take after Ctrl-C
-                    pass
-        return results.policy, results.value

@@ -1,0 +1,1 @@
+"""New policy and value labels for existing positions."""

@@ -1,0 +1,1 @@
+"""The parts of the Python API that put several packages together."""

@@ -1,0 +1,75 @@
+"""`Samples`: training positions and their targets as arrays. It needs no torch."""
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dlshogi_py.data.batches import SampleBatch
+from dlshogi_py.data.decode import Decoder
+from dlshogi_py.data.scale import fit_scales
+from dlshogi_py.data.store import open_dataset
+from dlshogi_py.errors import UserError
+from dlshogi_py.files import StrPath, path_list
+from dlshogi_py.progress import Progress, log_note, silent
+from dlshogi_py.rules.planes import HAND_PLANES, unpack_planes
+
+Arrays = dict[str, NDArray[Any]]
+_MAX_ROWS = 200_000  # of 48 KB each
+
+
+class Samples:
+    """An index gives one sample; a slice or a list of indices gives them stacked."""
+
+    def __init__(
+        self,
+        paths: StrPath | Sequence[StrPath],
+        *,
+        progress: Progress = silent,
+        notify: Callable[[str], None] = log_note,
+    ) -> None:
+        self._paths = [path.absolute() for path in path_list("paths", paths)]
+        dataset = open_dataset(self._paths, progress, notify)
+        self._count, self._width = len(dataset), max(part.width for part in dataset.parts)
+        scales = fit_scales([part.tally for part in dataset.parts])[1]
+        self._decoder = Decoder([part.samples for part in dataset.parts], scales, HAND_PLANES, 1)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: int | slice | Sequence[int] | NDArray[np.integer]) -> Arrays:
+        if isinstance(index, slice):
+            return self._rows(range(self._count)[index])
+        if np.ndim(index) == 0:
+            rows = self._rows([operator.index(index)])  # type: ignore[arg-type]
+            return {name: array[0] for name, array in rows.items()}
+        return self._rows(index)  # type: ignore[arg-type]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Arrays]:
+        """What torch's DataLoader asks for first, since a whole batch decodes faster."""
+        rows = self._rows(indices)
+        return [{name: array[i] for name, array in rows.items()} for i in range(len(indices))]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A DataLoader's worker maps the same cache files, and is sent no copy of the data."""
+        return _reopened, (self._paths,)
+
+    def _rows(self, wanted: Sequence[int]) -> Arrays:
+        if len(wanted) > _MAX_ROWS:
+            raise UserError(f"take at most {_MAX_ROWS:,} samples at a time; each is 48 KB")
+        given = np.asarray(wanted)
+        if given.ndim != 1 or (len(given) and given.dtype.kind not in "iu"):
+            raise TypeError("the indices of samples are whole numbers")
+        indices = given.astype(np.int64)
+        indices[indices < 0] += self._count
+        batch = SampleBatch.empty(len(indices), self._width)
+        self._decoder.decode(indices, np.zeros(len(indices), np.uint8), batch)
+        input1, input2 = unpack_planes(batch.packed)
+        targets = {"policy": batch.policy, "value": batch.value, "result": batch.result}
+        return {"input1": input1, "input2": input2, "packed": batch.packed} | targets
+
+
+def _reopened(paths: Sequence[StrPath]) -> Samples:
+    return Samples(paths, notify=lambda _: None)  # the first process has told of what was skipped
