@@ -50,7 +50,7 @@ def main() -> None:
                 stream.write(entry[0])
                 if (count := count + positions_in([entry])) >= arguments.positions:
                     break
-        boards = []
+        boards: list[Board] = []
         for game in read_games(source):
             board = Board(game.start)
             for move in islice(game.moves, arguments.positions - len(boards)):

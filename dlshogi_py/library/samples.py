@@ -67,8 +67,8 @@ class Samples:
         batch = SampleBatch.empty(len(indices), self._width)
         self._decoder.decode(indices, np.zeros(len(indices), np.uint8), batch)
         input1, input2 = unpack_planes(batch.packed)
-        targets = {"policy": batch.policy, "value": batch.value, "result": batch.result}
-        return {"input1": input1, "input2": input2, "packed": batch.packed} | targets
+        targets: Arrays = {"policy": batch.policy, "value": batch.value, "result": batch.result}
+        return {"input1": input1, "input2": input2, "packed": batch.packed, **targets}
 
 
 def _reopened(paths: Sequence[StrPath]) -> Samples:
