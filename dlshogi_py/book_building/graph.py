@@ -14,7 +14,8 @@ from dlshogi_py.rules.board import Board
 _PLY_COST = 10
 _MOST_COUNT = 1000
 _COUNT_SCALE = 15  # a move that scores this much worse is drawn 1/e as often
-_MAX_DEPTH = 255
+# Our search has no depth, and by default YaneuraOu passes over a move with less than 16.
+_NOMINAL_DEPTH = 32
 
 
 def position_of(board: Board) -> str:
@@ -27,7 +28,7 @@ class Edge:
     move: str
     reply: str | None
     score: int  # for the side that makes it
-    depth: int = 0  # the plies of the book's best line after it
+    depth: int = _NOMINAL_DEPTH
     count: int = 1
     child: str = ""  # the position after it; empty if the move is not legal, such as `resign`
     checks: bool = False
@@ -115,18 +116,7 @@ def back_up(graph: Graph) -> None:
             node.recount()
     for edges in linked.values():
         for edge in edges:
-            line = list(_best_line(graph, edge.child))
-            edge.reply, edge.depth = line[0].move, len(line)
-
-
-def _best_line(graph: Graph, position: str) -> Iterator[Edge]:
-    seen = set[str]()
-    while position in graph and position not in seen and len(seen) < _MAX_DEPTH:
-        seen.add(position)
-        if not (edges := graph[position].legal_edges):
-            return
-        yield (best := max(edges, key=lambda edge: edge.score))
-        position = best.child
+            edge.reply = max(graph[edge.child].legal_edges, key=lambda x: x.score).move
 
 
 def cheapest_leaves(graph: Graph, roots: Mapping[str, int], max_move: int) -> Iterator[Board]:

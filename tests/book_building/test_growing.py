@@ -45,8 +45,8 @@ def test_values_come_up_through_a_transposition():
     back_up(graph)
     assert list(scores(graph[START]).items()) == [("5g5f", 20), ("2g2f", 10), ("7g7f", -100)]
     assert [(x.reply, x.depth, x.count) for x in graph[START].edges[1:]] == [
-        ("3c3d", 2, 513),
-        ("3c3d", 3, 1),
+        ("3c3d", 32, 513),
+        ("3c3d", 32, 1),
     ]
 
 
