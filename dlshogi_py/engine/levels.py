@@ -18,11 +18,11 @@ class Level(NamedTuple):
 
 # docs/performance.md has the matches that spaced them.
 _LEVELS = {
-    1: Level(1, 2.5, 1),
-    2: Level(1, 1.4, 1),
-    3: Level(1, 0.9, 1),
-    4: Level(1, 0.4, 1),
-    5: Level(9, 0.3, 3),
+    1: Level(1, 1.9, 1),
+    2: Level(1, 1.3, 1),
+    3: Level(1, 0.85, 1),
+    4: Level(1, 0.35, 1),
+    5: Level(7, 0.35, 3),
     6: Level(20, 0.25, 3),
     7: Level(48, 0.2, 5),
     8: Level(120, 0.15, 7),
