@@ -18,7 +18,7 @@ from dlshogi_py.errors import UserError
 from dlshogi_py.files import weights_file
 from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.loading.load import load_evaluator
-from dlshogi_py.inference.request import Request
+from dlshogi_py.inference.request import Request, available_cores
 from dlshogi_py.progress import Progress
 from dlshogi_py.rules.dfpn import Solver
 
@@ -32,6 +32,7 @@ _EVALUATOR_OPTIONS = (
     "Devices",
     "Torch_Compile",
 )
+_SEARCH_THREADS_A_CORE = 2  # on a GPU they spend part of their time waiting for it
 _MAX_SOLVER_BYTES = 256 << 20
 
 
@@ -47,12 +48,17 @@ class LoadedEngine:
 
 
 def request_for(options: Options, progress: Progress, notify: Callable[[str], None]) -> Request:
+    # Threads that wait for a core also hold up the one that must answer `stop`, or the clock.
+    cores = available_cores()
+    most = {"Threads": cores, "UCT_Threads": _SEARCH_THREADS_A_CORE * cores}
+    for name in (name for name in most if options.number(name) > most[name]):
+        notify(f"{name} is taken as {most[name]}, since there are {cores} cores")
     return Request(
         backend=options.text("Backend"),
         precision=options.text("Precision"),
         batch_size=options.number("DNN_Batch_Size"),
-        lanes=options.number("UCT_Threads"),
-        threads=options.number("Threads"),
+        lanes=min(options.number("UCT_Threads"), most["UCT_Threads"]),
+        threads=min(options.number("Threads"), cores),
         devices=tuple(map(int, options.text("Devices").split(","))),
         progress=progress,
         notify=notify,

@@ -56,7 +56,7 @@ def search_settings(options: Options, hand_planes: int) -> SearchSettings:
 def _has_a_spare_core(loaded: LoadedEngine) -> bool:
     """The general CPU runtimes compute on whichever cores have no search thread."""
     evaluator = loaded.evaluator
-    cores = loaded.options.number("Threads") or available_cores()
+    cores = min(loaded.options.number("Threads") or math.inf, available_cores())
     one_core_a_lane = evaluator.on_gpu or evaluator.direct_runner(evaluator.lanes[0][0]) is not None
     return one_core_a_lane and cores > len(evaluator.lanes)
 

@@ -82,12 +82,14 @@ def _packed(boards: Positions, hand_planes: int) -> NDArray[np.uint8]:
             f"evaluate at most {_MAX_POSITIONS:,} positions a call, for the logits' size"
         )
     if isinstance(items, list):
-        rows = bytearray()
-        for item in items:
-            check_type("a position", item, (Board, bytes), "a Board, or the bytes of an hcp")
-            board = item if isinstance(item, Board) else Board.from_hcp(item)
-            rows += game_of(board).packed_features(hand_planes)
-        return np.frombuffer(rows, np.uint8).reshape(-1, PACKED_BYTES)
+        packed = np.empty((len(items), PACKED_BYTES), np.uint8)
+        rows = packed.reshape(-1).data
+        for start, item in zip(range(0, len(rows), PACKED_BYTES), items, strict=True):
+            if not isinstance(item, Board):
+                check_type("a position", item, bytes, "a Board, or the bytes of an hcp")
+                item = Board.from_hcp(item)
+            rows[start : start + PACKED_BYTES] = game_of(item).packed_features(hand_planes)
+        return packed
     if items.dtype != np.uint8 or items.shape[1:] not in ((_HCP_BYTES,), (PACKED_BYTES,)):
         raise UserError(
             f"an array of positions is uint8, [n, {_HCP_BYTES}] for hcps or [n, {PACKED_BYTES}] "

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from support.refusals import refused
 
+from dlshogi_py.engine import resources
 from dlshogi_py.engine.option_table import OPTIONS
 from dlshogi_py.engine.options import Options, read_option_file
 from dlshogi_py.engine.resources import Resources
@@ -163,3 +164,11 @@ def test_a_combo_lists_its_default_first_and_once(values):
     combos = [line.split() for line in identity(Options(values)) if " type combo " in line]
     assert len(combos) == 3
     assert all(words[6] == words[8] not in words[9:] for words in combos)
+
+
+def test_there_are_never_many_more_threads_than_cores(monkeypatch):
+    monkeypatch.setattr(resources, "available_cores", lambda: 4)
+    notes = []
+    options = Options({"Threads": 32, "UCT_Threads": 32})
+    request = resources.request_for(options, print, notes.append)
+    assert (request.threads, request.lanes, len(notes)) == (4, 8, 2)
