@@ -1,9 +1,10 @@
 """The documented commands and Python run as written."""
 
 import re
-import runpy
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -47,11 +48,10 @@ def test_commands(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_python(page, tmp_path, capsys, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_python(page, tmp_path):
     (tmp_path / "example.py").write_text("\n".join(blocks(page, "python")), "utf-8")
-    runpy.run_path(str(tmp_path / "example.py"))
-    assert capsys.readouterr().out
+    done = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0 and done.stdout, done.stderr.decode(errors="replace")
 
 
 def test_links_lead_somewhere():

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 NETWORK = Path(__file__).with_name("network.onnx")
-INT8 = Path(__file__).with_name("network.int8.onnx")  # NETWORK, calibrated with the defaults
+INT8 = Path(__file__).with_name("network.int8.onnx.xz")  # NETWORK, calibrated with the defaults
 WEIGHTS = Path(__file__).with_name("resnet4x96_fcl32_relu.npz")  # NETWORK's, to train from
 POSITIONS = Path(__file__).with_name("calibration.hcp")
 BENCH = Path(__file__).with_name("bench.sfen")

@@ -119,8 +119,8 @@ def test_composed_problems_get_their_composers_lengths(test_data, capsys, name, 
 
 
 def test_a_line_that_is_not_proved_shortest_says_so(test_data, capsys):
-    path = test_data / "records/kifu-for-js/kanju-kemuri.kif"
-    assert run(["mate", str(path), "--nodes", "1000000"]) == 0
+    path = test_data / "records/kifu-for-js/shogidokoro.kifu"
+    assert run(["mate", str(path), "--nodes", "700000"]) == 0
     assert "(not proved shortest)" in capsys.readouterr().out
 
 

@@ -135,7 +135,10 @@ def python_names():
     found = {}
     for name in dlshogi_py.__all__:
         found[name] = parameters(thing := getattr(dlshogi_py, name))
-        for member in vars(thing) if inspect.isclass(thing) else ():
+        classes = [
+            x for x in getattr(thing, "__mro__", ()) if x.__module__.startswith("dlshogi_py")
+        ]
+        for member in (member for kind in classes for member in vars(kind)):
             if member[0] != "_" or member in ("__enter__", "__exit__"):
                 found[f"{name}.{member}"] = parameters(getattr(thing, member))
         for field in dataclasses.fields(thing) if dataclasses.is_dataclass(thing) else ():

@@ -1,9 +1,11 @@
 """Gives a model the precision that was asked for, calibrating it once if need be."""
 
 import hashlib
+import lzma
 from functools import cache
 
 import numpy as np
+import onnx
 
 from dlshogi_py import __version__, bundled
 from dlshogi_py.calibration.equalize import has_scaled_swish
@@ -19,11 +21,11 @@ from dlshogi_py.onnx_model import fine_form
 from dlshogi_py.onnx_model.gpu_form import as_half
 from dlshogi_py.onnx_model.graph import Graph
 from dlshogi_py.onnx_model.measure import Errors
-from dlshogi_py.onnx_model.model import Model, load_model, parse_model
+from dlshogi_py.onnx_model.model import Model, parse_model
 from dlshogi_py.onnx_model.simplify import simplify
 
 # Raise this when a change to calibration should replace the cached INT8 forms. Then make the
-# bundled one again: dlshogi-py calibrate -o dlshogi_py/bundled/network.int8.onnx
+# bundled one again, by `dlshogi-py calibrate -o network.int8.onnx` and `xz`.
 _CALIBRATION_REVISION = 4
 # These come from games; docs/int8.md has the reasoning.
 _AUTO_BUDGET = ErrorBudget(policy_kl=0.015, value_error_p99=0.075)
@@ -113,6 +115,10 @@ def with_half_weights(model: Model) -> Model:
     return Model(model.path, graph.to_model(), model.sha256)
 
 
+def bundled_int8() -> onnx.ModelProto:
+    return onnx.load_from_string(lzma.decompress(bundled.INT8.read_bytes()))
+
+
 def is_bundled(model: Model) -> bool:
     return model.sha256 == _bundled_sha256()
 
@@ -131,7 +137,7 @@ def _calibrated(
     model: Model, request: Request, settings: CalibrationSettings, fine: bool, fine_only: bool
 ) -> Model:
     if settings == CalibrationSettings() and is_bundled(model):
-        return Model(model.path, load_model(bundled.INT8).proto, model.sha256)
+        return Model(model.path, bundled_int8(), model.sha256)
     key = {
         "model": model.sha256,
         "positions": hashlib.sha256(read_bytes(bundled.POSITIONS, _MAX_SET_BYTES)).hexdigest(),

@@ -127,10 +127,13 @@ def test_useless_non_promotions_are_left_out():
     assert "8h2b" not in moves
 
 
-def test_a_small_tree_explores_less_and_a_large_one_as_before():
-    def spread(playouts, small_tree):
-        counts = visits(searched("startpos", playouts, small_tree=small_tree)).values()
-        return max(counts) / sum(counts)
+def test_a_small_tree_searches_with_lower_constants_which_fade():
+    def found(**settings):
+        return visits(searched("startpos", 200, **settings))
 
-    assert spread(200, 1000) > 1.2 * spread(200, 0)
-    assert spread(5000, 1) == pytest.approx(spread(5000, 0), rel=0.1)
+    lower = {"root": Exploration(0.3, 2e4, 0.125), "inner": Exploration(0.65, 2e4, 0.125)}
+    usual = dict.fromkeys(lower, Exploration(1, 2e4, 0.25))
+    # Beside such a `small_tree`, 200 visits are as none.
+    assert found(small_tree=2**40, **usual) == found(**lower) != found(**usual)
+    faded, plain = (visits(searched("startpos", 3000, small_tree=n)) for n in (1, 0))
+    assert max(faded.values()) == pytest.approx(max(plain.values()), rel=0.1)

@@ -73,7 +73,8 @@ def test_the_tree_stays_sound(evaluator, position, size, pruned):
         board.push(format_move(open_moves[0].move))
 
 
-def test_the_solvers_thread_runs_beside_them():
+def test_the_solvers_thread_runs_beside_them(monkeypatch):
+    monkeypatch.setattr("dlshogi_py.engine.running_search.available_cores", lambda: THREADS + 1)
     loaded = load_engine(FakeDevice(16, THREADS, 2), Threads=THREADS + 1, USI_Hash=8)
     with RunningSearch(loaded, Board(MATSURI), 0, lambda: None) as running:
         while loaded.search.playouts < 5000:
