@@ -103,6 +103,8 @@ def _file(setting: str, name: str, folder: Path) -> Path:
         )
     if (setting, name) == ("init", "bundled") and not (folder / name).exists():
         return bundled.WEIGHTS
+    if setting in ("teacher", "model") and name == "bundled" and not (folder / name).exists():
+        return bundled.NETWORK
     return folder / os.path.expanduser(name)  # noqa: PTH111 (pathlib's raises for an unknown user)
 
 

@@ -27,6 +27,10 @@ def sole_use(folder: Path, file: str = "") -> Iterator[None]:
         lock.acquire(timeout=0)
     except filelock.Timeout:
         raise UserError(f"another run is using {folder / file}") from None
+    except FileExistsError:
+        raise UserError(
+            f"cannot write {folder.absolute()}: it must be a folder, and is a file"
+        ) from None
     except OSError as error:
         raise UserError(f"cannot write {folder.absolute()}: {first_line(error)}") from error
     try:

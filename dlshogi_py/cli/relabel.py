@@ -46,8 +46,7 @@ def command(
     given["options"] = " ".join(pairs) or None
     if len(specs := given["engine"]) > 1:
         raise UserError("relabel takes --engine once")
-    # An empty SPEC is this engine, through USI.
-    given["engine"] = (specs[0] or "ponder=false") if specs else None
+    given["engine"] = specs[0] if specs else None
     with output.progress_bar() as progress:
         result = relabel(inputs, path, progress=progress, notify=output.note, **given)
     output.show(result, as_json)

@@ -48,8 +48,7 @@ def command(
     given["options"] = " ".join(pairs) or None
     if len(specs := given["engine"]) > 1:
         raise UserError("one engine plays both sides; give --engine once")
-    # An empty SPEC is this engine, through USI.
-    given["engine"] = (specs[0] or "ponder=false") if specs else None
+    given["engine"] = specs[0] if specs else None
     with output.progress_bar() as progress:
         result = self_play(folder, recipe=recipe, progress=progress, notify=output.note, **given)
     output.show(result if as_json else result | {"runs": "; ".join(result["runs"])}, as_json)

@@ -142,7 +142,11 @@ def iter_hcpe3_games(path: Path, reject: Reject) -> Iterator[tuple[bytes, int]]:
             yield from ((game, number or 1) for game, number in _training_games(source, reject))
             continue
         for place, record in records_in(source, reject):
-            if _has_hcp(source.name, place, record, reject):
+            if not _has_hcp(source.name, place, record, reject):
+                continue
+            if not record.length and not Game(*record.start).useful_move_count():
+                reject(source.name, "no_move", f"{place}: the position has no legal move")
+            else:
                 for index, game in enumerate(record.hcpe3_parts()):
                     yield game, record.first_number + index * MAX_MOVES_A_GAME
 

@@ -26,6 +26,7 @@ from dlshogi_py.progress import Progress, log_note, silent
 from dlshogi_py.recipes import load_settings
 from dlshogi_py.run_folder import sole_use
 from dlshogi_py.selfplay.run import cluster_needs
+from dlshogi_py.selfplay.settings import as_settings
 
 SAVE_SECONDS = 1.0
 # Positions of a chunk. They are part of a stored run, which counts its progress in chunks.
@@ -43,7 +44,7 @@ def relabel(
     **settings: object,
 ) -> dict[str, Any]:
     """Write the games of `inputs` with new labels, going on with an `output` that was begun."""
-    chosen, path = load_settings(RelabelSettings, None, settings), Path(output)
+    chosen, path = load_settings(RelabelSettings, None, as_settings(settings)), Path(output)
     chosen = dataclasses.replace(chosen, model=tuple(map(weights_file, chosen.model)))
     chosen.check()
     if path.suffix.lower() != ".hcpe3" or os.path.isdir(path):  # noqa: PTH112 (pathlib's may raise)

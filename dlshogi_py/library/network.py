@@ -3,7 +3,7 @@
 import dataclasses
 import os
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -76,7 +76,10 @@ class Network:
 def _packed(boards: Positions, hand_planes: int) -> NDArray[np.uint8]:
     if isinstance(boards, Board | str | bytes) or not isinstance(boards, Iterable):
         raise UserError(f"evaluate takes a list of Boards, not a {type(boards).__name__}")
-    items = boards if isinstance(boards, np.ndarray) and boards.dtype != object else list(boards)
+    if isinstance(boards, Mapping):
+        raise UserError('evaluate takes positions; of samples, give their ["packed"]')
+    array = np.asarray(boards) if hasattr(boards, "__array__") else None  # such as a tensor
+    items = list(boards) if array is None or array.dtype == object else array
     if len(items) > _MAX_POSITIONS:
         raise UserError(
             f"evaluate at most {_MAX_POSITIONS:,} positions a call, for the logits' size"

@@ -40,6 +40,8 @@ class Samples:
         return self._count
 
     def __getitem__(self, index: int | slice | Sequence[int] | NDArray[np.integer]) -> Arrays:
+        if isinstance(index, str):
+            raise UserError(f"take samples first and then a key, as in samples[:100][{index!r}]")
         if isinstance(index, slice):
             return self._rows(range(self._count)[index])
         if np.ndim(index) == 0:
@@ -63,6 +65,8 @@ class Samples:
         if given.ndim != 1 or (len(given) and given.dtype.kind not in "iu"):
             raise TypeError("the indices of samples are whole numbers")
         indices = given.astype(np.int64)
+        for index in indices[(indices < -self._count) | (indices >= self._count)]:
+            raise IndexError(f"there is no sample {index}: there are {self._count:,}")
         indices[indices < 0] += self._count
         batch = SampleBatch.empty(len(indices), self._width)
         self._decoder.decode(indices, np.zeros(len(indices), np.uint8), batch)

@@ -28,7 +28,7 @@ from dlshogi_py.rules.board import Board, game_of
 from dlshogi_py.rules.game import Game
 from dlshogi_py.selfplay.game_state import Played
 from dlshogi_py.selfplay.network_play import NetworkWorker
-from dlshogi_py.selfplay.settings import SEARCH_OPTIONS, SelfplaySettings
+from dlshogi_py.selfplay.settings import SEARCH_OPTIONS, SelfplaySettings, as_settings
 from dlshogi_py.selfplay.shards import Shards
 from dlshogi_py.selfplay.teacher_play import TeacherWorker
 
@@ -45,7 +45,9 @@ def self_play(
     **settings: object,
 ) -> dict[str, Any]:
     """Play games into `output`, going on from those it has. `settings` override the recipe."""
-    chosen = load_settings(SelfplaySettings, None if recipe is None else Path(recipe), settings)
+    chosen = load_settings(
+        SelfplaySettings, None if recipe is None else Path(recipe), as_settings(settings)
+    )
     return run_selfplay(chosen, Path(output), progress, notify)
 
 

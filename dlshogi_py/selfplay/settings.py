@@ -1,5 +1,6 @@
 """What a self-play run can be told; docs/selfplay.md explains each setting."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,16 @@ _MACHINE_OPTIONS = (
     "Eval_Cache",
     "Torch_Compile",
 )
+
+
+def as_settings(given: Mapping[str, object]) -> dict[str, object]:
+    """From a caller's arguments, in which `options` may be a dict, and an empty SPEC is ours."""
+    settings = dict(given)
+    if isinstance(options := given.get("options"), Mapping):
+        settings["options"] = " ".join(f"{name}={value}" for name, value in options.items())
+    if given.get("engine") == "":  # as a stored setting, that would mean no engine
+        settings["engine"] = "ponder=false"
+    return settings
 
 
 @dataclass(frozen=True)

@@ -100,8 +100,8 @@ def earlier_run(
     if changed := differences(earlier, identity):
         raise UserError(
             f"{path} is from a run with other settings ({', '.join(changed)}); "
-            "repeat its command and data to resume it, or choose another folder, where "
-            f"--init {path.parent} starts from its weights"
+            "repeat its command and data, with as many samples or more, or choose another "
+            f"folder, where --init {path.parent} starts from its weights"
         )
     return checkpoint
 

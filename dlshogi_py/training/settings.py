@@ -53,6 +53,8 @@ class TrainingSettings:
             raise UserError("init names one file of weights")
         if len(self.teacher) > 1:
             raise UserError("teacher names one model")
+        if not self.teacher and self.teacher_weight != TrainingSettings.teacher_weight:
+            raise UserError("teacher_weight needs a teacher")
         if self.test_interval and not self.test_data:
             raise UserError("test_interval needs test_data")
         if self.qat and not self.init:

@@ -103,6 +103,8 @@ class Trainer:
                 )
         else:
             self._resume(earlier.training)
+            if not settings.test_data and self._step < self._steps:
+                self._metrics = {}  # which were of earlier weights
 
     def _load_teacher(self, resources: ExitStack) -> Teacher:
         device = self._device.torch

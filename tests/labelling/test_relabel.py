@@ -63,7 +63,9 @@ def test_a_position_alone_gets_the_teachers_move(tmp_path, nodes):
     full_set = MATE_IN_1.replace(" G ", " G2r2b3g4s4n4l17p ")
     lines = [Board().sfen(), full_set, MATED.replace(" - ", " 2r2b3g4s4n4l17p ")]
     (tmp_path / "a.sfen").write_text("\n".join(lines))
-    relabel(tmp_path / "a.sfen", tmp_path / "out.hcpe3", nodes=nodes)
+    settings = {"nodes": nodes, "options": {"USI_Hash": 16}}
+    result = relabel(tmp_path / "a.sfen", tmp_path / "out.hcpe3", **settings)
+    assert (result["positions"], result["skipped"]) == (2, {"no_move": 1})
     start, mate = read_games(tmp_path / "out.hcpe3")
     assert start.moves[0] == max(start.candidates[0], key=start.candidates[0].get)
     assert len(start.candidates[0]) > 1 and abs(start.scores[0]) < 200
@@ -133,7 +135,7 @@ def test_refusals(games, tmp_path):
         (games, games, {}, "is the input file"),
         (games, "a.hcpe3", {"policy_weight": 2}, "policy_weight must be from 0 to 1"),
         (games, "a.hcpe3", {"engine": "name=a", "model": "m.onnx"}, "not both"),
-        (games, "a.hcpe3", {"engine": "name=a"}, "needs --nodes"),
+        (games, "a.hcpe3", {"engine": ""}, "needs --nodes"),
         (tmp_path / "empty.kif", "a.hcpe3", {}, "no position to label"),
     ):
         with refused(cause):

@@ -393,3 +393,9 @@ def test_a_teacher_is_part_of_the_run(run):
     for folder, changes in (("run", {}), ("plain", {"teacher": bundled.NETWORK})):
         with pytest.raises(UserError, match=r"other settings \(teacher"):
             run(folder, **changes)
+
+
+def test_going_further_without_test_data_reports_no_old_test(run, tmp_path):
+    assert "test_policy_loss" in run(test_data=[tmp_path / "a.hcpe3"])
+    assert "test_policy_loss" not in run(samples=64)
+    assert [bool(row["test_policy_loss"]) for row in table(tmp_path / "run")] == [True, False]
