@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -64,5 +65,8 @@ class UsiProcess:
 
     def __exit__(self, *_: object) -> None:
         self.process.kill()
+        with suppress(OSError):  # on Windows the engine outlives its launcher until its input ends
+            assert self.process.stdin is not None
+            self.process.stdin.close()
         self._reader.join()
         self.process.__exit__(None, None, None)

@@ -1,7 +1,6 @@
 import csv
 import hashlib
 import math
-import os
 import signal
 from functools import partial
 from pathlib import Path
@@ -246,7 +245,7 @@ def test_a_bad_setting_is_named_and_nothing_is_written(run, tmp_path, name, valu
 def test_ctrl_c_saves_the_step_that_it_came_in(run):
     def progress(task, done, total):
         if task.startswith("training") and done == 16:
-            os.kill(os.getpid(), signal.SIGTERM)
+            signal.raise_signal(signal.SIGTERM)
 
     with pytest.raises(KeyboardInterrupt):
         run(progress=progress)
