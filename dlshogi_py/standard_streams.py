@@ -1,5 +1,6 @@
 """Keeps a closed or full standard stream from ending in a traceback."""
 
+import errno
 import io
 import os
 import sys
@@ -24,6 +25,8 @@ class _Output(io.FileIO):
                 return len(data)
             if isinstance(error, BrokenPipeError):  # as after `| head`, which needs no message
                 raise
+            if sys.platform == "win32" and error.errno == errno.EINVAL:  # its word for the same
+                raise BrokenPipeError(errno.EPIPE, "the reader has gone") from error
             raise UserError(f"cannot write to standard output: {first_line(error)}") from error
 
 

@@ -6,6 +6,7 @@ import pytest
 from dlshogi_py import Engine, bundled
 from dlshogi_py.calibration import pipeline
 from dlshogi_py.engine.options import read_option_file
+from dlshogi_py.extras import install_command
 from dlshogi_py.inference.loading import precision
 
 
@@ -30,3 +31,10 @@ def test_a_preset_is_found_from_any_folder_unless_the_user_has_one(tmp_path, mon
     name.parent.mkdir()
     name.write_text("MultiPV=2")
     assert dict(read_option_file(name, print)) == {"MultiPV": 2}
+
+
+def test_in_the_windows_zip_a_remedy_names_its_script(tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.prefix", str(tmp_path / "python"))
+    assert install_command("triton") == 'pip install ".[triton]" in the source folder'
+    (tmp_path / "add-extra.bat").touch()
+    assert install_command("triton") == rf".\add-extra.bat triton in {tmp_path}"

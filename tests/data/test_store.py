@@ -34,7 +34,7 @@ def test_a_changed_file_is_unpacked_again(tmp_path, cache):
     path = tmp_path / "b.hcpe"
     before, status = opened(path).digest, path.stat()
     path.write_bytes(hcpe_records(random_game(2, 9)))
-    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns + 1))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns + 100))  # Windows' step
     assert opened(path).digest != before
     assert len(cache()) == 1
 
