@@ -1,10 +1,11 @@
 import pickle
+import subprocess
+import sys
 
 import cshogi
 import numpy as np
 import onnxruntime
 import pytest
-import torch
 from cshogi.dlshogi import make_input_features
 from support.games import hcpe3_game, random_game
 from support.refusals import refused
@@ -12,6 +13,12 @@ from support.searches import CAN_DECLARE, MATE_IN_1, MATED
 
 from dlshogi_py import Board, Engine, Network, Samples, bundled, play_match, read_games
 
+IN_WORKERS = """
+import sys, torch, dlshogi_py
+samples = dlshogi_py.Samples(sys.argv[1])
+loader = torch.utils.data.DataLoader(samples, 8, num_workers=1, multiprocessing_context="spawn")
+print(torch.cat([batch["policy"].argmax(1) for batch in loader]).tolist())
+"""
 MOVES = random_game(0, 60)
 BOARDS = [Board.from_usi(" ".join(["startpos moves", *MOVES[:ply]])) for ply in range(len(MOVES))]
 
@@ -94,8 +101,9 @@ def test_samples_by_index_by_slice_and_in_a_data_loaders_workers(tmp_path):
     for index in (20, -21):
         with pytest.raises(IndexError):
             samples[index]
-    loader = torch.utils.data.DataLoader(samples, 8, num_workers=1, multiprocessing_context="spawn")
-    assert torch.cat([batch["policy"].argmax(1) for batch in loader]).tolist() == labels
+    # In a process of its own, since a DataLoader leaves its signal handlers behind.
+    command = [sys.executable, "-c", IN_WORKERS, tmp_path / "a.hcpe3"]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == f"{labels}\n"
     with Network() as network:
         assert np.array_equal(
             network.evaluate(samples[:]["packed"])[1], network.evaluate(BOARDS[:20])[1]
