@@ -43,7 +43,7 @@ def distil(teacher: Path, games: Path, name: str, minutes: float) -> PolicyValue
     torch.set_num_threads(1)
     hcps, random = np.concatenate(list(iter_positions(games))), np.random.default_rng(0)
     network = PolicyValueNetwork(parse_name(name)).train()
-    network.arithmetic = KernelArithmetic(bf16=False)
+    network.arithmetic = KernelArithmetic()
     named = list(network.named_parameters())
     groups = [{"params": [p for _, p in named if (p.ndim > 1) == wide]} for wide in (True, False)]
     hidden = [p for n, p in named if p.ndim > 1 and not n.startswith(("policy.", "value_fc2."))]

@@ -21,6 +21,7 @@ _ENVIRONMENT = dict(os.environ)  # from before our trainer adds its settings
 VARIANTS: dict[str, dict[str, object]] = {
     "default": {},
     "fp32": {"precision": "fp32"},
+    "int16": {"precision": "int16"},
     "torch": {"cpu_kernels": False},
     "compile": {"compile": True},
     "bf16": {"precision": "bf16", "cpu_kernels": False},

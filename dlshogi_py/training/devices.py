@@ -54,7 +54,7 @@ class Device:
         return tensor.to(self.torch)
 
     def autocast(self) -> AbstractContextManager[object]:
-        if self.precision == "fp32":
+        if self.precision not in _TYPES:
             return nullcontext()
         return torch.autocast(self.torch.type, _TYPES[self.precision])
 

@@ -88,9 +88,14 @@ class Learner:
         if settings.qat:
             network.arithmetic = QuantizedArithmetic(network, start.ranges)
         elif precision := _native_precision(network.shape, settings, device):
-            network.arithmetic = KernelArithmetic(bf16=precision == "bf16")
+            network.arithmetic = KernelArithmetic(precisions(network.shape)[precision])
             self.kernels, self.precision = "native", precision
             keep_freed_memory()
+        if settings.precision == "int16" and self.kernels != "native":
+            raise UserError(
+                "int16 needs cpu_kernels without compile, an x86 CPU with AVX2, "
+                "and convolutions with channels in multiples of 32"
+            )
         self._module = ranks.wrap(network)
         self._forward: Forward = self._module
         if settings.compile and device.torch.type != "xla":  # XLA compiles in any case
@@ -159,7 +164,8 @@ class Learner:
                 with nullcontext() if self.kernels == "native" else self._device.autocast():
                     outputs = self._forward(*unpack(packed, self._network.hand_planes))
                 both = losses(outputs, *targets) / self._settings.micro_batches
-                self._scaler.scale(both.sum()).backward()  # type: ignore[no-untyped-call]
+                total = both[0] + self._settings.value_loss_weight * both[1]
+                self._scaler.scale(total).backward()  # type: ignore[no-untyped-call]
             parts.append(both.detach())
         return torch.stack(parts).sum(0)
 

@@ -9,7 +9,7 @@ from dlshogi_py.recipes import check_choice, check_range
 
 DEFAULT_NETWORK = "resnet4x64_fcl64_relu"
 OPTIMIZERS = ("adamw", "muon", "sgd")
-PRECISIONS = ("auto", "fp32", "bf16", "fp16")
+PRECISIONS = ("auto", "fp32", "bf16", "fp16", "int16")
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class TrainingSettings:
     policy_temperature: float = 1.0
     score_weight: float = 0.7  # the score's share of the value target; the rest is the result
     score_scale: float = 0.0  # 0 fits it
+    value_loss_weight: float = 1.0  # the policy loss has 1
     mirror: bool = True
     nyugyoku: bool = False
     qat: bool = False
@@ -78,6 +79,7 @@ class TrainingSettings:
             ("policy_temperature", 0, 100),
             ("score_weight", 0, 1),
             ("score_scale", 0, 100_000),
+            ("value_loss_weight", 0, 1000),
             ("teacher_weight", 0, 1),
             ("test_interval", 0, 10**13),
             ("seed", 0, 2**32 - 1),

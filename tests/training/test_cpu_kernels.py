@@ -9,10 +9,43 @@ from support.networks import tiny_network
 
 from dlshogi_py.inference.native.kernels import CAPABILITIES
 from dlshogi_py.training.cpu import kernels
-from dlshogi_py.training.cpu.layers import KernelArithmetic
+from dlshogi_py.training.cpu.layers import PRODUCTS, KernelArithmetic
 
 pytestmark = pytest.mark.skipif("avx2" not in CAPABILITIES, reason="the kernels need AVX2")
-needs_bf16 = pytest.mark.skipif(not kernels.suits_bf16(32), reason="no AVX-512 bfloat16 here")
+
+
+def builds(*precisions):
+    return [
+        pytest.param(x, marks=pytest.mark.skipif(not kernels.suits(x, 32), reason=f"no {x} here"))
+        for precision in precisions
+        for x in PRODUCTS[precision]
+    ]
+
+
+def products_by(build, x, dy, taps):
+    """The convolution of `x`, and the gradient of `taps` for `dy`."""
+    points = np.empty(25 * taps.size // 9, np.float32)
+    kernels.spread_weights(taps, False, points)
+    y, gradient, sums = np.full_like(dy, np.nan), np.empty_like(taps), np.zeros_like(points)
+    kernels.convolve(x, points, y, build)
+    for _ in range(2):  # it must add to what is there
+        kernels.add_weight_gradient(x, dy, sums, build)
+    kernels.gather_weights(sums, gradient)
+    return y, gradient / 2
+
+
+def exact_products(x, dy, taps):
+    x, dy = (torch.from_numpy(b).double().unflatten(1, (9, 9)).permute(0, 3, 1, 2) for b in (x, dy))
+    weight = torch.from_numpy(taps).double().unflatten(2, (3, 3)).requires_grad_()
+    y = torch.nn.functional.conv2d(x, weight, padding=1)
+    y.backward(dy)
+    return y.detach().permute(0, 2, 3, 1).flatten(1, 2).numpy(), weight.grad.flatten(2).numpy()
+
+
+def operands(count, inputs, outputs):
+    chance = np.random.default_rng(count)
+    shapes = (count, 81, inputs), (count, 81, outputs), (outputs, inputs, 9)
+    return [chance.standard_normal(shape, np.float32) for shape in shapes]
 
 
 @pytest.mark.parametrize(
@@ -43,36 +76,62 @@ def test_outputs_gradients_and_statistics(name, count, threads):
         assert (mine - exact).abs().max() <= 1e-4 * exact.abs().max() + 1e-5
 
 
-@needs_bf16
+@pytest.mark.parametrize("build", builds("bf16", "int16"))
 @pytest.mark.parametrize(
     ("count", "inputs", "outputs"), [(1, 32, 32), (13, 64, 96), (16, 96, 32), (9, 32, 160)]
 )
-def test_bf16_products_differ_from_fp32_by_their_rounding_alone(count, inputs, outputs):
-    chance = np.random.default_rng(count)
-    x, dy = (chance.standard_normal((count, 81, n), np.float32) for n in (inputs, outputs))
-    points = np.empty(25 * inputs * outputs, np.float32)
-    kernels.spread_weights(chance.standard_normal((outputs, inputs, 9), np.float32), False, points)
-    found = []
-    for bf16 in (False, True):
-        y, sums = np.full_like(dy, np.nan), points.copy()
-        kernels.convolve(x, points, y, bf16)
-        kernels.add_weight_gradient(x, dy, sums, bf16)
-        kernels.gather_weights(sums, taps := np.empty((outputs, inputs, 9), np.float32))
-        found.append((y, taps))
-    for exact, rounded in zip(*found, strict=True):
-        assert 0.005 < (rounded - exact).std() / exact.std() < 0.02
-        assert np.abs(rounded - exact).max() < 0.2 * exact.std()
+def test_rounded_products_differ_from_exact_ones_by_their_rounding_alone(
+    build, count, inputs, outputs
+):
+    x, dy, taps = operands(count, inputs, outputs)
+    least, most = (0.005, 0.02) if build == "bf16" else (0.0005, 0.008)
+    found = products_by(build, x, dy, taps)
+    for exact, rounded in zip(exact_products(x, dy, taps), found, strict=True):
+        assert least < (rounded - exact).std() / exact.std() < most
+        assert np.abs(rounded - exact).max() < 10 * most * exact.std()
 
 
-def test_bf16_refuses_a_width_that_it_would_overrun():
+@pytest.mark.parametrize("build", builds("int16"))
+def test_every_int16_build_gives_the_same_bits(build):
+    given = operands(11, 64, 96)
+    for own, plain in zip(*(products_by(x, *given) for x in (build, "int16_avx2")), strict=True):
+        assert np.array_equal(own, plain)
+
+
+@pytest.mark.parametrize("build", builds("int16"))
+@pytest.mark.parametrize("scale", [1e-9, 1, 1e9])
+@pytest.mark.parametrize(
+    ("line", "gradient_line"),
+    [
+        # The signs that make Winograd's transforms grow most, for every channel and position.
+        ([1, -1, 1, 1, -1, 1, 1, -1, 1], [1, 1, 1] * 3),
+        ([2, -3, 1] * 3, [1, 2, 4] * 3),
+        ([0, 0, 0, 2, -3, 1, 0, 0, 0], [0, 0, 0, 1, 2, 4, 0, 0, 0]),
+        ([-1, -1, 1] * 3, [1, 2, 4] * 3),
+        ([0] * 9, [0] * 9),
+    ],
+)
+@pytest.mark.parametrize("count", [1, 8])
+def test_int16_sums_do_not_overflow(build, scale, line, gradient_line, count):
+    x, dy = (
+        np.tile(np.outer(signs, signs).reshape(81, 1) * scale, (count, 1, 256)).astype(np.float32)
+        for signs in (line, gradient_line)
+    )
+    given = x, dy[:, :, :32].copy(), np.ones((32, 256, 9), np.float32)
+    for exact, rounded in zip(exact_products(*given), products_by(build, *given), strict=True):
+        assert np.abs(rounded - exact).max() <= 0.05 * np.abs(exact).max()
+
+
+@pytest.mark.parametrize("build", builds("bf16", "int16"))
+def test_a_width_that_it_would_overrun_is_refused(build):
     x = np.zeros((1, 81, 48), np.float32)
     with pytest.raises(ValueError, match="do not suit"):
-        kernels.convolve(x, np.zeros(25 * 48 * 48, np.float32), x.copy(), True)
+        kernels.convolve(x, np.zeros(25 * 48 * 48, np.float32), x.copy(), build)
 
 
-@pytest.mark.parametrize("bf16", [False, pytest.param(True, marks=needs_bf16)])
-def test_a_nan_is_not_hidden_by_relu(bf16):
+@pytest.mark.parametrize("build", builds(*PRODUCTS))
+def test_a_nan_is_not_hidden_by_relu(build):
     network = tiny_network("resnet1x32_fcl4_relu").train()
-    network.arithmetic = KernelArithmetic(bf16=bf16)
+    network.arithmetic = KernelArithmetic(build)
     network.blocks[0].conv1.weight.data[0, 0, 1, 1] = torch.nan
     assert network(torch.ones(2, 62, 9, 9), torch.ones(2, 57, 1, 1))[0].isnan().all()

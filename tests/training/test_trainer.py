@@ -98,7 +98,7 @@ def test_the_default_is_one_pass_in_whole_batches(run):
         {"network": "senet1x16_fcl4", "optimizer": "muon"},
         {"network": "resnet1x32_fcl4"},
     ],
-    ids=["plain", "averaged", "sgd-fp16", "bf16", "muon", "bf16-kernels-if-any"],
+    ids=["plain", "averaged", "sgd-fp16", "bf16", "muon", "rounding-kernels-if-any"],
 )
 def test_a_resumed_run_equals_an_unbroken_one(run, monkeypatch, settings):
     run = partial(run, **settings)
@@ -113,11 +113,12 @@ def test_a_resumed_run_equals_an_unbroken_one(run, monkeypatch, settings):
     assert not same_weights(network_of(run("other", seed=1)), network_of(unbroken))
 
 
-@pytest.mark.skipif(not kernels.suits_bf16(32), reason="no AVX-512 bfloat16 here")
+@pytest.mark.skipif(not kernels.suits("fp32", 32), reason="the kernels need AVX2")
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        ({}, ("native", "bf16")),
+        ({}, ("native", "bf16" if kernels.suits("bf16", 32) else "int16")),
+        ({"precision": "int16"}, ("native", "int16")),
         ({"precision": "fp32"}, ("native", "fp32")),
         ({"network": "resnet1x16_fcl4"}, ("native", "fp32")),
         ({"network": "resnet1x16_fcl4", "precision": "bf16"}, ("torch", "bf16")),
@@ -127,6 +128,23 @@ def test_a_resumed_run_equals_an_unbroken_one(run, monkeypatch, settings):
 def test_the_report_says_what_ran(run, settings, expected):
     report = run(**{"network": "resnet1x32_fcl4", "samples": 8} | settings)
     assert (report["kernels"], report["precision"]) == expected
+
+
+@pytest.mark.parametrize("settings", [{"network": "resnet1x16_fcl4"}, {"cpu_kernels": False}])
+def test_int16_is_refused_where_the_kernels_cannot_run(run, settings):
+    with pytest.raises(UserError, match="int16 needs cpu_kernels"):
+        run(**{"network": "resnet1x32_fcl4", "precision": "int16"} | settings)
+
+
+def test_the_value_loss_weight_scales_only_the_value_head_s_step(run):
+    def heads(weight):
+        settings = {"optimizer": "sgd", "weight_decay": 0, "clip": 0, "samples": 8}
+        network = network_of(run(f"weight-{weight}", value_loss_weight=weight, **settings))
+        return network.policy.weight, network.value_fc2.weight
+
+    (policy, still), (same_policy, once), (_, thrice) = map(heads, (0, 1, 3))
+    assert torch.equal(policy, same_policy) and not torch.equal(still, once)
+    assert torch.allclose(thrice - still, 3 * (once - still), atol=1e-6)
 
 
 def test_init_takes_the_bundled_network_unless_a_run_has_its_name(run, tmp_path, monkeypatch):

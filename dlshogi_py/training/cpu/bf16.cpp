@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "layer.h"
 #include "passes.h"
-#include "processor.h"
 
 #if defined(__clang__)
 #define COMPILER_HAS_BF16 (__clang_major__ >= 14)
@@ -16,18 +16,12 @@
 #endif
 
 #if !NATIVE_X86_64 || !COMPILER_HAS_BF16
-namespace passes::bf16 {
-bool available() { return false; }
-void convolve(const float*, const float*, Sizes, float*, float*) {}
-void add_weight_gradient(const float*, const float*, Sizes, float*, float*) {}
-}  // namespace passes::bf16
+const passes::Products passes::bf16{};
 #else
-bool passes::bf16::available() { return native::capabilities().avx512_bf16; }
-
 #define TARGET "avx2,fma,avx512f,avx512bw,avx512vl,avx512vnni,avx512bf16"
 #include "target_begin.h"
 
-namespace passes::bf16 {
+namespace passes {
 namespace {
 
 using namespace native;
@@ -35,6 +29,8 @@ using namespace native;
 #include "avx512_vectors.h"
 #include "winograd.h"
 #include "widen.h"
+
+constexpr int WIDTH = 2 * BLOCK;
 
 // Two bfloat16 numbers, whose products with another two are added together. A convolution pairs
 // channels that are a block apart, and a weight's gradient pairs neighbouring positions.
@@ -59,9 +55,9 @@ struct Pairs {
 };
 
 // The sums of ROWS rows for two blocks of outputs.
-template <int ROWS> struct Products {
+template <int ROWS> struct PairSums {
     Floats low, high;
-    Products<ROWS - 1> rest;
+    PairSums<ROWS - 1> rest;
 
     KERNEL void clear() { low = high = Floats::all(0), rest.clear(); }
     KERNEL void load(const float* from, int64_t apart) {
@@ -80,7 +76,7 @@ template <int ROWS> struct Products {
         add(row, stride, _mm512_loadu_si512(by), _mm512_loadu_si512(by + BLOCK));
     }
 };
-template <> struct Products<0> {
+template <> struct PairSums<0> {
     KERNEL void clear() {}
     KERNEL void load(const float*, int64_t) {}
     KERNEL void store(float*, int64_t) const {}
@@ -152,15 +148,13 @@ struct Ahead {
 // A position's patches [blocks][9][BLOCK] x weights [blocks * BLOCK][WIDTH].
 KERNEL void multiply_tiles(const Pair* patches, int64_t blocks, const Pair* weights, float* out,
                            int64_t apart) {
-    Products<TILES> sums;
+    PairSums<TILES> sums;
     sums.clear();
     for (; blocks > 0; --blocks, patches += TILES * BLOCK)
 #pragma GCC unroll 1
         for (int i = 0; i < BLOCK; ++i, weights += WIDTH) sums.add(patches + i, BLOCK, weights);
     sums.store(out, apart);
 }
-
-}  // namespace
 
 void convolve(const float* x, const float* points, Sizes sizes, float* scratch, float* y) {
     const int64_t inputs = sizes.inputs, blocks = inputs / WIDTH, position = TILES * inputs / 2;
@@ -238,7 +232,7 @@ void add_weight_gradient(const float* x, const float* dy, Sizes sizes, float* sc
                     const Pair* rows =
                         patches + point * in_point + in / BLOCK * BLOCK * MOST + in % BLOCK;
                     next_x.step(), next_dy.step();
-                    Products<ROWS> sums;
+                    PairSums<ROWS> sums;
                     sums.load(out, block);
                     for (int64_t tile = 0; tile < tiles; ++tile)
                         sums.add(rows + tile * BLOCK, 1,
@@ -249,7 +243,11 @@ void add_weight_gradient(const float* x, const float* dy, Sizes sizes, float* sc
     }
 }
 
-}  // namespace passes::bf16
+}  // namespace
+
+const Products bf16{convolve, add_weight_gradient};
+
+}  // namespace passes
 
 #include "target_end.h"
 #endif

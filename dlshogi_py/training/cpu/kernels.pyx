@@ -3,6 +3,8 @@
 from libc.stdint cimport int64_t, uintptr_t
 from libcpp.vector cimport vector
 
+from dlshogi_py.inference.native.kernels import CAPABILITIES
+
 
 cdef extern from "passes.h" namespace "passes" nogil:
     cdef struct Sizes:
@@ -17,31 +19,41 @@ cdef extern from "passes.h" namespace "passes" nogil:
         const float* skip
         bint swish
 
-    int64_t scratch_floats(int64_t)
+    cdef struct Products:
+        void (*convolve)(const float*, const float*, Sizes, float*, float*) noexcept nogil
+        void (*add_weight_gradient)(
+            const float*, const float*, Sizes, float*, float*
+        ) noexcept nogil
+
+    const Products fp32, bf16, int16_avx2, int16_avx512, int16_avx512_vnni
+
+    int64_t scratch_floats(Sizes)
     void c_spread_weights "passes::spread_weights"(const float*, Sizes, bint, float*)
     void c_gather_weights "passes::gather_weights"(const float*, Sizes, float*)
-    void c_convolve "passes::convolve"(const float*, const float*, Sizes, float*, float*)
-    void c_add_weight_gradient "passes::add_weight_gradient"(
-        const float*, const float*, Sizes, float*, float*
-    )
     void c_add_moments "passes::add_moments"(const float*, int64_t, int64_t, double*)
     void c_deactivate "passes::deactivate"(Affine, const float*, int64_t, int64_t, float*, double*)
     void c_activate "passes::activate"(Affine, int64_t, int64_t, float*)
     void c_mix "passes::mix"(const float*, const float*, const float*, int64_t, int64_t, float*)
 
 
-cdef extern from "passes.h" nogil:
-    const int BF16_WIDTH "passes::bf16::WIDTH"
-    bint bf16_available "passes::bf16::available"()
-    int64_t bf16_scratch_floats "passes::bf16::scratch_floats"(Sizes)
-    void bf16_convolve "passes::bf16::convolve"(const float*, const float*, Sizes, float*, float*)
-    void bf16_add_weight_gradient "passes::bf16::add_weight_gradient"(
-        const float*, const float*, Sizes, float*, float*
-    )
+cdef const Products* products_of(str name) noexcept:
+    """NULL if this processor or this build lacks them."""
+    cdef const Products* found = NULL
+    if name == "fp32" and "avx2" in CAPABILITIES:
+        found = &fp32
+    elif name == "bf16" and "avx512_bf16" in CAPABILITIES:
+        found = &bf16
+    elif name == "int16_avx2" and "avx2" in CAPABILITIES:
+        found = &int16_avx2
+    elif name == "int16_avx512" and "avx512" in CAPABILITIES:
+        found = &int16_avx512
+    elif name == "int16_avx512_vnni" and "avx512_vnni" in CAPABILITIES:
+        found = &int16_avx512_vnni
+    return found if found != NULL and found.convolve != NULL else NULL
 
 
-def suits_bf16(int64_t channels):
-    return bf16_available() and channels % BF16_WIDTH == 0
+def suits(str products, int64_t channels):
+    return products_of(products) != NULL and channels % (16 if products == "fp32" else 32) == 0
 
 
 cdef void check(bint sound) except *:
@@ -59,9 +71,9 @@ cdef void check_alike(const float[:, :, ::1] x, const float[:, :, ::1] y) except
     check(sizes_of(x, y).inputs == y.shape[2])
 
 
-cdef float* aligned(vector[float]& room, Sizes sizes, bint bf16) except NULL:
-    check(not bf16 or suits_bf16(sizes.inputs) and suits_bf16(sizes.outputs))
-    room.reserve((bf16_scratch_floats(sizes) if bf16 else scratch_floats(sizes.inputs)) + 16)
+cdef float* aligned(vector[float]& room, Sizes sizes, str products) except NULL:
+    check(suits(products, sizes.inputs) and suits(products, sizes.outputs))
+    room.reserve(scratch_floats(sizes) + 16)
     return <float*>((<uintptr_t>room.data() + 63) & ~<uintptr_t>63)
 
 
@@ -93,30 +105,26 @@ def gather_weights(const float[::1] points, float[:, :, ::1] taps):
     c_gather_weights(&points[0], sizes, &taps[0, 0, 0])
 
 
-def convolve(const float[:, :, ::1] x, const float[::1] points, float[:, :, ::1] y, bint bf16):
+def convolve(const float[:, :, ::1] x, const float[::1] points, float[:, :, ::1] y, str products):
     cdef Sizes sizes = sizes_of(x, y)
     cdef vector[float] room
-    cdef float* scratch = aligned(room, sizes, bf16)
+    cdef float* scratch = aligned(room, sizes, products)
+    cdef const Products* chosen = products_of(products)
     check(len(points) == 25 * sizes.inputs * sizes.outputs)
     with nogil:
-        if bf16:
-            bf16_convolve(&x[0, 0, 0], &points[0], sizes, scratch, &y[0, 0, 0])
-        else:
-            c_convolve(&x[0, 0, 0], &points[0], sizes, scratch, &y[0, 0, 0])
+        chosen.convolve(&x[0, 0, 0], &points[0], sizes, scratch, &y[0, 0, 0])
 
 
 def add_weight_gradient(
-    const float[:, :, ::1] x, const float[:, :, ::1] dy, float[::1] points, bint bf16
+    const float[:, :, ::1] x, const float[:, :, ::1] dy, float[::1] points, str products
 ):
     cdef Sizes sizes = sizes_of(x, dy)
     cdef vector[float] room
-    cdef float* scratch = aligned(room, sizes, bf16)
+    cdef float* scratch = aligned(room, sizes, products)
+    cdef const Products* chosen = products_of(products)
     check(len(points) == 25 * sizes.inputs * sizes.outputs)
     with nogil:
-        if bf16:
-            bf16_add_weight_gradient(&x[0, 0, 0], &dy[0, 0, 0], sizes, scratch, &points[0])
-        else:
-            c_add_weight_gradient(&x[0, 0, 0], &dy[0, 0, 0], sizes, scratch, &points[0])
+        chosen.add_weight_gradient(&x[0, 0, 0], &dy[0, 0, 0], sizes, scratch, &points[0])
 
 
 def add_moments(const float[:, :, ::1] y, double[:, ::1] sums):

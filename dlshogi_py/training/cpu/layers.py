@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dlshogi_py.inference.native.kernels import CAPABILITIES
 from dlshogi_py.network.arithmetic import Arithmetic, merged_stem
 from dlshogi_py.network.names import Shape
 from dlshogi_py.training.cpu import kernels
@@ -19,13 +18,21 @@ from dlshogi_py.training.cpu import kernels
 Floats = NDArray[np.float32]
 Result = TypeVar("Result")
 _BLOCK = 16
+# Each precision's builds of the products. Both are listed with the quickest first.
+PRODUCTS = {
+    "bf16": ("bf16",),
+    "int16": ("int16_avx512_vnni", "int16_avx512", "int16_avx2"),
+    "fp32": ("fp32",),
+}
 
 
-def precisions(shape: Shape) -> tuple[str, ...]:
-    """Those that the kernels have for this shape on this processor, the quickest first."""
-    if "avx2" not in CAPABILITIES or shape.channels % _BLOCK:
-        return ()
-    return ("bf16", "fp32") if kernels.suits_bf16(shape.channels) else ("fp32",)
+def precisions(shape: Shape) -> dict[str, str]:
+    """Those that the kernels have for this shape on this processor, each with its best build."""
+    return {
+        precision: found[0]
+        for precision, builds in PRODUCTS.items()
+        if (found := [build for build in builds if kernels.suits(build, shape.channels)])
+    }
 
 
 @cache
@@ -75,7 +82,7 @@ class _Layer(torch.autograd.Function):
         skip: Tensor | None,
         norm: nn.BatchNorm2d,
         swish: bool,
-        bf16: bool,
+        products: str,
     ) -> Tensor:
         count, channels = len(x), len(weight)
         y, out = _boards(count, channels), _boards(count, channels)
@@ -84,7 +91,7 @@ class _Layer(torch.autograd.Function):
         shifts = None if shift is None else _rows(shift)
 
         def convolve(rows: slice) -> NDArray[np.float64]:
-            kernels.convolve(xs[rows], points, ys[rows], bf16)
+            kernels.convolve(xs[rows], points, ys[rows], products)
             if shifts is not None:
                 ys[rows] += shifts[rows]
             kernels.add_moments(ys[rows], sums := np.zeros((2, channels)))
@@ -104,13 +111,13 @@ class _Layer(torch.autograd.Function):
             ),
         )
         ctx.save_for_backward(x, weight, y, skip)
-        ctx.constants = terms, mean, inverse, swish, bf16
+        ctx.constants = terms, mean, inverse, swish, products
         return out
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, y, skip = ctx.saved_tensors
-        terms, mean, inverse, swish, bf16 = ctx.constants
+        terms, mean, inverse, swish, products = ctx.constants
         count, channels = len(x), len(weight)
         dz = _boards(count, channels)
         dy = dz if skip is None else _boards(count, channels)
@@ -127,10 +134,10 @@ class _Layer(torch.autograd.Function):
         def convolve(rows: slice) -> Floats:
             kernels.mix(dzs[rows], ys[rows], factors, dys[rows])
             if back is not None:
-                kernels.convolve(dys[rows], back[0], back[1][rows], bf16)
+                kernels.convolve(dys[rows], back[0], back[1][rows], products)
             points: Floats = torch.empty(25 * weight.numel() // 9).numpy()
             points.fill(0)
-            kernels.add_weight_gradient(xs[rows], dys[rows], points, bf16)
+            kernels.add_weight_gradient(xs[rows], dys[rows], points, products)
             kernels.gather_weights(points, taps := np.empty((channels, x.shape[1], 9), np.float32))
             return taps
 
@@ -164,9 +171,9 @@ def _track(norm: nn.BatchNorm2d, mean: NDArray[np.float64], variance: NDArray[np
 class KernelArithmetic(Arithmetic):
     """For FP32 tensors, while the norms use their batch's statistics."""
 
-    def __init__(self, *, bf16: bool = False) -> None:
-        """With `bf16`, the convolutions round what they multiply."""
-        self._bf16 = bf16
+    def __init__(self, products: str = "fp32") -> None:
+        """With other `products` than FP32, the convolutions round what they multiply."""
+        self._products = products
 
     def _apply(
         self,
@@ -177,7 +184,7 @@ class KernelArithmetic(Arithmetic):
         shift: Tensor | None,
         skip: Tensor | None,
     ) -> Tensor:
-        how = norm, isinstance(activation, nn.SiLU), self._bf16
+        how = norm, isinstance(activation, nn.SiLU), self._products
         out: Tensor = _Layer.apply(x, weight, norm.weight, norm.bias, shift, skip, *how)  # type: ignore[no-untyped-call]
         return out
 

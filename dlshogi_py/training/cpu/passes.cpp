@@ -10,8 +10,7 @@
 namespace passes {
 void spread_weights(const float*, Sizes, bool, float*) {}
 void gather_weights(const float*, Sizes, float*) {}
-void convolve(const float*, const float*, Sizes, float*, float*) {}
-void add_weight_gradient(const float*, const float*, Sizes, float*, float*) {}
+const Products fp32{};
 void add_moments(const float*, int64_t, int64_t, double*) {}
 void deactivate(Affine, const float*, int64_t, int64_t, float*, double*) {}
 void activate(Affine, int64_t, int64_t, float*) {}
@@ -41,21 +40,6 @@ constexpr float G[5][3] = {{3 / 6.f, 0, 0},
 
 KERNEL Floats tap_in_point(int point, int tap) {
     return Floats::all(G[point / 5][tap / 3] * G[point % 5][tap % 3]);
-}
-
-// One block of board [81][channels] -> out [25, `point` apart][9][BLOCK].
-void widen_board(const float* board, int64_t channels, float* out, int64_t point) {
-    alignas(32) float half[5][3][8];
-    for (int tile = 0; tile < TILES; ++tile)
-        for (int c = 0; c < BLOCK; c += 8) {
-            const float* in = board + (27 * (tile / 3) + 3 * (tile % 3)) * channels + c;
-            for (int rank = 0; rank < 3; ++rank, in += channels)
-                widen(Floats::load(in), Floats::load(in + 9 * channels),
-                      Floats::load(in + 18 * channels), half[0][rank], 3 * 8);
-            for (int i = 0; i < 5; ++i)
-                widen(Floats::load(half[i][0]), Floats::load(half[i][1]), Floats::load(half[i][2]),
-                      out + 5 * i * point + tile * BLOCK + c, point);
-        }
 }
 
 // out [ROWS][BLOCK] += the first ROWS channels of patches, transposed, times widened.
@@ -171,7 +155,7 @@ void gather_weights(const float* points, Sizes sizes, float* taps) {
         }
 }
 
-void convolve(const float* x, const float* points, Sizes sizes, float* scratch, float* y) {
+static void convolve(const float* x, const float* points, Sizes sizes, float* scratch, float* y) {
     alignas(32) float board[SQUARES * BLOCK];
     for (int64_t first = 0; first < sizes.count; first += GROUP) {
         const Group group(x + first * SQUARES * sizes.inputs, sizes.count - first, sizes.inputs,
@@ -192,16 +176,17 @@ void convolve(const float* x, const float* points, Sizes sizes, float* scratch, 
     }
 }
 
-void add_weight_gradient(const float* x, const float* dy, Sizes sizes, float* scratch,
-                         float* points) {
+static void add_weight_gradient(const float* x, const float* dy, Sizes sizes, float* scratch,
+                                float* points) {
     const int64_t inputs = sizes.inputs;
     for (int64_t first = 0; first < sizes.count; first += GROUP) {
         const Group group(x + first * SQUARES * inputs, sizes.count - first, inputs, scratch);
         float* out = points;
         for (int64_t c = 0; c < sizes.outputs; c += BLOCK) {
             for (int p = 0; p < group.count; ++p)
-                widen_board(dy + (first + p) * SQUARES * sizes.outputs + c, sizes.outputs,
-                            group.products + p * TILES * BLOCK, group.out_point);
+                widen_board<Floats, BLOCK>(dy + (first + p) * SQUARES * sizes.outputs + c,
+                                           sizes.outputs, group.products + p * TILES * BLOCK,
+                                           group.out_point);
             for (int point = 0; point < POINTS; ++point) {
                 const float* patches = group.patches + point * group.in_point;
                 const float* widened = group.products + point * group.out_point;
@@ -216,6 +201,8 @@ void add_weight_gradient(const float* x, const float* dy, Sizes sizes, float* sc
         }
     }
 }
+
+const Products fp32{convolve, add_weight_gradient};
 
 void add_moments(const float* y, int64_t count, int64_t channels, double* sums) {
     for (; count > 0; --count, y += SQUARES * channels)

@@ -18,7 +18,11 @@ struct Affine {
     bool swish;
 };
 
-inline int64_t scratch_floats(int64_t inputs) { return 25 * (9 * GROUP * (inputs + 16) + 32); }
+// Enough for any of the products: patches, sums, rounded weights, and rounded boards.
+inline int64_t scratch_floats(Sizes sizes) {
+    const int64_t channels = sizes.inputs + sizes.outputs;
+    return 25 * (9 * GROUP * (channels + 32) + 64 + sizes.inputs * sizes.outputs / 2);
+}
 
 // Without x86-64 these do nothing, and are never called.
 
@@ -27,9 +31,15 @@ inline int64_t scratch_floats(int64_t inputs) { return 25 * (9 * GROUP * (inputs
 void spread_weights(const float* taps, Sizes sizes, bool reversed, float* points);
 // The transpose of that, for gradients.
 void gather_weights(const float* points, Sizes sizes, float* taps);
-void convolve(const float* x, const float* points, Sizes sizes, float* scratch, float* y);
-void add_weight_gradient(const float* x, const float* dy, Sizes sizes, float* scratch,
-                         float* points);
+
+// The two products that take most of the time. Both are null in a build that lacks them.
+struct Products {
+    void (*convolve)(const float* x, const float* points, Sizes sizes, float* scratch, float* y);
+    void (*add_weight_gradient)(const float* x, const float* dy, Sizes sizes, float* scratch,
+                                float* points);
+};
+// All but the first take channels in multiples of 32.
+extern const Products fp32, bf16, int16_avx2, int16_avx512, int16_avx512_vnni;
 
 // Each adds to sums[2][channels].
 void add_moments(const float* y, int64_t count, int64_t channels, double* sums);
@@ -42,20 +52,4 @@ void activate(Affine in, int64_t count, int64_t channels, float* out);
 void mix(const float* dz, const float* y, const float* factors, int64_t count, int64_t channels,
          float* dy);
 
-// The same two products, for channels in multiples of WIDTH, where `available`.
-namespace bf16 {
-
-constexpr int WIDTH = 32;
-
-// Enough for either: products, patches, and the rounded weights or a board of zeros.
-inline int64_t scratch_floats(Sizes sizes) {
-    return 25 * (9 * GROUP * (sizes.inputs / 2 + WIDTH) + 48 + sizes.inputs * sizes.outputs / 2);
-}
-
-bool available();
-void convolve(const float* x, const float* points, Sizes sizes, float* scratch, float* y);
-void add_weight_gradient(const float* x, const float* dy, Sizes sizes, float* scratch,
-                         float* points);
-
-}  // namespace bf16
 }  // namespace passes
