@@ -10,7 +10,7 @@ ifeq ($(shell uname -sm),Linux x86_64)
 BINDINGS := $(foreach version,10.16.1.11 11.4.0.106,$(VENV)/tensorrt-bindings/$(version)/.installed)
 endif
 
-.PHONY: demo test lint sanitize races windows gpu-check wheels build clean
+.PHONY: demo test lint sanitize races figures windows gpu-check wheels build clean
 
 demo: build
 	$(BIN)/dlshogi-py demo
@@ -48,6 +48,10 @@ races: $(VENV)/.dev build
 	setarch -R env PYTHONPATH=$(CURDIR)/build/races/lib PYTHONSAFEPATH=1 OPENBLAS_NUM_THREADS=1 \
 		LD_PRELOAD="$$(g++ -print-file-name=libtsan.so)" TSAN_OPTIONS=halt_on_error=1 \
 		$(BIN)/python -m pytest --capture=sys tests/engine/search/test_threads.py
+
+# Every speed and error figure, into build/figures.md. ARGS=--help lists the files that it takes.
+figures: $(VENV)/.dev build
+	$(BIN)/python benchmarks/figures.py $(ARGS)
 
 # The Windows wheel and zip, in dist/. docs/windows.md says what it needs.
 windows: $(VENV)/.tools

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dlshogi_py import calibrate
+from dlshogi_py.calibration.pipeline import CalibrationSettings
 from dlshogi_py.calibration.ranges import METHODS
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.data.readers import iter_positions
@@ -43,7 +44,8 @@ def main() -> None:
 
     variants: list[dict[str, Any]] = [{}]
     if arguments.all:
-        variants += [{"equalize": False}, *({"method": method} for method in METHODS)]
+        others = [method for method in METHODS if method != CalibrationSettings.method]
+        variants += [{"equalize": False}, *({"method": method} for method in others)]
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "int8.onnx")
         for settings in variants:
@@ -52,8 +54,10 @@ def main() -> None:
             label = f"{settings or 'default'}, {time.perf_counter() - started:.0f} s"
             written = load_model(file).proto
             report(label, Reference(to_fine_form(written)).run(packed))
+            if settings:
+                continue
             report("  as written", Reference(written).run(packed))
-            for backend in [] if settings else arguments.backend:
+            for backend in arguments.backend:
                 with load_evaluator(file, Request(backend)) as evaluator:
                     report(f"  on {backend}", evaluator.run(packed))
 

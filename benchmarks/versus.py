@@ -5,6 +5,7 @@ positions, and a ratio's range is over the rounds. USI has no word for evaluatio
 for a peer that prints `info string evaluations N`, a running total, before `bestmove`.
 """
 
+import itertools
 import os
 import re
 import statistics
@@ -38,6 +39,27 @@ def our_rates(engine: Engine, sfen: str, seconds: float) -> Rates:
     return found.nodes / found.seconds, found.evaluations / found.seconds
 
 
+def quickest_options(
+    command: list[str],
+    model: Path,
+    options: list[tuple[str, str]],
+    choices: list[str],
+    sfens: list[str],
+    seconds: float,
+) -> list[tuple[str, str]]:
+    """`options`, with the values of `choices` that suit the peer best in a short trial."""
+
+    def rate(chosen: tuple[tuple[str, str], ...]) -> float:
+        with ready_engine(command, model, [*options, *chosen]) as peer:
+            return statistics.geometric_mean(peer_rates(peer, x, seconds)[0] for x in sfens[::2])
+
+    pairs = (choice.partition("=") for choice in choices)
+    each = [[(name, value) for value in values.split(",")] for name, _, values in pairs]
+    best = max(itertools.product(*each), key=rate)
+    print("the peer is quickest with", *map("=".join, best))
+    return [*options, *best]
+
+
 def main() -> None:
     parser = engine_parser(__doc__, peer=True)
     parser.add_argument("--positions", type=Path, default=bundled.BENCH, help="an SFEN a line")
@@ -46,13 +68,23 @@ def main() -> None:
     parser.add_argument("--cores", type=int, choices=counts, default=2, help="for each engine")
     parser.add_argument("--seconds", type=positive, default=2, help="of each search")
     parser.add_argument("--rounds", type=int, default=3, help="over all the positions")
+    parser.add_argument(
+        "--peer-choice",
+        nargs="+",
+        default=[],
+        metavar="NAME=A,B",
+        help="options of the peer, of which it gets the quickest values",
+    )
     arguments = parser.parse_args()
     os.sched_setaffinity(0, cores[: arguments.cores])
     sfens, seconds = arguments.positions.read_text().splitlines(), arguments.seconds
     model, rounds = arguments.model, []
+    command, options = [str(arguments.peer)], arguments.peer_option
+    if arguments.peer_choice:
+        options = quickest_options(command, model, options, arguments.peer_choice, sfens, seconds)
     with (
         Engine(model, options=dict(arguments.option)) as engine,
-        ready_engine([str(arguments.peer)], model, arguments.peer_option) as peer,
+        ready_engine(command, model, options) as peer,
     ):
         print(engine.info)
         for _ in range(max(1, arguments.rounds)):

@@ -101,7 +101,7 @@ def measure(
     for side, rate in zip(sides, searched, strict=True):
         found[side.name]["evaluations_per_second"]["search"] = rate
     return {
-        "computer": _computer(),
+        "computer": computer(),
         "sides": found,
         "calibration": record,
         "layer_errors": errors,
@@ -145,7 +145,7 @@ def _measure_sides(
     return found
 
 
-def _computer() -> dict[str, Any]:
+def computer() -> dict[str, Any]:
     versions = {"dlshogi-py": __version__, "python": platform.python_version()}
     for name in _LIBRARIES:
         with suppress(importlib.metadata.PackageNotFoundError):
