@@ -24,6 +24,7 @@ def find_option(name: str) -> Option:
     check_type("an option's name", name, str, "text")
     if name.lower() not in _BY_NAME:
         near = difflib.get_close_matches(name.lower()[:50], _BY_NAME, n=1, cutoff=0.85)
+        near = near or [known for known in _BY_NAME if known.endswith(f"_{name.lower()}")]
         hint = f"; the nearest is {_BY_NAME[near[0]].name}" if near else ""
         raise UserError(f"there is no option {quoted(name)}{_HINTS.get(name.lower(), hint)}")
     return _BY_NAME[name.lower()]

@@ -52,7 +52,7 @@ def request_for(options: Options, progress: Progress, notify: Callable[[str], No
     cores = available_cores()
     most = {"Threads": cores, "UCT_Threads": _SEARCH_THREADS_A_CORE * cores}
     for name in (name for name in most if options.number(name) > most[name]):
-        notify(f"{name} is taken as {most[name]}, since there are {cores} cores")
+        notify(f"{name} is limited to {most[name]}, since there are {cores} cores")
     return Request(
         backend=options.text("Backend"),
         precision=options.text("Precision"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.network.checkpoint import Checkpoint
 from dlshogi_py.network.names import Block, Shape
 from dlshogi_py.progress import log_note
-from dlshogi_py.training.cpu.layers import KernelArithmetic, precisions
+from dlshogi_py.training.cpu.layers import KernelArithmetic, precisions, why_not
 from dlshogi_py.training.cpu.process import keep_freed_memory
 from dlshogi_py.training.cuda_graph import GraphedPasses, Passes
 from dlshogi_py.training.devices import Device
@@ -61,13 +62,26 @@ def _to_channels_last(network: torch.nn.Module) -> None:
             parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
 
 
-def _native_precision(shape: Shape, settings: TrainingSettings, device: Device) -> str | None:
+def _native_precision(
+    shape: Shape, settings: TrainingSettings, device: Device, notify: Callable[[str], None]
+) -> str | None:
     """The one that our kernels will train in, if they are to be used."""
-    if device.torch.type != "cpu" or settings.compile or not settings.cpu_kernels:
-        return None
-    if set(shape.trunk) <= {Block.ATTENTION, Block.TRANSFORMER}:  # they have no layer to compute
-        return None
-    return next((p for p in precisions(shape) if settings.precision in ("auto", p)), None)
+    wanted, offered = settings.precision, precisions(shape)
+    if device.torch.type != "cpu":
+        reason = "the device is no CPU"
+    elif settings.compile or not settings.cpu_kernels:
+        reason = "compile is on" if settings.compile else "cpu_kernels is off"
+    elif set(shape.trunk) <= {Block.ATTENTION, Block.TRANSFORMER}:
+        reason = f"{shape.family} has no 3x3 convolution in its trunk"
+    elif found := next((p for p in offered if wanted in ("auto", p)), None):
+        return found
+    else:
+        reason = why_not(shape, wanted)
+        if wanted != "int16" and precisions(replace(shape, channels=32)):
+            notify(f"training with torch's slower kernels: {reason}")
+    if wanted == "int16":
+        raise UserError(f"int16 needs our CPU kernels, but {reason}; use the precision auto")
+    return None
 
 
 class Learner:
@@ -87,15 +101,10 @@ class Learner:
         self.kernels, self.precision = "torch", device.precision
         if settings.qat:
             network.arithmetic = QuantizedArithmetic(network, start.ranges)
-        elif precision := _native_precision(network.shape, settings, device):
+        elif precision := _native_precision(network.shape, settings, device, notify):
             network.arithmetic = KernelArithmetic(precisions(network.shape)[precision])
             self.kernels, self.precision = "native", precision
             keep_freed_memory()
-        if settings.precision == "int16" and self.kernels != "native":
-            raise UserError(
-                "int16 needs cpu_kernels without compile, an x86 CPU with AVX2, "
-                "and convolutions with channels in multiples of 32"
-            )
         self._module = ranks.wrap(network)
         self._forward: Forward = self._module
         if settings.compile and device.torch.type != "xla":  # XLA compiles in any case

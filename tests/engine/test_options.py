@@ -57,6 +57,11 @@ def test_bad_options_are_refused_by_name(name, value, message):
         Options({name: value})
 
 
+def test_a_name_without_its_prefix_is_pointed_to_the_option():
+    with refused("the nearest is DNN_Batch_Size"):
+        Options({"Batch_Size": 4})
+
+
 @pytest.mark.parametrize("encode", ["utf-8", "utf-8-sig", "cp932", "utf-16"])
 def test_option_files_as_editors_save_them(tmp_path, encode):
     text = '; 設定\f1\r\n[engine]\r\n c_init = "130"  # tuned\r\nBook_File=定跡 1.db\r\n'

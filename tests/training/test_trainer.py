@@ -130,10 +130,33 @@ def test_the_report_says_what_ran(run, settings, expected):
     assert (report["kernels"], report["precision"]) == expected
 
 
-@pytest.mark.parametrize("settings", [{"network": "resnet1x16_fcl4"}, {"cpu_kernels": False}])
-def test_int16_is_refused_where_the_kernels_cannot_run(run, settings):
-    with pytest.raises(UserError, match="int16 needs cpu_kernels"):
+@pytest.mark.skipif(not kernels.suits("fp32", 32), reason="the kernels need AVX2")
+@pytest.mark.parametrize(
+    ("settings", "reason"),
+    [
+        ({"network": "resnet1x48_fcl4"}, "48 channels are no multiple of 32"),
+        ({"cpu_kernels": False}, "cpu_kernels is off"),
+    ],
+)
+def test_int16_is_refused_where_the_kernels_cannot_run(run, settings, reason):
+    with pytest.raises(UserError, match=f"int16 needs our CPU kernels, but {reason}"):
         run(**{"network": "resnet1x32_fcl4", "precision": "int16"} | settings)
+
+
+@pytest.mark.skipif(not kernels.suits("fp32", 32), reason="the kernels need AVX2")
+@pytest.mark.parametrize(
+    ("settings", "reasons"),
+    [
+        ({"network": "resnet1x24_fcl4"}, ["24 channels are no multiple of 16"]),
+        ({"precision": "fp16"}, ["ours have no fp16 on this processor"]),
+        ({"cpu_kernels": False}, []),
+        ({}, []),
+    ],
+)
+def test_it_says_when_a_setting_loses_the_kernels(run, settings, reasons):
+    notes = []
+    run(**{"network": "resnet1x32_fcl4", "samples": 8, "notify": notes.append} | settings)
+    assert [x.partition(": ")[2] for x in notes if "slower kernels" in x] == reasons
 
 
 def test_the_value_loss_weight_scales_only_the_value_head_s_step(run):

@@ -35,6 +35,15 @@ def precisions(shape: Shape) -> dict[str, str]:
     }
 
 
+def why_not(shape: Shape, precision: str) -> str:
+    """For a precision that `precisions` does not have."""
+    builds = PRODUCTS.get("fp32" if precision == "auto" else precision, ())
+    for multiple in (_BLOCK, 2 * _BLOCK):
+        if any(kernels.suits(build, multiple) for build in builds):
+            return f"{shape.channels} channels are no multiple of {multiple}"
+    return f"ours have no {precision} on this processor"
+
+
 @cache
 def _pool(workers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, "kernels")
