@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import filelock
 import msgspec
 
+from dlshogi_py import bundled
 from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.files import read_bytes, write_whole
 from dlshogi_py.recipes import differences
@@ -80,6 +81,13 @@ def earlier_setting(path: Path, name: str) -> Any:
     return _stored(path)["settings"].get(name) if path.exists() else None
 
 
+def replace_setting(path: Path, name: str, value: object) -> None:
+    """In the run at `path`, if there is one."""
+    if changed_settings(path, {name: value}):
+        stored = _stored(path)
+        write_json(path, stored | {"settings": stored["settings"] | {name: value}})
+
+
 def extend(
     path: Path,
     settings: Mapping[str, Any],
@@ -100,8 +108,9 @@ def extend(
 
 def _refuse_changes(path: Path, settings: Mapping[str, Any]) -> None:
     if changed := changed_settings(path, settings):
+        advice = bundled.upgrade_advice([settings.get(name) for name in changed])
         raise UserError(
-            f"{path.parent} holds a run with other settings ({', '.join(changed)}); "
+            f"{path.parent} holds a run with other settings ({', '.join(changed)}{advice}); "
             "repeat its command to go on with it, or choose another folder"
         )
 

@@ -1,17 +1,40 @@
 """The files that come with the engine; CARD.md describes them."""
 
+import hashlib
 import os
+from collections.abc import Collection
+from functools import cache
 from pathlib import Path
 
-NETWORK = Path(__file__).with_name("network.onnx")
-INT8 = Path(__file__).with_name("network.int8.onnx.xz")  # NETWORK, calibrated with the defaults
-WEIGHTS = Path(__file__).with_name("resnet4x96_fcl32_relu.npz")  # NETWORK's, to train from
+_OURS = Path(__file__).with_name("network.onnx")
+# An earlier release's folder, so that a run which began on its network can go on.
+_FOLDER = Path(os.environ.get("DLSHOGI_PY_BUNDLED") or _OURS.parent).absolute()
+
+NETWORK = _FOLDER / _OURS.name
+WEIGHTS = next(_FOLDER.glob("*.npz"), _FOLDER / "weights.npz")  # NETWORK's, named for its shape
+INT8 = Path(__file__).with_name("network.int8.onnx.xz")  # this release's, with the defaults
 POSITIONS = Path(__file__).with_name("calibration.hcp")
 BENCH = Path(__file__).with_name("bench.sfen")
 
 # setup.py copies the presets and recipes here. An editable install has them in its checkout.
 _EXAMPLES = Path(__file__).with_name("examples")
 EXAMPLES = _EXAMPLES if _EXAMPLES.is_dir() else Path(__file__).parents[2]
+
+
+@cache
+def sha256() -> str:
+    """Of this release's network."""
+    return hashlib.sha256(_OURS.read_bytes()).hexdigest()
+
+
+def upgrade_advice(changed: Collection[object]) -> str:
+    """The end of a refusal, if a run's `changed` values include our network's digest or shape."""
+    if sha256() not in changed and WEIGHTS.stem not in changed:
+        return ""
+    return (
+        "; if the run began on an earlier release's bundled network, set DLSHOGI_PY_BUNDLED to "
+        "the full path of that release's folder dlshogi_py/bundled"
+    )
 
 
 def or_example(path: Path) -> Path:

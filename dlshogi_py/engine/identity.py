@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Self
 
+from dlshogi_py import bundled
 from dlshogi_py.engine.option_table import OPTIONS, Value
 from dlshogi_py.engine.options import Options
 
@@ -66,7 +67,10 @@ class Identity:
         if self.model_sha256 and earlier.model_sha256:
             now, before = (x[:_SHORT_DIGEST] for x in (self.model_sha256, earlier.model_sha256))
             if now != before:
-                return f"no longer runs the model that it did (sha256 {now}, and not {before})"
+                return (
+                    f"no longer runs the model that it did (sha256 {now}, and not {before}"
+                    f"{bundled.upgrade_advice([self.model_sha256])})"
+                )
         if _differ(self.ini, earlier.ini):
             return "plays with other constants, since its model's .ini has changed"
         return None

@@ -18,7 +18,13 @@ from dlshogi_py.jobs.gpu_sharing import games_a_gpu
 from dlshogi_py.onnx_model.model import Model, load_model
 from dlshogi_py.progress import Progress
 from dlshogi_py.recipes import load_settings
-from dlshogi_py.run_folder import begin_or_resume, earlier_setting, sole_use, write_json
+from dlshogi_py.run_folder import (
+    begin_or_resume,
+    earlier_setting,
+    replace_setting,
+    sole_use,
+    write_json,
+)
 from dlshogi_py.study.int8_files import INT8_FILE, read_ini, share_ini
 from dlshogi_py.study.measurements import CompareSettings, measure
 from dlshogi_py.study.report import render_report
@@ -88,6 +94,8 @@ def compare(
                 earlier_setting(folder / key / "match.json", "concurrency")
                 or min(games_at_a_time(study, (int8, fp16)), games),
             )
+            # The models may have moved. `check_engines` knows them by their content.
+            replace_setting(folder / key / "match.json", "engines", match.identity()["engines"])
             check = partial(check_engines, sides, study["sides"])
             result, standings = run_match(
                 match, folder / key, _titled(limit, progress), notify, check=check

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from dlshogi_py import bundled
 from dlshogi_py.data.samples import hashed_bytes
 from dlshogi_py.data.store import Dataset
 from dlshogi_py.errors import UserError
@@ -99,8 +100,10 @@ def earlier_run(
     if isinstance(had, int) and steps >= had:
         earlier = earlier | {"samples": identity["samples"]}
     if changed := differences(earlier, identity):
+        models = {"init": identity["network"], "teacher": identity["teacher"]}
+        advice = bundled.upgrade_advice([models.get(name) for name in changed])
         raise UserError(
-            f"{path} is from a run with other settings ({', '.join(changed)}); "
+            f"{path} is from a run with other settings ({', '.join(changed)}{advice}); "
             "repeat its command and data, with as many samples or more, or choose another "
             f"folder, where --init {path.parent} starts from its weights"
         )

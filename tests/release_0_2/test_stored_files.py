@@ -45,6 +45,12 @@ def test_a_study(go_on):
     assert Path("study/report.html").is_file()
 
 
+def test_a_study_that_has_moved(old_folder, two_cores):
+    Path("study").rename("moved")
+    result = release.result_of(release.RUNS["compare"].replace("-o study", "-o moved"))
+    assert (result["equal_nodes"]["games"], result["equal_time"]["games"]) == (2, 2)
+
+
 def test_self_play(go_on):
     result = go_on("selfplay", "selfplay/*.hcpe3")
     assert (result["resumed_from"], result["games"]) == (2, 6)

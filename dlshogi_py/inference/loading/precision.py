@@ -120,12 +120,7 @@ def bundled_int8() -> onnx.ModelProto:
 
 
 def is_bundled(model: Model) -> bool:
-    return model.sha256 == _bundled_sha256()
-
-
-@cache
-def _bundled_sha256() -> str:
-    return hashlib.sha256(bundled.NETWORK.read_bytes()).hexdigest()
+    return model.sha256 == bundled.sha256()
 
 
 def _fits(model: Model, fine: bool) -> bool:

@@ -1,0 +1,88 @@
+"""A run that began on another bundled network is refused with a remedy, and the remedy works."""
+
+import importlib
+import shlex
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from support import release
+
+from dlshogi_py import bundled
+from dlshogi_py.cli.main import run
+
+
+@contextmanager
+def bundling(model):
+    """As if the program had started with the variable set."""
+    Path("earlier").mkdir(exist_ok=True)
+    shutil.copy(model, "earlier/network.onnx")
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("DLSHOGI_PY_BUNDLED", str(Path("earlier").absolute()))
+            importlib.reload(bundled)
+            yield
+    finally:
+        importlib.reload(bundled)
+
+
+@pytest.fixture
+def goes_on(old_folder, two_cores, capsys):
+    def goes_on(command, model="model.onnx"):
+        capsys.readouterr()
+        assert run(shlex.split(command)) == 2
+        assert "set DLSHOGI_PY_BUNDLED to" in capsys.readouterr().err.splitlines()[-1]
+        with bundling(model):
+            return release.result_of(command)
+
+    return goes_on
+
+
+def test_self_play(goes_on):
+    command = release.RUNS["selfplay"].replace("--model model.int8.onnx ", "")
+    result = goes_on(command, "model.int8.onnx")
+    assert (result["resumed_from"], result["games"]) == (2, 6)
+
+
+def test_a_study(goes_on):
+    result = goes_on(release.RUNS["compare"].replace("model.onnx ", ""))
+    assert (result["equal_nodes"]["games"], result["equal_time"]["games"]) == (2, 2)
+
+
+def test_a_match(goes_on):
+    engine = "--engine option.Backend=native option.Precision=fp32 option.USI_Hash=8"
+    command = f"match {engine} {engine} --nodes 2 --max-moves 4 --openings openings.usi -o new"
+    with bundling("model.onnx"):
+        release.result_of(f"{command} --games 2")
+    assert goes_on(f"{command} --games 4")["games"] == 4
+
+
+@pytest.mark.parametrize(
+    "start",
+    ["--init bundled", "--teacher bundled --network resnet1x4_fcl1"],
+    ids=["init", "teacher"],
+)
+def test_training(goes_on, start):
+    Path("earlier").mkdir()
+    release.result_of("export train -o earlier/resnet1x4_fcl1_relu.npz")
+    command = f"train {start} --data games.hcpe3 --batch-size 8 --device cpu -o new"
+    with bundling("model.onnx"):
+        release.result_of(f"{command} --samples 8")
+    result = goes_on(f"{command} --samples 16")
+    assert (result["resumed_from"], result["network"]) == (8, "resnet1x4_fcl1_relu")
+
+
+def test_a_loop(goes_on):
+    Path("earlier").mkdir()
+    release.result_of("export train -o earlier/resnet1x4_fcl1_relu.npz")
+    recipe = Path("loop.toml")
+    recipe.write_text(recipe.read_text().replace('network = "resnet1x4_fcl1"', 'init = "bundled"'))
+    assert goes_on(release.RUNS["loop"])["generations"] == 1
+
+
+def test_another_change_gets_no_such_advice(old_folder, capsys):
+    assert run(shlex.split(release.RUNS["selfplay"] + " --seed 9")) == 2
+    error = capsys.readouterr().err
+    assert "other settings (seed" in error
+    assert "DLSHOGI_PY_BUNDLED" not in error
