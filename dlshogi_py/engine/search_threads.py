@@ -18,13 +18,18 @@ _IDLE_SECONDS = 0.0002
 _VISITS_A_ROW = 128
 # The same for a back end that the search calls directly, where a small batch costs little speed.
 _VISITS_A_DIRECT_ROW = 512
+# Such a back end is hardly faster in batches over this size. So a larger size only lets its batches
+# go on growing, at the pace of this one.
+_EFFICIENT_DIRECT_SIZE = 8
 # Of a back end that the search calls directly, between two turns of Python.
 _BATCHES_A_CALL = 16
 
 
 def batch_plan(size: int, slots: int, *, padded: bool, direct: bool = False) -> tuple[int, int]:
     """`full_at` and `prefetch_step`, for `Search.gather`."""
-    visits = _VISITS_A_DIRECT_ROW if direct else _VISITS_A_ROW
+    visits = _VISITS_A_ROW
+    if direct:
+        visits = _VISITS_A_DIRECT_ROW * max(size, _EFFICIENT_DIRECT_SIZE) // _EFFICIENT_DIRECT_SIZE
     # A GPU pads each batch anyway, and takes little longer for a quarter of one than for a row.
     # On a CPU every row costs the same, so nothing is prefetched.
     return visits * size * slots, math.ceil(size / 4) if padded else 0

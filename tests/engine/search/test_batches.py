@@ -11,6 +11,7 @@ from dlshogi_py.engine.search.cache import Cache
 from dlshogi_py.engine.search.report import statistics
 from dlshogi_py.engine.search.search import Search
 from dlshogi_py.engine.search.settings import SearchSettings
+from dlshogi_py.engine.search_threads import batch_plan
 from dlshogi_py.inference.fake import FakeEvaluator
 from dlshogi_py.inference.native.backend import NativeEvaluator
 from dlshogi_py.inference.request import Request
@@ -38,6 +39,15 @@ def test_a_batch_grows_as_the_square_root_of_the_tree():
     assert all(rows <= min(64, round((before + 1) ** 0.5)) for before, rows in found)
     assert max(rows for before, rows in found if 900 <= before < 1050) in (30, 31, 32)
     assert max(rows for _, rows in found) == 64
+
+
+def test_a_large_size_only_lets_a_direct_back_ends_batches_grow_for_longer():
+    small, large = (
+        batches(Search(32 << 20), 9000, size, *batch_plan(size, 1, padded=False, direct=True))
+        for size in (8, 128)
+    )
+    assert [x for x in small if x[0] < 3000] == [x for x in large if x[0] < 3000]
+    assert [max(rows for _, rows in found) for found in (small, large)] == [8, 12]
 
 
 def test_prefetching_fills_the_rows_and_saves_batches():
