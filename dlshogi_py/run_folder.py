@@ -88,30 +88,40 @@ def replace_setting(path: Path, name: str, value: object) -> None:
         write_json(path, stored | {"settings": stored["settings"] | {name: value}})
 
 
-def extend(
+@contextmanager
+def extended(
     path: Path,
     settings: Mapping[str, Any],
     name: str,
-    update: Callable[[dict[str, Any]], dict[str, Any]] = lambda _: {},
-) -> None:
+    update: Callable[[dict[str, Any]], dict[str, Any]],
+    has_gone_on: Callable[[], bool],
+) -> Iterator[None]:
     """If the run at `path` differs only in that its setting `name` is smaller, raise that.
 
-    `update` gets what is stored, and gives the entries that change with it.
+    `update` gets what is stored, and gives the entries that change with it. If the run is
+    refused before it `has_gone_on`, the change is undone, so that its first command still works.
     """
     earlier = earlier_setting(path, name)
-    is_larger = isinstance(earlier, int) and settings[name] > earlier
-    if is_larger:
-        _refuse_changes(path, {**settings, name: earlier})
-        stored = _stored(path)
-        write_json(path, stored | update(stored) | {"settings": settings})
+    if not (isinstance(earlier, int) and settings[name] > earlier):
+        yield
+        return
+    _refuse_changes(path, {**settings, name: earlier})
+    stored = _stored(path)
+    write_json(path, stored | update(stored) | {"settings": settings})
+    try:
+        yield
+    except UserError:
+        if not has_gone_on():
+            write_json(path, stored)
+        raise
 
 
 def _refuse_changes(path: Path, settings: Mapping[str, Any]) -> None:
     if changed := changed_settings(path, settings):
         advice = bundled.upgrade_advice([settings.get(name) for name in changed])
         raise UserError(
-            f"{path.parent} holds a run with other settings ({', '.join(changed)}{advice}); "
-            "repeat its command to go on with it, or choose another folder"
+            f"{path.parent} holds a run with other settings ({', '.join(changed)}); "
+            f"repeat its command to go on with it, or choose another folder{advice}"
         )
 
 

@@ -5,7 +5,7 @@ import hashlib
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import takewhile
@@ -180,6 +180,7 @@ class Match:
         self.settings, self.folder, self._cluster, self._check = settings, folder, cluster, check
         self._path, self._progress, self._notify = folder / self.settings_file, progress, notify
         self.standings = Standings(settings.sprt)
+        self.has_played = False  # a game in this run, as against an earlier one
         self._fingerprints: dict[str, int] = {}
         self._pool: WorkerPool[Referee] | None = None
         self._entries: list[dict[str, Any]] = []  # the engines, as stored
@@ -189,7 +190,7 @@ class Match:
             self._pool.close()
 
     def run(self) -> dict[str, Any]:
-        with files.sole_use(self.folder), closing(self):
+        with files.sole_use(self.folder), closing(self), self._extended():
             result = self.conclude(self._play_missing())
             files.write_json(self.folder / "result.json", result)
         return result
@@ -214,11 +215,14 @@ class Match:
     def conclude(self, result: dict[str, Any]) -> dict[str, Any]:
         return result
 
+    def _extended(self) -> AbstractContextManager[None]:
+        if not self.extensible:
+            return nullcontext()
+        update = partial(more_openings, draw=self.openings)
+        return files.extended(self._path, self.identity(), "games", update, lambda: self.has_played)
+
     def _play_missing(self) -> dict[str, Any]:
         settings, folder = self.settings, self.folder
-        if self.extensible:
-            update = partial(more_openings, draw=self.openings)
-            files.extend(self._path, self.identity(), "games", update)
         stored = files.begin_or_resume(self._path, self.identity(), self._begin, self.outputs)
         self._entries, openings = stored["engines"], stored["openings"]
         if 2 * len(openings) < settings.games:
@@ -302,6 +306,7 @@ class Match:
             # Only this thread saves, so a game cut short by Ctrl-C can never be taken for a crash.
             for finished in pool.work(map(self.next_game, wanted)):
                 watch.look(pool.engines)
+                self.has_played = True
                 thinking += sum(sum(self._save(*game).seconds) for game in finished)
                 self._progress(self.status(), len(self.standings.games), self.settings.games)
         except KeyboardInterrupt:

@@ -92,7 +92,7 @@ def run_tournament(
             f"{label}: {status}", done * settings.games + games, len(pairings) * settings.games
         )
 
-    matches = []
+    matches: list[_Pairing] = []
     for done, pairing in enumerate(pairings):  # all are checked before the folder is made
         first, second = (engines[index] for index in pairing)
         matches.append(
@@ -105,9 +105,11 @@ def run_tournament(
                 partial(check, pairing),
             )
         )
-    with files.sole_use(folder):
-        path = folder / "tournament.json"
-        files.extend(path, identity, "games", partial(more_openings, draw=draw))
+    path, update = folder / "tournament.json", partial(more_openings, draw=draw)
+    with (
+        files.sole_use(folder),
+        files.extended(path, identity, "games", update, lambda: any(x.has_played for x in matches)),
+    ):
         openings = files.begin_or_resume(path, identity, begin, _OUTPUTS)["openings"]
         results = {}
         for pairing, match in zip(pairings, matches, strict=True):

@@ -61,7 +61,11 @@ model = click.option(
 )
 backend = click.option("--backend", type=click.Choice(BACKENDS), help="Default: auto.")
 option = click.option(
-    "--option", "pairs", multiple=True, metavar="NAME=VALUE", help="Any USI option; repeatable."
+    "--option",
+    "pairs",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Any USI option, such as DNN_Batch_Size=128; repeatable.",
 )
 precision = click.option("--precision", type=click.Choice(PRECISIONS), help="Default: auto.")
 ray = click.option("--ray", metavar="ADDRESS", help="Play on a Ray cluster: HOST:PORT, or auto.")

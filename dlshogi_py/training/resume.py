@@ -103,9 +103,9 @@ def earlier_run(
         models = {"init": identity["network"], "teacher": identity["teacher"]}
         advice = bundled.upgrade_advice([models.get(name) for name in changed])
         raise UserError(
-            f"{path} is from a run with other settings ({', '.join(changed)}{advice}); "
+            f"{path} is from a run with other settings ({', '.join(changed)}); "
             "repeat its command and data, with as many samples or more, or choose another "
-            f"folder, where --init {path.parent} starts from its weights"
+            f"folder, where --init {path.parent} starts from its weights{advice}"
         )
     return checkpoint
 

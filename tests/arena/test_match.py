@@ -406,6 +406,16 @@ def test_a_larger_number_of_games_extends_a_match_and_its_sprt(match, tmp_path):
     assert stored["settings"]["sprt"] == {"elo0": 0, "elo1": 5, "alpha": 0.05, "beta": 0.05}
 
 
+def test_a_refused_extension_changes_nothing(match, tmp_path):
+    (weights := tmp_path / "nn.bin").write_bytes(b"first")
+    engines = fake(EvalDir=tmp_path), fake()
+    match(*engines, "--max-moves 2 --games 2")
+    before = (tmp_path / "m/match.json").read_bytes()
+    weights.write_bytes(b"the second")
+    assert "no longer runs the model" in match(*engines, "--max-moves 2 --games 4")
+    assert (tmp_path / "m/match.json").read_bytes() == before
+
+
 def test_the_log_has_both_engines_traffic_with_times(match, tmp_path):
     match(fake(), fake(), "--max-moves 4 --log")
     rows = [x.split(" ", 2) for x in (tmp_path / "m/logs/00001.log").read_text().splitlines()]

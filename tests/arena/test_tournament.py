@@ -90,6 +90,19 @@ def test_a_round_robin_and_its_reports(arguments, tmp_path, capsys):
     assert "other settings (gauntlet" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(("changed", "games"), [(0, 2), (2, 4)])
+def test_a_refused_extension_stands_only_if_it_has_played(arguments, tmp_path, changed, games):
+    (weights := tmp_path / "nn.bin").write_bytes(b"first")
+    engines = [fake(name) for name in "abc"]
+    engines[changed] = fake("changed", EvalDir=tmp_path)
+    assert run(arguments(*engines)) == 0
+    weights.write_bytes(b"the second")
+    assert run(arguments(*engines, flags="--games 4")) == 2
+    assert json.loads((tmp_path / "t/tournament.json").read_text())["settings"]["games"] == games
+    weights.write_bytes(b"first")
+    assert run(arguments(*engines, flags=f"--games {games}")) == 0
+
+
 def test_a_gauntlet_and_names_for_engines_that_have_none(arguments, capsys):
     assert run(arguments(fake("a"), fake(""), fake(""), flags="--games 2 --gauntlet")) == 0
     stem = Path(sys.executable).stem

@@ -81,6 +81,17 @@ def test_a_loop(goes_on):
     assert goes_on(release.RUNS["loop"])["generations"] == 1
 
 
+@pytest.mark.parametrize(
+    "command",
+    ["analyze --nodes 1", "selfplay --games 1 -o new", "train --init bundled --data games.hcpe3"],
+)
+def test_a_wrong_folder_is_blamed_on_the_variable(old_folder, capsys, command):
+    with bundling("model.onnx"):
+        Path("earlier/network.onnx").unlink()
+        assert run(shlex.split(command + " -o new" * ("train" in command))) == 2
+    assert "DLSHOGI_PY_BUNDLED names" in capsys.readouterr().err
+
+
 def test_another_change_gets_no_such_advice(old_folder, capsys):
     assert run(shlex.split(release.RUNS["selfplay"] + " --seed 9")) == 2
     error = capsys.readouterr().err

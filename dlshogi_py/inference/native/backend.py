@@ -29,7 +29,8 @@ class NativeEvaluator(Evaluator):
         count = min(request.lanes or request.cores, request.cores)
         if count < request.cores:
             request.notify(
-                f"native uses one core for each search thread: {count} of {request.cores}"
+                f"native uses one core for each search thread, so it uses only {count} of the "
+                f"{request.cores} cores; UCT_Threads=0 uses them all"
             )
         self.lanes = [[Slot.allocate(self.batch_size)] for _ in range(count)]
         self.runners = {
