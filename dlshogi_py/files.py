@@ -14,6 +14,7 @@ from typing import BinaryIO
 
 import charset_normalizer
 
+from dlshogi_py import bundled
 from dlshogi_py.errors import UserError, check_type, first_line
 
 StrPath = str | os.PathLike[str]
@@ -118,6 +119,11 @@ def refuse_overwriting(source: Path, output: Path) -> None:
         raise UserError(f"{output} is the input file; choose another output name")
 
 
+def unreadable(path: Path, error: Exception) -> UserError:
+    cause = first_line(error) + bundled.missing_advice(path)
+    return UserError(f"cannot read {path.absolute()}: {cause}")
+
+
 def read_bytes(path: Path, limit: int) -> bytes:
     """Read a whole file, refusing at once one of more than `limit` bytes."""
     try:
@@ -129,7 +135,7 @@ def read_bytes(path: Path, limit: int) -> bytes:
                 if len(content) <= limit:
                     return content
     except (OSError, ValueError) as error:
-        raise UserError(f"cannot read {path.absolute()}: {first_line(error)}") from error
+        raise unreadable(path, error) from error
     raise UserError(f"{path.absolute()} is larger than the limit of {limit >> 20} MB")
 
 

@@ -102,9 +102,9 @@ def _file(setting: str, name: str, folder: Path) -> Path:
             "write a path with backslashes in 'single quotes'"
         )
     if (setting, name) == ("init", "bundled") and not (folder / name).exists():
-        return bundled.checked(bundled.WEIGHTS)
+        return bundled.WEIGHTS
     if setting in ("teacher", "model") and name == "bundled" and not (folder / name).exists():
-        return bundled.checked(bundled.NETWORK)
+        return bundled.NETWORK
     return folder / os.path.expanduser(name)  # noqa: PTH111 (pathlib's raises for an unknown user)
 
 

@@ -6,8 +6,6 @@ from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 
-from dlshogi_py.errors import UserError
-
 _OURS = Path(__file__).with_name("network.onnx")
 # An earlier release's folder, so that a run which began on its network can go on.
 _FOLDER = Path(os.environ.get("DLSHOGI_PY_BUNDLED") or _OURS.parent).absolute()
@@ -39,15 +37,14 @@ def upgrade_advice(changed: Collection[object]) -> str:
     )
 
 
-def checked(path: Path) -> Path:
-    """A missing file is the variable's fault, if that named its folder."""
-    is_named = path in (NETWORK, WEIGHTS) and path.parent != _OURS.parent
-    if is_named and not os.path.isfile(path):  # noqa: PTH113 (pathlib's may raise)
-        raise UserError(
-            f"DLSHOGI_PY_BUNDLED names {_FOLDER}, which has no {path.suffix} file of a bundled "
-            "network; set it to a release's folder dlshogi_py/bundled, or unset it"
-        )
-    return path
+def missing_advice(path: Path) -> str:
+    """The end of an error about reading `path`, if the variable named its folder."""
+    if path not in (NETWORK, WEIGHTS) or path.parent == _OURS.parent:
+        return ""
+    return (
+        "; DLSHOGI_PY_BUNDLED names that folder, so set it to a release's folder "
+        "dlshogi_py/bundled, or unset it"
+    )
 
 
 def or_example(path: Path) -> Path:

@@ -8,7 +8,8 @@ from typing import Any, BinaryIO
 
 import torch
 
-from dlshogi_py.errors import UserError, first_line
+from dlshogi_py.errors import UserError
+from dlshogi_py.files import unreadable
 
 
 class _Inert:
@@ -51,4 +52,4 @@ def read_saved(path: Path) -> object:
             except Exception as error:  # zipfile and torch raise many types for a damaged file
                 raise UserError(f"{path} is damaged, or is not a checkpoint") from error
     except OSError as error:
-        raise UserError(f"cannot read {path.absolute()}: {first_line(error)}") from error
+        raise unreadable(path, error) from error

@@ -57,7 +57,7 @@ def zipped_name(path: Path, *suffixes: str) -> str | None:
 
 def load_model(path: StrPath | None = None) -> Model:
     """Load `path`, or the bundled network."""
-    file = bundled.checked(bundled.NETWORK if path is None else Path(path).absolute())
+    file = bundled.NETWORK if path is None else Path(path).absolute()
     if os.path.isfile(file / "last.pt"):  # noqa: PTH113 (pathlib's may raise)
         raise UserError(f"{file} is a training run; `dlshogi-py export` makes a model of it")
     content = read_bytes(file, MAX_MODEL_BYTES)

@@ -409,10 +409,11 @@ def test_a_larger_number_of_games_extends_a_match_and_its_sprt(match, tmp_path):
 def test_a_refused_extension_changes_nothing(match, tmp_path):
     (weights := tmp_path / "nn.bin").write_bytes(b"first")
     engines = fake(EvalDir=tmp_path), fake()
-    match(*engines, "--max-moves 2 --games 2")
+    openings = "startpos\nstartpos moves 7g7f"
+    match(*engines, "--max-moves 2 --games 2", openings)
     before = (tmp_path / "m/match.json").read_bytes()
     weights.write_bytes(b"the second")
-    assert "no longer runs the model" in match(*engines, "--max-moves 2 --games 4")
+    assert "no longer runs the model" in match(*engines, "--max-moves 2 --games 4", openings)
     assert (tmp_path / "m/match.json").read_bytes() == before
 
 

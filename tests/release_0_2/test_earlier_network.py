@@ -83,7 +83,11 @@ def test_a_loop(goes_on):
 
 @pytest.mark.parametrize(
     "command",
-    ["analyze --nodes 1", "selfplay --games 1 -o new", "train --init bundled --data games.hcpe3"],
+    [
+        "analyze --nodes 1",
+        "selfplay --games 1 --nodes 2 -o new",
+        "train --init bundled --data games.hcpe3",
+    ],
 )
 def test_a_wrong_folder_is_blamed_on_the_variable(old_folder, capsys, command):
     with bundling("model.onnx"):

@@ -63,9 +63,9 @@ def stop_at(samples):
 
 def test_few_games_are_pointed_to_the_bundled_weights(run, tmp_path):
     notes = []
-    run(notify=notes.append)
+    run(notify=notes.append, cpu_kernels=False)
     assert ["--init bundled" in note for note in notes] == [True]
-    run("next", init=[tmp_path / "run"], notify=pytest.fail)
+    run("next", init=[tmp_path / "run"], notify=pytest.fail, cpu_kernels=False)
 
 
 def test_bad_test_data_is_named_as_such(run, tmp_path):
