@@ -144,7 +144,8 @@ class SearchThreads:
                 rows, started = batch_size * _BATCHES_A_CALL, time.perf_counter()
                 size = self._rows_in_time(batch_size, speed)
                 batches = max(1, self._rows_in_time(rows, speed) // batch_size)
-                if rows := search.run(slots[0][1], runner, batches, size, full_at):
+                least = self._evaluator.rows_as_quick_as_one
+                if rows := search.run(slots[0][1], runner, batches, size, full_at, least):
                     speed.add(time.perf_counter() - started, rows)
                 return rows > 0
             if evaluated := lane.step(gather):

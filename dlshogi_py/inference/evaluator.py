@@ -57,6 +57,7 @@ class Evaluator(ABC):
     batch_size: int  # the preferred size, and the capacity of each slot
     lanes: Sequence[Sequence[Slot]]
     padded_sizes: Sequence[int] = ()  # if each batch is run as the next larger of a few sizes
+    rows_as_quick_as_one = 1  # of a direct runner: no batch need have fewer
     precision_note: str | None = None  # if `auto` has left some layers out of INT8
     on_gpu = False
     simulated = False  # integers imitated in floats, or an interpreter: its speed shows nothing

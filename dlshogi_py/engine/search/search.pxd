@@ -13,6 +13,7 @@ from dlshogi_py.rules.game cimport Game
 
 cdef struct BatchPlan:
     int size  # the most rows
+    int least  # the rows that playouts may take in the smallest tree
     double full_at  # the root's visits from which playouts may take all of them
     int prefetch_step  # if not 0, prefetched positions fill the rows up to a multiple of this
 

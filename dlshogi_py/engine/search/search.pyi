@@ -27,11 +27,17 @@ class Search:
 
     def apply(self, batch: Batch) -> None: ...
     def run(
-        self, batch: Batch, runner: DirectRunner, batches: int, size: int, full_at: float = 0
+        self,
+        batch: Batch,
+        runner: DirectRunner,
+        batches: int,
+        size: int,
+        full_at: float = 0,
+        least: int = 1,
     ) -> int:
         """Gather, evaluate and apply up to so many batches, and return their rows.
 
-        `runner` must be that of the batch's slot.
+        `runner` must be that of the batch's slot. Playouts may take `least` rows in any tree.
         """
 
     def abandon(self, batch: Batch) -> None:

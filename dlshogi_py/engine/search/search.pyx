@@ -117,7 +117,7 @@ cdef class Search:
         if batch.count:
             raise RuntimeError("the batch has not been applied")
         with nogil:
-            self.gather_rows(batch, BatchPlan(size, full_at, prefetch_step))
+            self.gather_rows(batch, BatchPlan(size, 1, full_at, prefetch_step))
         return batch.count
 
     def apply(self, Batch batch not None):
@@ -129,7 +129,7 @@ cdef class Search:
 
     def run(
         self, Batch batch not None, DirectRunner runner not None, int batches, int size,
-        double full_at=0,
+        double full_at=0, int least=1,
     ):
         cdef int rows = 0
         cdef bint sound = True
@@ -137,7 +137,7 @@ cdef class Search:
             raise RuntimeError("the batch has not been applied")
         with nogil:
             while sound and batches > 0:
-                self.gather_rows(batch, BatchPlan(size, full_at, 0))
+                self.gather_rows(batch, BatchPlan(size, least, full_at, 0))
                 if batch.count == 0:
                     break
                 runner.evaluate(batch.count)
@@ -159,7 +159,8 @@ cdef class Search:
         # The playouts of one batch see none of each other's results, which matters less the more
         # the tree knows. For a given number of batches, growing as the square root wastes least.
         if visits < plan.full_at:
-            rows = max(1, <int>(size * sqrt(visits / plan.full_at) + 0.5))
+            rows = <int>(size * sqrt(visits / plan.full_at) + 0.5)
+            rows = min(max(rows, plan.least), size)
         tidy(&self.tree, rows)
         self.start_playouts(batch, rows, rows + <int>min(visits / 256, 2.0 * size))
         if batch.count == 0:

@@ -23,6 +23,8 @@ class NativeEvaluator(Evaluator):
         self.hand_planes = model.hand_planes
         weights = sum(step.weights.size for step in self.steps if step.weights is not None)
         group = GROUP * (2 if weights < _FEW_WEIGHTS else 1)
+        # A large network spends one row's time on reading its weights, so a second row is free.
+        self.rows_as_quick_as_one = 1 if weights < _FEW_WEIGHTS else 2
         self.batch_size = request.batch_size or group
         program = lay_out(self.steps, min(group, self.batch_size), kernels=kernels)
         # A thread does its own computing, so more of them than cores would pass `Threads`.

@@ -80,3 +80,13 @@ def test_calling_the_network_directly_gives_the_same_search(tmp_path, at_once):
     while not direct.finished:
         rows -= direct.run(Batch(slot), evaluator.direct_runner(slot), at_once, 8, 256)
     assert (by_move(direct), rows) == (by_move(stepped), 0)
+
+
+@pytest.mark.parametrize(("channels", "rows"), [(8, 1), (256, 2)])
+def test_a_large_networks_batches_start_at_two_rows(tmp_path, channels, rows):
+    model = load_model(save(make_network(channels=channels), tmp_path / "m.onnx"))
+    evaluator = NativeEvaluator(model, Request("native", "fp32", 4, threads=1))
+    slot, search = evaluator.lanes[0][0], Search(32 << 20)
+    search.begin(game_of(Board()), SearchSettings(hand_planes=evaluator.hand_planes))
+    plan = Batch(slot), evaluator.direct_runner(slot), 1, 4, 2048, evaluator.rows_as_quick_as_one
+    assert [search.run(*plan) for _ in range(3)] == [1, rows, rows]  # the root is alone at first
