@@ -16,7 +16,7 @@ from dlshogi_py.cli.main import run
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
-PAGES.append(bundled.NETWORK.with_name("CARD.md"))
+PAGES.append(ROOT / "dlshogi_py/bundled/CARD.md")  # not a built copy, whose links lead nowhere
 SHORTER = {
     "train": "--samples 8 --batch-size 8",
     "calibrate": "--positions 32",
