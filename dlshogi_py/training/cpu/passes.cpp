@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <type_traits>
+#include <vector>
 
 #include "layer.h"
 
@@ -98,21 +99,33 @@ KERNEL Rows sigmoid(const Rows& z) {
     return s;
 }
 
-// Floats sum one position, and doubles the batch.
+// Floats sum one position, and doubles the batch. All the channels are summed at once, so that a
+// position is read in the order of its memory, which the processor then fetches ahead.
 struct Totals {
-    Floats v[4];
+    const int64_t channels;
+    std::vector<float> parts;
 
-    KERNEL Totals() { v[0] = v[1] = v[2] = v[3] = Floats::all(0); }
-    KERNEL void add(int half, Floats first, Floats second) {
-        v[half] = v[half] + first;
-        v[2 + half] = v[2 + half] + second;
+    explicit Totals(int64_t channels) : channels(channels), parts(2 * channels) {}
+    // Adds a block of channels, from `c`, to the first sums and their products with `by` to the second.
+    KERNEL void add(int64_t c, const Rows& values, const Rows& by) {
+        for (int half = 0; half < 2; ++half) {
+            float* at = parts.data() + c + 8 * half;
+            Floats first = Floats::load(at), second = Floats::load(at + channels);
+            for (int i = half; i < 2 * ROWS; i += 2)
+                first = first + values.v[i], second = second + values.v[i] * by.v[i];
+            first.store(at), second.store(at + channels);
+        }
     }
-    KERNEL void flush(double* sums, int64_t channels) const {
-        alignas(32) float part[2 * BLOCK];
-        for (int i = 0; i < 4; ++i) v[i].store(part + 8 * i);
-        for (int i = 0; i < BLOCK; ++i) sums[i] += part[i], sums[channels + i] += part[BLOCK + i];
+    KERNEL void flush(double* sums) {
+        for (int64_t i = 0; i < 2 * channels; ++i) sums[i] += parts[i], parts[i] = 0;
     }
 };
+
+KERNEL Rows load_rows(const float* from, int64_t channels) {
+    Rows rows;
+    EVERY rows.v[i] = Floats::load(from + offset(i, channels));
+    return rows;
+}
 
 }  // namespace
 
@@ -205,16 +218,15 @@ static void add_weight_gradient(const float* x, const float* dy, Sizes sizes, fl
 const Products fp32{convolve, add_weight_gradient};
 
 void add_moments(const float* y, int64_t count, int64_t channels, double* sums) {
-    for (; count > 0; --count, y += SQUARES * channels)
-        for (int64_t c = 0; c < channels; c += BLOCK) {
-            Totals totals;
-            for (int square = 0; square < SQUARES; ++square)
-                for (int half = 0; half < 2; ++half) {
-                    const Floats value = Floats::load(y + square * channels + c + 8 * half);
-                    totals.add(half, value, value * value);
-                }
-            totals.flush(sums + c, channels);
-        }
+    Totals totals(channels);
+    for (int64_t first = 0; first < count * SQUARES; first += SQUARES) {
+        for (int64_t row = first; row < first + SQUARES; row += ROWS)
+            for (int64_t c = 0; c < channels; c += BLOCK) {
+                const Rows values = load_rows(y + row * channels + c, channels);
+                totals.add(c, values, values);
+            }
+        totals.flush(sums);
+    }
 }
 
 void activate(Affine in, int64_t count, int64_t channels, float* out) {
@@ -235,10 +247,10 @@ void activate(Affine in, int64_t count, int64_t channels, float* out) {
 void deactivate(Affine in, const float* dout, int64_t count, int64_t channels, float* dz,
                 double* sums) {
     const Floats zero = Floats::all(0), one = Floats::all(1.f);
-    for (int64_t first = 0; first < count * SQUARES; first += SQUARES)
-        for (int64_t c = 0; c < channels; c += BLOCK) {
-            Totals totals;
-            for (int64_t row = first; row < first + SQUARES; row += ROWS) {
+    Totals totals(channels);
+    for (int64_t first = 0; first < count * SQUARES; first += SQUARES) {
+        for (int64_t row = first; row < first + SQUARES; row += ROWS)
+            for (int64_t c = 0; c < channels; c += BLOCK) {
                 const int64_t at = row * channels + c;
                 Rows slope = before_activation(in, at, c, channels);
                 if (in.swish) {
@@ -248,15 +260,13 @@ void deactivate(Affine in, const float* dout, int64_t count, int64_t channels, f
                     EVERY slope.v[i] = {
                         _mm256_and_ps(_mm256_cmp_ps(slope.v[i].v, zero.v, _CMP_GT_OQ), one.v)};
                 }
-                EVERY {
-                    const int64_t here = at + offset(i, channels);
-                    const Floats gradient = slope.v[i] * Floats::load(dout + here);
-                    gradient.store(dz + here);
-                    totals.add(i % 2, gradient, gradient * Floats::load(in.y + here));
-                }
+                Rows gradient = load_rows(dout + at, channels);
+                EVERY gradient.v[i] = slope.v[i] * gradient.v[i];
+                totals.add(c, gradient, load_rows(in.y + at, channels));
+                EVERY gradient.v[i].store(dz + at + offset(i, channels));
             }
-            totals.flush(sums + c, channels);
-        }
+        totals.flush(sums);
+    }
 }
 
 void mix(const float* dz, const float* y, const float* factors, int64_t count, int64_t channels,
