@@ -18,6 +18,7 @@ class SampleBatch:
     shares: NDArray[np.float32]  # [n, width], each row summing to 1
     result: NDArray[np.float32]  # [n]: 1, 0.5 or 0 for the side to move
     value: NDArray[np.float32]  # [n]: the score as a win rate, or the result if there is no score
+    logits: NDArray[np.float32] | None = None  # [n, 2187]: a teacher's, if there is one
 
     @staticmethod
     def empty(count: int, width: int) -> "SampleBatch":

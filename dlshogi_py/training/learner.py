@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from dlshogi_py.data.batches import SampleBatch
@@ -18,6 +19,7 @@ from dlshogi_py.training.cpu.process import keep_freed_memory
 from dlshogi_py.training.cuda_graph import GraphedPasses, Passes
 from dlshogi_py.training.devices import Device
 from dlshogi_py.training.distributed import Ranks
+from dlshogi_py.training.logit_loss import logit_loss
 from dlshogi_py.training.muon import Muon
 from dlshogi_py.training.qat import QuantizedArithmetic
 from dlshogi_py.training.settings import TrainingSettings
@@ -105,6 +107,9 @@ class Learner:
             network.arithmetic = KernelArithmetic(precisions(network.shape)[precision])
             self.kernels, self.precision = "native", precision
             keep_freed_memory()
+        self._trunks: list[Tensor] = []  # the policy head's input, from one pass to its loss
+        if settings.logit_loss_weight:
+            network.policy.register_forward_pre_hook(lambda _, x: self._trunks.append(x[0]))
         self._module = ranks.wrap(network)
         self._forward: Forward = self._module
         if settings.compile and device.torch.type != "xla":  # XLA compiles in any case
@@ -131,10 +136,10 @@ class Learner:
         """The policy and value loss, left on the device so that nothing waits for it."""
         settings = self._settings
         value = settings.score_weight * batch.value + (1 - settings.score_weight) * batch.result
-        arrays, size = (
-            (batch.packed, batch.labels, batch.shares, value),
-            len(value) // settings.micro_batches,
-        )
+        arrays: list[NDArray[Any]] = [batch.packed, batch.labels, batch.shares, value]
+        if settings.logit_loss_weight and batch.logits is not None:
+            arrays.append(batch.logits)
+        size = len(value) // settings.micro_batches
         try:
             starts = range(0, len(value), size)
             both = self._passes(
@@ -164,16 +169,20 @@ class Learner:
         return both
 
     def _gradients(self, tensors: Sequence[Tensor]) -> Tensor:
-        """`tensors` are, for each micro-batch in turn, its positions and its three targets."""
+        """`tensors` are, for each micro-batch in turn, the arrays that `step` lists."""
         self._optimizer.zero_grad()
-        parts = []
-        for first in range(0, len(tensors), 4):
-            packed, *targets = tensors[first : first + 4]
-            with self._ranks.holding_gradients(self._module, first + 4 < len(tensors)):
+        settings, parts = self._settings, []
+        each = len(tensors) // settings.micro_batches
+        for first in range(0, len(tensors), each):
+            packed, labels, shares, value, *logits = tensors[first : first + each]
+            with self._ranks.holding_gradients(self._module, first + each < len(tensors)):
                 with nullcontext() if self.kernels == "native" else self._device.autocast():
                     outputs = self._forward(*unpack(packed, self._network.hand_planes))
-                both = losses(outputs, *targets) / self._settings.micro_batches
-                total = both[0] + self._settings.value_loss_weight * both[1]
+                both = losses(outputs, labels, shares, value) / settings.micro_batches
+                total = both[0] + settings.value_loss_weight * both[1]
+                if logits:
+                    unexplained = logit_loss(self._trunks.pop(), logits[0]) / settings.micro_batches
+                    total = total + settings.logit_loss_weight * unexplained
                 self._scaler.scale(total).backward()  # type: ignore[no-untyped-call]
             parts.append(both.detach())
         return torch.stack(parts).sum(0)

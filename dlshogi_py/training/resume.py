@@ -95,7 +95,8 @@ def earlier_run(
         raise UserError(f"{path} holds no run to resume; choose another folder")
     if checkpoint.version == 1:
         earlier = _from_version_1(earlier, checkpoint.network, dataset)
-    earlier = {"value_loss_weight": 1.0} | earlier  # release 0.2 had no such setting
+    # Release 0.2 had neither setting.
+    earlier = {"value_loss_weight": 1.0, "logit_loss_weight": 0.0} | earlier
     had = checkpoint.training.get("steps")
     if isinstance(had, int) and steps >= had:
         earlier = earlier | {"samples": identity["samples"]}

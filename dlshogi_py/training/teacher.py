@@ -41,4 +41,5 @@ class Teacher:
             np.hstack([shares, rest * batch.shares]),
             self._weight * win_rates + rest * batch.result,
             self._weight * win_rates + rest * batch.value,
+            logits,
         )

@@ -109,7 +109,11 @@ class Trainer:
     def _load_teacher(self, resources: ExitStack) -> Teacher:
         device = self._device.torch
         request = Request(
-            devices=(device.index or 0,), progress=self._progress, notify=self._notify
+            # Under torchrun a rank has only its share of the cores.
+            threads=torch.get_num_threads() if device.type == "cpu" else 0,
+            devices=(device.index or 0,),
+            progress=self._progress,
+            notify=self._notify,
         )
         evaluator = resources.enter_context(load_evaluator(self._settings.teacher[0], request))
         self._notify(f"teacher: {evaluator.info}")

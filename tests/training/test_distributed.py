@@ -57,6 +57,7 @@ def test_ranks_go_on_from_one_process_and_match_it(tmp_path, monkeypatch, ranks,
     settings = {"data": [str(tmp_path / "a.hcpe3")], "network": "resnet1x16_fcl4_swish"}
     settings |= {"samples": 128, "batch_size": 16, "device": "cpu", "optimizer": "sgd"}
     settings |= {"learning_rate": 0.05, "average": 3, "clip": 1}
+    settings |= {"teacher": "bundled", "logit_loss_weight": 1}
     train(tmp_path / "alone", micro_batches=ranks, **settings)
     monkeypatch.setattr(trainer, "SAVE_SECONDS", -1)
     with pytest.raises(KeyboardInterrupt):

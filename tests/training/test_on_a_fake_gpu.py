@@ -70,8 +70,9 @@ def operations_of(step):
         {"average": 3, "micro_batches": 2},
         {"optimizer": "muon", "network": "senet1x16_fcl4_swish"},
         {"optimizer": "sgd", "precision": "fp16"},
+        {"teacher": "bundled", "logit_loss_weight": 9, "micro_batches": 2},
     ],
-    ids=["adamw", "muon", "sgd-fp16"],
+    ids=["adamw", "muon", "sgd-fp16", "teacher"],
 )
 def test_replays_train_the_same_weights_as_eager_steps(run, settings):
     graphed, eager = run("graph", **settings), run("eager", cuda_graph=False, **settings)

@@ -43,6 +43,7 @@ def test_the_targets_are_the_teachers_for_the_position_as_the_student_sees_it(tm
             assert batch.policy[row] == pytest.approx(
                 0.75 * policy + 0.25 * own.policy[row], abs=1e-5
             )
+            assert batch.logits[row] == pytest.approx(logits, abs=1e-4)
             assert batch.value[row] == pytest.approx(0.75 * win_rate + 0.25 * own.value[row])
             assert batch.result[row] == pytest.approx(0.75 * win_rate + 0.25 * own.result[row])
     assert flags == {0, 1}

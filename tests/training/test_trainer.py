@@ -435,6 +435,23 @@ def test_a_teacher_is_part_of_the_run(run):
             run(folder, **changes)
 
 
+def test_the_logit_loss_moves_only_the_trunk(run):
+    def step(weight, **changes):
+        settings = {"optimizer": "sgd", "clip": 0, "samples": 8, "teacher": bundled.NETWORK}
+        folder = f"weight-{weight}-{len(changes)}"
+        return network_of(run(folder, logit_loss_weight=weight, **settings | changes))
+
+    for changes in ({}, {"micro_batches": 2}):
+        plain, once, thrice = (step(weight, **changes) for weight in (0, 10, 30))
+        assert torch.equal(plain.policy.weight, once.policy.weight)
+        assert torch.equal(plain.value_fc1.weight, once.value_fc1.weight)
+        change = once.l1_1_1.weight - plain.l1_1_1.weight
+        assert change.abs().max() > 1e-4
+        assert torch.allclose(thrice.l1_1_1.weight - plain.l1_1_1.weight, 3 * change, atol=1e-6)
+    with pytest.raises(UserError, match="logit_loss_weight needs a teacher"):
+        run(logit_loss_weight=1)
+
+
 def test_going_further_without_test_data_reports_no_old_test(run, tmp_path):
     assert "test_policy_loss" in run(test_data=[tmp_path / "a.hcpe3"])
     assert "test_policy_loss" not in run(samples=64)
