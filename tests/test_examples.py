@@ -32,7 +32,8 @@ def test_recipes_are_valid(recipe):
         return
     kind = {"training": TrainingSettings, "calibration": CalibrationSettings}[recipe.parent.name]
     kind = CompareSettings if recipe.name.startswith("compare") else kind
-    settings = load_settings(kind, recipe, {"data": ["games.hcpe3"]})
+    teacher = {"teacher": "teacher.onnx"} if "distil" in recipe.name else {}
+    settings = load_settings(kind, recipe, {"data": ["games.hcpe3"]} | teacher)
     settings.check()
     assert settings.data == (Path("games.hcpe3"),)
 
@@ -53,6 +54,26 @@ def test_the_calibration_script(tmp_path):
 def test_the_script_that_makes_the_bundled_positions(tmp_path):
     script("training/bundled_positions.py", tmp_path / "p.hcp", "1", "8")
     assert Board.from_hcp((tmp_path / "p.hcp").read_bytes()[-32:]).sfen()
+
+
+def test_the_script_that_makes_the_bundled_network_s_openings(tmp_path):
+    # The black king reaches the fourth rank with the third move. Then 16 moves are left out.
+    board = Board("k8/9/9/9/9/8K/9/9/9 b Gg 1")
+    for move in ("1f1e", "9a8a", "1e1d"):
+        board.push(move)
+    entered = board.sfen()
+    for white, black in zip("87654321", "12345678", strict=False):
+        to = max(1, int(white) - 1)
+        board.push(f"{white}a{to}{'a' if white != '1' else 'b'}")
+        board.push(f"{black}d{int(black) + 1}d")
+    (tmp_path / "a.usi").write_text(board.usi())
+    script("training/bundled_openings.py", "1", tmp_path, tmp_path / "a.usi")
+    even, entering, handicap = (
+        (tmp_path / f"{kind}.sfen").read_text().splitlines()
+        for kind in ("even", "entering", "handicap")
+    )
+    assert (len(even), entering) == (3, [entered])
+    assert len(handicap) > 1000 and Board().sfen() not in handicap
 
 
 def test_the_engine_script():
