@@ -68,7 +68,12 @@ def test_a_position_alone_gets_the_teachers_move(tmp_path, nodes):
     assert (result["positions"], result["skipped"]) == (2, {"no_move": 1})
     start, mate = read_games(tmp_path / "out.hcpe3")
     assert start.moves[0] == max(start.candidates[0], key=start.candidates[0].get)
-    assert len(start.candidates[0]) > 1 and abs(start.scores[0]) < 200
+    assert len(start.candidates[0]) > 1
+    with Network() as network:
+        (win_rate,) = network.evaluate([Board()])[1]
+    raw_score = SCORE_SCALE * np.log(win_rate / (1 - win_rate))
+    wanted = pytest.approx(0, abs=200) if nodes else pytest.approx(raw_score, abs=2)
+    assert start.scores[0] == wanted
     assert not nodes or (mate.candidates, mate.scores) == (({"G*5b": 10_000},), (30_000,))
 
 
