@@ -73,7 +73,7 @@ class _Loop:
     def run(self) -> dict[str, Any]:
         from dlshogi_py.training.resume import first_network
 
-        path, first = self._folder / "loop.json", first_network(self._recipe.train)
+        path, first = self._folder / "loop.json", first_network(self._recipe.train, self._notify)
         identity = {"network": first.shape.name, "hand_planes": first.hand_planes}
         stored = files.begin_or_resume(path, identity, lambda: {"rows": [FIRST]}, _OUTPUTS)
         self._gated = stored.setdefault("gated", {})

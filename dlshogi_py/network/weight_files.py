@@ -6,6 +6,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.network import dlshogi_keys as keys
 from dlshogi_py.network import recognition
 from dlshogi_py.network.checkpoint import Checkpoint, build_network, is_ours, parse_checkpoint
-from dlshogi_py.network.names import LEGACY_NAMES, MAX_PARAMETERS, NAME, parse_name
+from dlshogi_py.network.names import LEGACY_NAMES, MAX_PARAMETERS, NAME, Shape, parse_name
 from dlshogi_py.network.pickles import read_saved
 from dlshogi_py.network.resnet import PolicyValueNetwork
 
@@ -114,10 +115,19 @@ def _network_of(
     elif legacy:
         shape = dataclasses.replace(shape, activation="swish")
     else:
-        shape = recognition.completed(shape, name, saved_name, path.name)
+        told = recognition.completed(shape, name, saved_name, path.name)
+        if name and name not in LEGACY_NAMES and _size(parse_name(name)) != _size(told):
+            # The name will be refused, and the refusal should give the file's own activation.
+            with suppress(UserError):
+                told = recognition.completed(shape, None, saved_name, path.name)
+        shape = told
     if shape.family == "exp__by":
         weights = _with_split_matrices(weights)
     return build_network(parse_name(shape.name), weights["l1_2.weight"].shape[1], weights)
+
+
+def _size(shape: Shape) -> tuple[int, int, int]:
+    return shape.blocks, shape.channels, shape.value_units
 
 
 def _with_split_matrices(weights: Weights) -> Weights:

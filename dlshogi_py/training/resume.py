@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -35,13 +36,24 @@ _FREE = (
 _RANGE_POSITIONS = 1024
 
 
-def first_network(settings: TrainingSettings) -> PolicyValueNetwork:
+def _names_0_2(settings: TrainingSettings) -> bool:
+    """Whether `network` is the shape that `init = "bundled"` had in release 0.2."""
+    shape = parse_name(settings.network or DEFAULT_NETWORK)
+    return settings.init[0] == bundled.WEIGHTS and shape.name == "resnet4x96_fcl32_relu"
+
+
+def first_network(
+    settings: TrainingSettings, notify: Callable[[str], None] = lambda _: None
+) -> PolicyValueNetwork:
     if not settings.init:
         with torch.random.fork_rng([]):
             torch.manual_seed(settings.seed)
             planes = NYUGYOKU_HAND_PLANES if settings.nyugyoku else HAND_PLANES
             return PolicyValueNetwork(parse_name(settings.network or DEFAULT_NETWORK), planes)
-    network = open_weights(settings.init[0], settings.network or None).network
+    name = settings.network or None
+    network = open_weights(settings.init[0], None if _names_0_2(settings) else name).network
+    if name and _names_0_2(settings) and network.shape != parse_name(name):
+        notify(f"training {network.shape.name}, since the bundled network is no longer {name}")
     if settings.nyugyoku and network.hand_planes != NYUGYOKU_HAND_PLANES:
         raise UserError(f"{settings.init[0]} does not take the nyugyoku planes")
     if settings.qat and (family := network.shape.family) in ("wideresnet", *ATTENTION_FAMILIES):

@@ -58,7 +58,7 @@ class Trainer:
             raise UserError(f"batch_size must be a multiple of {ways}: devices times micro_batches")
         self._path, self._device, self._ranks = folder / "last.pt", device, ranks
         self._progress, self._notify = progress, notify
-        first = resume.first_network(settings)
+        first = resume.first_network(settings, notify)
         self._shape, self._planes = first.shape, first.hand_planes
         settings = dataclasses.replace(settings, nyugyoku=self._planes == NYUGYOKU_HAND_PLANES)
         self._settings = settings

@@ -128,6 +128,8 @@ def test_the_activation_is_never_guessed(tmp_path):
         open_weights(tmp_path / "model-001")
     with refused("holds resnet1x4_fcl4_swish, not resnet2x4_swish"):
         open_weights(tmp_path / "model-001", "resnet2x4_swish")
+    with refused("holds resnet1x4_fcl4_swish, not resnet2x4_relu"):
+        open_weights(tmp_path / name, "resnet2x4_relu")
     assert open_weights(tmp_path / "model-001", network.shape.name).network.shape == network.shape
     assert open_weights(tmp_path / name).network.shape == network.shape
 

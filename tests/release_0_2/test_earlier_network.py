@@ -11,6 +11,9 @@ from support import release
 
 from dlshogi_py import bundled
 from dlshogi_py.cli.main import run
+from dlshogi_py.network.names import parse_name
+from dlshogi_py.network.resnet import PolicyValueNetwork
+from dlshogi_py.network.weight_files import as_npz
 
 
 @contextmanager
@@ -71,6 +74,30 @@ def test_training(goes_on, start):
         release.result_of(f"{command} --samples 8")
     result = goes_on(f"{command} --samples 16")
     assert (result["resumed_from"], result["network"]) == (8, "resnet1x4_fcl1_relu")
+
+
+@pytest.mark.parametrize("name", ["resnet4x96_fcl32_relu", "resnet4x96_fcl32"])
+def test_init_bundled_still_takes_the_name_that_it_had(old_folder, capsys, name):
+    command = f"train --init bundled --network {name} --data games.hcpe3 --batch-size 8 -o new"
+    assert run(shlex.split(f"{command} --samples 8 --device cpu")) == 0
+    assert f"training {bundled.WEIGHTS.stem}, since" in capsys.readouterr().err
+
+
+def test_init_bundled_takes_no_other_name(old_folder, capsys):
+    command = "train --init bundled --network resnet4x96_relu --data games.hcpe3 -o new"
+    assert run(shlex.split(command)) == 2
+    assert f"holds {bundled.WEIGHTS.stem}, not resnet4x96_relu" in capsys.readouterr().err
+
+
+def test_a_run_that_named_the_earlier_shape(goes_on):
+    Path("earlier").mkdir()
+    name = "resnet4x96_fcl32_relu"
+    Path(f"earlier/{name}.npz").write_bytes(as_npz(PolicyValueNetwork(parse_name(name)), None)[0])
+    command = f"train --init bundled --network {name} --data games.hcpe3 --batch-size 8 -o new"
+    with bundling("model.onnx"):
+        release.result_of(f"{command} --device cpu --samples 8")
+    result = goes_on(f"{command} --device cpu --samples 16")
+    assert (result["resumed_from"], result["network"]) == (8, name)
 
 
 def test_a_loop(goes_on):
