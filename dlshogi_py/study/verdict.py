@@ -87,6 +87,6 @@ def verdict(study: Study) -> str:
     needs = {limit: _more_games(x) for limit, x in matches.items() if not _is_resolved(x)}
     if needs:
         counts = " and ".join(f"{n:,} more games at {limit}" for limit, (n, _) in needs.items())
-        sizes = " and ".join(f"{elo:.0f}" for _, elo in needs.values())
+        sizes = " and ".join(dict.fromkeys(f"{elo:.0f}" for _, elo in needs.values()))
         sentences.append(f"About {counts} would resolve {sizes} Elo.")
     return " ".join(sentences)

@@ -236,6 +236,7 @@ def test_the_verdict_says_how_many_more_games():
         "About 970 more games at equal time and 4,500 more games at equal nodes "
         "would resolve 20 and 10 Elo."
     )
+    assert verdict(gpu_study(4, -3)).endswith("at equal nodes would resolve 10 Elo.")
 
 
 def test_the_verdict_says_when_the_cpu_was_the_limit():
