@@ -103,6 +103,22 @@ def test_a_match_of_two_games(folder):
     assert len(list((folder / "対局/games").glob("*.csa"))) == 2
 
 
+def test_the_bundled_network_is_calibrated(folder):
+    result = run(folder, "calibrate", "--positions", "64", "-o", "量子化.onnx")
+    assert 0 < result["errors"]["policy_kl"] < 0.1
+    assert (folder / "量子化.onnx").is_file()
+
+
+def test_int8_is_compared_with_fp16(folder):
+    (folder / "study.toml").write_text("max_moves = 10\nrounds = 1\nseconds = 0.05\n")
+    limits = ["--nodes", "4", "--node-games", "2", "--byoyomi", "100", "--time-games", "2"]
+    flags = ["--recipe", "study.toml", "--backend", "native"]
+    result = run(folder, "compare", *flags, *limits, "-o", "比較")
+    assert (result["equal_nodes"]["games"], result["equal_time"]["games"]) == (2, 2)
+    assert result["sides"]["int8"]["errors"]["policy_kl"] > 0
+    assert len(list((folder / "比較").glob("*.html"))) == 1
+
+
 def test_an_extra_is_asked_of_the_zips_own_pip(folder):
     command = ["wine", "cmd", "/c", "add-extra.bat", "tensorrt", "--no-index"]
     done = subprocess.run(command, cwd=folder, capture_output=True, stdin=subprocess.DEVNULL)
