@@ -5,6 +5,7 @@ import click
 
 from dlshogi_py.cli import flags, output
 
+_ROW = "  {:<7}{:<14}{:<29} {}"
 _ERRORS = (
     ("same best move", "best_move_agreement", ".1%"),
     ("policy KL", "policy_kl", ".5f"),
@@ -53,6 +54,7 @@ def summary(record: dict[str, Any]) -> str:
     errors, layers = record["errors"], record["layers"]
     return "\n".join(
         [
+            _ROW.format("Layer", "Weights", "Precision", "Name"),
             *(_layer_line(layer) for layer in layers),
             f"{record['int8_share']:.0%} of the multiply-adds are INT8. "
             "Layers in float run as FP16 on a GPU, and as FP32 on a CPU.",
@@ -72,4 +74,4 @@ def summary(record: dict[str, Any]) -> str:
 def _layer_line(layer: dict[str, Any]) -> str:
     shape = "x".join(map(str, layer["weights"]))
     precision = layer["precision"] + (f" ({layer['reason']})" if layer["reason"] else "")
-    return f"  {layer['operator']:<7}{shape:<14}{precision:<29} {layer['name']}"
+    return _ROW.format(layer["operator"], shape, precision, layer["name"])
