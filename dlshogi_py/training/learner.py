@@ -23,7 +23,6 @@ from dlshogi_py.training.logit_loss import logit_loss
 from dlshogi_py.training.muon import Muon
 from dlshogi_py.training.qat import QuantizedArithmetic
 from dlshogi_py.training.settings import TrainingSettings
-from dlshogi_py.training.soft_policy_loss import soft_policy_loss
 from dlshogi_py.training.step import Forward, losses, unpack
 
 _POSITION_TABLES = ("absolute_pos_embed", "relative_position_bias_table")
@@ -181,9 +180,6 @@ class Learner:
                     outputs = self._forward(*unpack(packed, self._network.hand_planes))
                 both = losses(outputs, labels, shares, value) / settings.micro_batches
                 total = both[0] + settings.value_loss_weight * both[1]
-                if settings.soft_policy_weight:
-                    soft = soft_policy_loss(outputs[0], labels, shares) / settings.micro_batches
-                    total = total + settings.soft_policy_weight * soft
                 if logits:
                     unexplained = logit_loss(self._trunks.pop(), logits[0]) / settings.micro_batches
                     total = total + settings.logit_loss_weight * unexplained

@@ -107,9 +107,8 @@ def earlier_run(
         raise UserError(f"{path} holds no run to resume; choose another folder")
     if checkpoint.version == 1:
         earlier = _from_version_1(earlier, checkpoint.network, dataset)
-    # Release 0.2 had none of these settings.
-    added = {"value_loss_weight": 1.0, "logit_loss_weight": 0.0, "soft_policy_weight": 0.0}
-    earlier = added | earlier
+    # Release 0.2 had neither setting.
+    earlier = {"value_loss_weight": 1.0, "logit_loss_weight": 0.0} | earlier
     had = checkpoint.training.get("steps")
     if isinstance(had, int) and steps >= had:
         earlier = earlier | {"samples": identity["samples"]}

@@ -37,7 +37,6 @@ class TrainingSettings:
     teacher: tuple[Path, ...] = ()  # at most one
     teacher_weight: float = 0.95  # its share of the targets
     logit_loss_weight: float = 0.0  # see logit_loss.py
-    soft_policy_weight: float = 0.0  # see soft_policy_loss.py
     seed: int = 0
     # The rest say how to compute, not what, so they may change when a run resumes.
     test_interval: int = 0  # samples; 0 tests at each save
@@ -56,7 +55,7 @@ class TrainingSettings:
             raise UserError("init names one file of weights")
         if len(self.teacher) > 1:
             raise UserError("teacher names one model")
-        for name in ("teacher_weight", "logit_loss_weight", "soft_policy_weight"):
+        for name in ("teacher_weight", "logit_loss_weight"):
             if not self.teacher and getattr(self, name) != getattr(TrainingSettings, name):
                 raise UserError(f"{name} needs a teacher")
         if self.test_interval and not self.test_data:
@@ -85,7 +84,6 @@ class TrainingSettings:
             ("value_loss_weight", 0, 1000),
             ("teacher_weight", 0, 1),
             ("logit_loss_weight", 0, 1000),
-            ("soft_policy_weight", 0, 1000),
             ("test_interval", 0, 10**13),
             ("seed", 0, 2**32 - 1),
             ("micro_batches", 1, self.batch_size),

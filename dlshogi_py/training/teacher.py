@@ -10,7 +10,7 @@ from dlshogi_py.engine.search.search import BAD_OUTPUTS
 from dlshogi_py.errors import UserError
 from dlshogi_py.inference.evaluator import Evaluator
 
-TEACHER_MOVES = 64  # of a position; a fixed number, as XLA and CUDA graphs want fixed shapes
+_MOVES = 64  # of a position; a fixed number, since XLA and CUDA graphs want fixed shapes
 
 
 class Teacher:
@@ -30,7 +30,7 @@ class Teacher:
         # A teacher may rate an illegal move well, since no search asks it. The student's softmax
         # spans every label, so with none of them in its target it learns to rate them low.
         scores = np.where(legal >= 0, np.take_along_axis(logits, legal.astype(np.intp), 1), -np.inf)
-        best = np.argsort(-scores, axis=1, kind="stable")[:, :TEACHER_MOVES]
+        best = np.argsort(-scores, axis=1, kind="stable")[:, :_MOVES]
         scores = np.take_along_axis(scores, best, 1)
         shares = np.exp(scores - scores[:, :1])
         shares *= self._weight / shares.sum(axis=1, keepdims=True)

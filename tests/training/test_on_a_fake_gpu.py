@@ -70,7 +70,7 @@ def operations_of(step):
         {"average": 3, "micro_batches": 2},
         {"optimizer": "muon", "network": "senet1x16_fcl4_swish"},
         {"optimizer": "sgd", "precision": "fp16"},
-        {"teacher": "bundled", "logit_loss_weight": 9, "soft_policy_weight": 6, "micro_batches": 2},
+        {"teacher": "bundled", "logit_loss_weight": 9, "micro_batches": 2},
     ],
     ids=["adamw", "muon", "sgd-fp16", "teacher"],
 )

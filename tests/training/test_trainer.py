@@ -452,22 +452,6 @@ def test_the_logit_loss_moves_only_the_trunk(run):
         run(logit_loss_weight=1)
 
 
-def test_the_soft_policy_loss_counts_by_its_weight_and_is_part_of_the_run(run):
-    settings = {"optimizer": "sgd", "clip": 0, "samples": 8, "teacher": bundled.NETWORK}
-    plain, once, thrice = (
-        network_of(run(f"weight-{weight}", soft_policy_weight=weight, **settings))
-        for weight in (0, 10, 30)
-    )
-    assert torch.equal(plain.value_fc1.weight, once.value_fc1.weight)
-    change = once.policy.weight - plain.policy.weight
-    assert change.abs().max() > 1e-4
-    assert torch.allclose(thrice.policy.weight - plain.policy.weight, 3 * change, atol=1e-6)
-    with pytest.raises(UserError, match=r"other settings \(soft_policy_weight"):
-        run("weight-10", **settings)
-    with pytest.raises(UserError, match="soft_policy_weight needs a teacher"):
-        run(soft_policy_weight=1)
-
-
 def test_going_further_without_test_data_reports_no_old_test(run, tmp_path):
     assert "test_policy_loss" in run(test_data=[tmp_path / "a.hcpe3"])
     assert "test_policy_loss" not in run(samples=64)
