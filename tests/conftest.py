@@ -28,3 +28,13 @@ def private_cache(tmp_path_factory):
         patch.setenv("DLSHOGI_PY_CACHE", str(folder))
         patch.setenv("LC_MESSAGES", "C")  # or a Japanese locale would change the output
         yield folder
+
+
+@pytest.fixture
+def two_cores():
+    """A match goes on only with as many games at a time, and threads, as it began with."""
+    if not hasattr(os, "sched_setaffinity") or len(cores := os.sched_getaffinity(0)) < 2:
+        pytest.skip("the stored matches began on two cores")
+    os.sched_setaffinity(0, sorted(cores)[:2])
+    yield
+    os.sched_setaffinity(0, cores)

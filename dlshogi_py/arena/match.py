@@ -20,10 +20,17 @@ from dlshogi_py.arena.match_engines import (
     check_ini_files_of_0_2,
     engine_entries,
     identities_of,
+    on_stored_back_end,
 )
 from dlshogi_py.arena.match_play import GameWithOptions, MatchPlan, MatchWorker, model_of
 from dlshogi_py.arena.openings import MAX_BYTES, make_openings, read_openings
 from dlshogi_py.arena.referee import GameRules, Referee
+from dlshogi_py.arena.releases import (
+    Release,
+    release_changes,
+    stored_releases,
+    with_this_release,
+)
 from dlshogi_py.arena.standings import GameSummary, Standings
 from dlshogi_py.arena.stats import Sprt
 from dlshogi_py.engine.identity import Identity
@@ -184,6 +191,7 @@ class Match:
         self._fingerprints: dict[str, int] = {}
         self._pool: WorkerPool[Referee] | None = None
         self._entries: list[dict[str, Any]] = []  # the engines, as stored
+        self._releases: list[Release] = []
 
     def close(self) -> None:
         if self._pool is not None:
@@ -230,10 +238,12 @@ class Match:
         for game in saved_games(folder, settings.games):
             self.count(game)
         missing = [n for n in range(1, settings.games + 1) if n not in self.standings.games]
+        self._releases = stored_releases(stored, self._path) if self.standings.games else []
         share = None
         if missing and not self.standings.decision:
-            pool = self._started_pool(openings)
+            pool = self._pool_as_before(openings)
             self._record_engines(stored, pool.engines[0])
+            self._record_release(stored, missing[0])
             watch = EngineWatch(self._check_worker, self._notify)
             watch.look(pool.engines)
             if self.standings.games:
@@ -249,6 +259,7 @@ class Match:
             )
         return self.standings.summary() | {
             "engines": self._entries,
+            "releases": self._releases,
             "differences": spec_differences(*settings.engines),
             "runner_cpu_share": share,
         }
@@ -265,12 +276,27 @@ class Match:
     def _started_pool(self, openings: list[str]) -> WorkerPool[Referee]:
         self._progress("starting the engines", 0, 1)
         if self._pool is None:
-            self._pool = self._new_pool(openings)
+            self._pool = self._new_pool(self.settings.engines, openings)
         self._pool.wait_for_a_worker()
         return self._pool
 
-    def _new_pool(self, openings: list[str]) -> WorkerPool[Referee]:
-        settings, cluster, engines = self.settings, self._cluster, self.settings.engines
+    def _pool_as_before(self, openings: list[str]) -> WorkerPool[Referee]:
+        """If `auto` now chooses otherwise, the engines start again on what played the games."""
+        pool, specs = self._started_pool(openings), self.settings.engines
+        if self._cluster or not self.standings.games:
+            return pool
+        earlier = identities_of(self._entries, self._path)
+        first, second = map(on_stored_back_end, specs, pool.engines[0], earlier)
+        if (first, second) != specs:
+            self._pool = None
+            pool.close()
+            self._pool = self._new_pool((first, second), openings)
+        return self._started_pool(openings)
+
+    def _new_pool(
+        self, engines: tuple[EngineSpec, EngineSpec], openings: list[str]
+    ) -> WorkerPool[Referee]:
+        settings, cluster = self.settings, self._cluster
         plan = MatchPlan(engines, settings.rules, settings.patience, openings, settings.log)
         if cluster is None:
             return LocalPool(MatchWorker(plan, _local_shares(settings), {}, pinned=True), reserve=0)
@@ -288,7 +314,15 @@ class Match:
         if not self.standings.games or "identity" not in self._entries[0]:
             self._entries = engine_entries(engines)
             stored.pop("ini_sha256", None)
-            files.write_json(self._path, stored | {"engines": self._entries})
+            stored["engines"] = self._entries
+            files.write_json(self._path, stored)
+
+    def _record_release(self, stored: dict[str, Any], next_game: int) -> None:
+        earlier, self._releases = self._releases, with_this_release(self._releases, next_game)
+        if self._releases != earlier:
+            files.write_json(self._path, stored | {"releases": self._releases})
+            for change in release_changes(self._releases[-2:]):
+                self._notify(change)
 
     def _check_worker(self, engines: Engines) -> None:
         earlier = identities_of(self._entries, self._path)

@@ -37,6 +37,20 @@ def identities_of(entries: Sequence[Mapping[str, Any]], path: Path) -> list[Iden
     ]
 
 
+def on_stored_back_end(spec: EngineSpec, now: Identity, earlier: Identity) -> EngineSpec:
+    """With what `spec` leaves to `auto` set as it was `earlier`, where it is not so `now`."""
+    if now.model_change(earlier) or not now.change(earlier):
+        return spec
+    stored = {"Backend": earlier.backend, "Precision": earlier.precision}
+    return spec.with_options(
+        {
+            name: value
+            for name, value in stored.items()
+            if value and (spec.option(name) or "auto").lower() == "auto"
+        }
+    )
+
+
 def changed_engine(change: str, folder: Path) -> UserError:
     return UserError(
         f"{change}; put it back to go on with the games in {folder}, or choose another folder"

@@ -155,7 +155,8 @@ def _result(
             | dict(totals)
             | {"faults": dict(faults), "runs": runs}
         )
-    kept = ("games", "wins", "draws", "losses", "pentanomial", "elo", "elo_interval", "duplicates")
+    kept = ["games", "wins", "draws", "losses", "pentanomial", "elo", "elo_interval"]
+    kept += ["duplicates", "releases"]
     return {
         "games": sum(result["games"] for result in results.values()),
         "ratings": sorted(rows, key=lambda row: -row["elo"]),

@@ -3,6 +3,7 @@
 from html import escape
 from typing import Any
 
+from dlshogi_py.arena.releases import release_changes
 from dlshogi_py.errors import counts_text
 from dlshogi_py.tables import text_table
 
@@ -48,6 +49,11 @@ def _notes(result: dict[str, Any]) -> list[str]:
         f"Forfeited by {x['name']}: {counts_text(x['faults'])}"
         for x in result["ratings"]
         if x["faults"]
+    ]
+    notes += [
+        f"{' against '.join(x['engines'])}: {change}"
+        for x in result["pairings"]
+        for change in release_changes(x["releases"])
     ]
     return notes + [
         f"Duplicate games between {' and '.join(x['engines'])}: {x['duplicates']}"

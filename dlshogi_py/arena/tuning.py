@@ -125,7 +125,7 @@ class _Tuning(Match):
         return {
             "start": self._start,
             "tuned": spsa.values,
-            **{key: result[key] for key in ("games", "draws", "endings", "duplicates")},
+            **{key: result[key] for key in ("games", "draws", "endings", "duplicates", "releases")},
             "faults": dict(sum(map(Counter, result["faults"]), Counter[str]())),
             "engine": engine | {"name": engine["identity"]["name"]},
         }

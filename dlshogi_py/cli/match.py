@@ -56,6 +56,7 @@ def command(specs: tuple[str, ...], folder: Path, as_json: bool, **given: Any) -
 
 
 def _summary(result: dict[str, Any], folder: Path) -> str:
+    from dlshogi_py.arena.releases import release_changes
     from dlshogi_py.study.verdict import elo_text
 
     engines = result["engines"]
@@ -81,6 +82,7 @@ def _summary(result: dict[str, Any], folder: Path) -> str:
             f"SPRT, H0 {sprt['elo0']:g} and H1 {sprt['elo1']:g}{unit}: {state}, "
             f"LLR {sprt['llr']:.2f} ({sprt['bounds'][0]:.2f} to {sprt['bounds'][1]:.2f})"
         )
+    lines += map(str.capitalize, release_changes(result["releases"]))
     lines.append(f"Endings: {counts_text(result['endings'])}")
     for engine, faults in zip(engines, result["faults"], strict=True):
         lines += [f"Forfeited by {engine['name']}: {counts_text(faults)}"] * bool(faults)

@@ -5,6 +5,7 @@ from html import escape
 from pathlib import PurePath
 from typing import Any
 
+from dlshogi_py.arena.releases import release_changes
 from dlshogi_py.errors import counts_text
 from dlshogi_py.study.verdict import busy_share, elo_text, float_side, is_simulated
 
@@ -49,7 +50,10 @@ def _strength(study: Mapping[str, Any]) -> str:
     labels += ["Endings", "INT8's forfeits", "FP16's forfeits", "Duplicate games"]
     timed = "simulated, so it shows nothing" if is_simulated(study) else "what you gain"
     header = ["", f"Equal time: {timed}", "Equal nodes: what quantising costs"]
-    return _table("Strength of INT8", header, list(zip(labels, *columns, strict=True)))
+    rows = list(zip(labels, *columns, strict=True))
+    changes = [release_changes(study[key]["releases"]) for key in ("equal_time", "equal_nodes")]
+    rows += [("Releases", *map("; ".join, changes))] * any(changes)
+    return _table("Strength of INT8", header, rows)
 
 
 def _speed(study: Mapping[str, Any]) -> str:

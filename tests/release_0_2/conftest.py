@@ -1,5 +1,3 @@
-import os
-
 import pytest
 from support import release
 
@@ -15,13 +13,3 @@ def old_folder(tmp_path, monkeypatch):
     release.copy_files(release.RECORDED / "files", tmp_path, release.FOLDER_MARK, str(tmp_path))
     monkeypatch.chdir(tmp_path)
     return tmp_path
-
-
-@pytest.fixture
-def two_cores():
-    """A match goes on only with as many games at a time, and threads, as it began with."""
-    if not hasattr(os, "sched_setaffinity") or len(cores := os.sched_getaffinity(0)) < 2:
-        pytest.skip("the stored matches began on two cores")
-    os.sched_setaffinity(0, sorted(cores)[:2])
-    yield
-    os.sched_setaffinity(0, cores)

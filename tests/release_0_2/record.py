@@ -6,105 +6,27 @@ OLD_VENV/bin/python tests/release_0_2/record.py OLD_CHECKOUT
 import json
 import os
 import re
-import shlex
-import shutil
-import signal
 import subprocess
 import sys
 import tempfile
 import tomllib
-from contextlib import chdir, nullcontext
+from contextlib import chdir
 from pathlib import Path
-from unittest import mock
 
 sys.path.append(str(Path(__file__).absolute().parents[1]))
 
-from support import release
+from support import recording, release
 
 import dlshogi_py
-from dlshogi_py.cli.main import run
-
-INPUTS = {
-    "game.usi": "startpos moves 7g7f 3c3d 2g2f\n",
-    "openings.usi": "startpos moves 7g7f 3c3d\nstartpos moves 2g2f 8c8d\n",
-    "study.toml": """\
-data = "games.hcpe3"
-openings = "openings.usi"
-backend = "native"
-positions = 16
-nodes = 4
-node_games = 2
-byoyomi = 20
-time_games = 2
-max_moves = 6
-rounds = 1
-seconds = 0.01
-""",
-    "loop.toml": """\
-generations = 1
-
-[selfplay]
-games = 2
-nodes = 2
-max_moves = 16
-backend = "native"
-threads = 1
-
-[train]
-network = "resnet1x4_fcl1"
-optimizer = "sgd"
-samples = 16
-batch_size = 8
-device = "cpu"
-
-[calibrate]
-positions = 8
-
-[gate]
-games = 2
-nodes = 2
-concurrency = 1
-""",
-}
-# Ctrl-C comes with the first report of progress that finds such a file.
-STOP_AT = {
-    "match": "match/games/*.csa",
-    "compare": "study/equal_nodes/games/*.csa",
-    "selfplay": "selfplay/*.hcpe3",
-    "loop": "loop/gen-0001/gate/games/*.csa",
-}
-
-
-def run_and_interrupt(name):
-    pressed = []
-
-    def progress(task, done, total):
-        half_way = name == "train" and re.search("train|loss", task) and 2 * done >= total
-        if not pressed and (half_way or any(Path().glob(STOP_AT.get(name, "none")))):
-            pressed.append(task)
-            signal.raise_signal(signal.SIGINT)
-
-    with mock.patch("dlshogi_py.cli.output.progress_bar", lambda: nullcontext(progress)):
-        run(shlex.split(release.RUNS[name]))
-    assert pressed, name
 
 
 def write_files(folder):
-    for name, text in INPUTS.items():
-        Path(name).write_text(text)
-    release.result_of("selfplay --games 2 --nodes 8 --max-moves 32 --precision fp32 -o first")
-    next(Path("first").glob("*.hcpe3")).rename("games.hcpe3")
-    shutil.rmtree("first")
-    run_and_interrupt("train")
-    release.result_of("export train -o model.onnx")
-    release.result_of("calibrate model.onnx --data games.hcpe3 --positions 16 -o model.int8.onnx")
-    for name in STOP_AT:
-        run_and_interrupt(name)
-    # TensorBoard's files are named after the computer.
-    for path in [*folder.rglob(".lock"), *folder.rglob("events.out.*")]:
-        path.unlink()
-    shutil.rmtree(release.RECORDED / "files", ignore_errors=True)
-    release.copy_files(folder, release.RECORDED / "files", str(folder), release.FOLDER_MARK)
+    recording.write_inputs()
+    recording.interrupt("train", release.RUNS["train"])
+    recording.write_models()
+    for name in ("match", "compare", "selfplay", "loop"):
+        recording.interrupt(name, release.RUNS[name])
+    recording.keep(folder, release.RECORDED / "files")
 
 
 def main(checkout):

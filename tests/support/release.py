@@ -1,7 +1,7 @@
 """Describes the public surface of whichever release is installed, as JSON.
 
-tests/release_0_2/record.py runs this under release 0.2, and the tests run it on this tree. So it
-may use only what both have.
+Each tests/release_*/record.py runs this under its release, and the tests run it on this tree. So
+it may use only what they all have.
 """
 
 import dataclasses
@@ -35,6 +35,26 @@ RUNS = {
     "--max-moves 16 --backend native --threads 1 --option DNN_Batch_Size=1 -o selfplay",
     "loop": "loop loop.toml -o loop",
 }
+_ENGINE = "--engine option.Backend=native option.USI_Hash=8"
+_GAMES = "--nodes 4 --max-moves 12 --openings openings.usi"
+RUNS_0_3 = RUNS | {
+    "train": RUNS["train"].replace("resnet1x4_fcl1", "resnet1x8_fcl1_swish"),
+    "qat": "train --init train --qat --data games.hcpe3 --samples 48 --batch-size 8 --device cpu "
+    "-o qat",
+    "tune": f"tune {_ENGINE} option.DNN_Model=model.onnx option.Precision=int8 "
+    f"--parameter C_init=50:250 --games 4 {_GAMES} -o tune",
+    "tournament": f"tournament {_ENGINE} name=a option.DNN_Model=model.int8.onnx "
+    f"{_ENGINE} name=b option.DNN_Model=model.onnx option.Precision=fp32 "
+    f"{_ENGINE} name=c option.DNN_Model=model.onnx option.Precision=int8 "
+    f"--games 2 {_GAMES} -o tournament",
+    "relabel": f"relabel {'games.hcpe3 ' * 40}--model model.int8.onnx --backend native "
+    "--nodes 8 --threads 1 --candidates 1 -o labelled.hcpe3",
+    "book": "book --model model.int8.onnx --backend native --threads 1 --positions 30 "
+    "--nodes 4000 -o book.db",
+    # With no model and no back end given.
+    "bundled": f"match --engine option.USI_Hash=8 --engine option.USI_Hash=8 option.C_init=200 "
+    f"--games 2 {_GAMES} -o bundled",
+}
 # With RUNS, every form of --json.
 QUICK_COMMANDS = {
     "analyze": "analyze startpos --model model.int8.onnx --backend native --nodes 8",
@@ -64,6 +84,27 @@ def result_of(command):
         status = run([*shlex.split(command), "--json"])
     assert status == 0, err.getvalue()
     return json.loads(out.getvalue())
+
+
+def repeat(command, finished):
+    """Of a stopped run. The files that the patterns `finished` match must not be made again."""
+
+    def stamps(paths):
+        return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in paths}
+
+    found = [list(Path().glob(pattern)) for pattern in finished]
+    assert all(found)
+    before = stamps(path for paths in found for path in paths)
+    result = result_of(command)
+    assert stamps(before) == before
+    return result
+
+
+def answers_of(model, backend):
+    """The win rate and the legal moves' priors, in a position with pieces in hand."""
+    position = "'startpos moves 7g7f 3c3d 8h2b+ 3a2b'"
+    found = result_of(f"analyze {position} --model {model} --backend {backend} --nodes 1")
+    return {"win_rate": found["win_rate"]} | {x["move"]: x["prior"] for x in found["candidates"]}
 
 
 def key_paths(value, prefix=""):

@@ -1,0 +1,118 @@
+"""Release 0.3's unfinished runs go on where they stopped, and its INT8 files answer as they did."""
+
+import json
+import shlex
+from pathlib import Path
+
+import pytest
+from support import release
+
+from dlshogi_py import __version__
+from dlshogi_py.cli.main import run
+
+HERE = Path(__file__).parent
+ANSWERS = json.loads((HERE / "answers.json").read_bytes())
+EARLIER = {"release": "0.3 or earlier", "first_game": 1}
+
+
+@pytest.fixture(autouse=True)
+def old_folder(tmp_path, monkeypatch, two_cores):
+    release.copy_files(HERE / "files", tmp_path, release.FOLDER_MARK, str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+
+
+def go_on(name, *finished):
+    result = release.repeat(release.RUNS_0_3[name], finished)
+    assert set(ANSWERS.get(f"keys of {name}", ())) - release.key_paths(result) == set()
+    return result
+
+
+def changed_at(game):
+    return [EARLIER, {"release": __version__, "first_game": game}]
+
+
+@pytest.mark.parametrize("name", ["train", "qat"])
+def test_training(name):
+    result = go_on(name)
+    assert (result["resumed_from"], result["samples"]) == (32, 48)
+
+
+def test_a_match_says_at_which_game_the_release_changed(capsys):
+    result = go_on("match", "match/games/00001.csa")
+    assert (result["games"], result["releases"]) == (4, changed_at(2))
+    assert run(shlex.split(release.RUNS_0_3["match"].replace("--games 4", "--games 6"))) == 0
+    said = f"The release changed at game 2, from 0.3 or earlier to {__version__}\n"
+    assert capsys.readouterr().out.count(said) == 1
+
+
+def test_a_match_with_the_default_network_and_back_end():
+    result = go_on("bundled", "bundled/games/00001.csa")
+    assert (result["games"], result["releases"]) == (2, changed_at(2))
+
+
+def test_a_match_keeps_the_back_end_that_auto_had_chosen():
+    """As for a network that `native` did not know in release 0.3."""
+    path = Path("bundled/match.json")
+    stored = json.loads(path.read_bytes())
+    stored["engines"][1]["identity"] |= {"backend": "onnxruntime", "precision": "fp32"}
+    path.write_text(json.dumps(stored))
+    assert release.result_of(release.RUNS_0_3["bundled"] + " --log")["games"] == 2
+    log = Path("bundled/logs/00002.log").read_text()
+    assert "backend onnxruntime, precision fp32" in log and "backend native, precision int8" in log
+
+
+def test_a_study():
+    result = go_on("compare", "study/model.int8.onnx", "study/equal_nodes/games/00001.csa")
+    assert (result["equal_nodes"]["games"], result["equal_time"]["games"]) == (2, 2)
+    assert result["calibration"]["made_by"] == "dlshogi-py 0.3.0"
+    assert "the release changed at game 2" in Path("study/report.html").read_text("utf-8")
+
+
+def test_self_play():
+    result = go_on("selfplay", "selfplay/*.hcpe3")
+    assert (result["resumed_from"], result["games"]) == (2, 6)
+    assert release.result_of("convert selfplay -o all.usi")["games"] == 6
+
+
+def test_a_loop():
+    finished = ("games/*.hcpe3", "train/last.pt", "*.onnx", "gate/games/00001.csa")
+    assert go_on("loop", *(f"loop/gen-0001/{x}" for x in finished))["generations"] == 1
+    assert len(list(Path("loop/gen-0001/gate/games").glob("*.csa"))) == 2
+
+
+def test_tuning():
+    result = go_on("tune", "tune/games/*.csa")
+    assert (result["games"], result["releases"]) == (4, changed_at(3))
+
+
+def test_a_tournament():
+    result = go_on("tournament", "tournament/matches/*/games/*.csa")
+    ours = [{"release": __version__, "first_game": 1}]
+    assert [x["releases"] for x in result["pairings"]] == [[EARLIER], changed_at(2), ours]
+    assert "a against c: the release changed at game 2" in Path("tournament/result.txt").read_text()
+
+
+def test_relabelling():
+    begun = Path(".labelled.hcpe3.part").read_bytes()
+    result = go_on("relabel")
+    assert (result["resumed_from"], result["positions"]) == (1024, 2560)
+    assert Path("labelled.hcpe3").read_bytes().startswith(begun)
+
+
+def test_a_book():
+    def positions():
+        return {x for x in Path("book.db").read_text().splitlines() if x.startswith("sfen")}
+
+    had, result = positions(), go_on("book")
+    assert (result["positions"], result["added"]) == (30, 30 - len(had)) and had < positions()
+
+
+@pytest.mark.parametrize("backend", ["native", "onnxruntime"])
+@pytest.mark.parametrize("model", ["model.int8.onnx", "qat.onnx"])
+def test_an_int8_file_gives_what_it_gave(model, backend):
+    if model == "qat.onnx":
+        release.result_of("export qat -o qat.onnx")
+    found, old = release.answers_of(model, backend), ANSWERS[f"{model} on {backend}"]
+    # The file's two arithmetics are 3e-5 apart in this win rate.
+    assert found.pop("win_rate") == pytest.approx(old["win_rate"], abs=5e-6)
+    assert found == pytest.approx({move: old[move] for move in found}, rel=0.002)
