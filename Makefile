@@ -63,7 +63,7 @@ gpu-check:
 	$(PYTHON) benchmarks/gpu_check/install.py $(if $(WHEELS),--wheels "$(WHEELS)") $(ARGS)
 
 wheels:
-	$(PYTHON) benchmarks/gpu_check/install.py --download $(if $(WHEELS),--wheels "$(WHEELS)")
+	$(PYTHON) benchmarks/gpu_check/install.py --download $(if $(WHEELS),--wheels "$(WHEELS)") $(ARGS)
 
 # A second make, so that it sees what installing has just compiled.
 build: $(VENV)/.installed

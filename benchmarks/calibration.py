@@ -9,16 +9,17 @@ from typing import Any
 import numpy as np
 
 from dlshogi_py import calibrate
-from dlshogi_py.calibration.pipeline import CalibrationSettings
+from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize
 from dlshogi_py.calibration.ranges import METHODS
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.data.readers import iter_positions
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
-from dlshogi_py.onnx_model.fine_form import to_fine_form
+from dlshogi_py.onnx_model.gpu_form import PACKED_INPUT, to_gpu_form
+from dlshogi_py.onnx_model.graph import OUTPUTS
 from dlshogi_py.onnx_model.measure import Outputs, legal_labels, measure_errors
 from dlshogi_py.onnx_model.model import load_model
-from dlshogi_py.onnx_model.reference import Reference
+from dlshogi_py.onnx_model.reference import Reference, open_session, run_session
 
 
 def main() -> None:
@@ -53,10 +54,19 @@ def main() -> None:
             calibrate(arguments.model, file, **settings)
             label = f"{settings or 'default'}, {time.perf_counter() - started:.0f} s"
             written = load_model(file).proto
-            report(label, Reference(to_fine_form(written)).run(packed))
+            report(label, Reference(written).run(packed))
             if settings:
                 continue
-            report("  as written", Reference(written).run(packed))
+            symmetric = quantize(model, CalibrationSettings(), form="symmetric")
+            report("  in the symmetric form", Reference(symmetric).run(packed))
+            for name, graph in (("accurate", written), ("symmetric", symmetric)):
+                session = open_session(to_gpu_form(graph, model.hand_planes), optimize=False)
+                parts = (
+                    run_session(session, OUTPUTS, {PACKED_INPUT: x})
+                    for x in np.array_split(packed, 64)
+                )
+                policy, value = map(np.concatenate, zip(*parts, strict=True))
+                report(f"  {name}, TensorRT's graph", (policy, value.reshape(-1)))
             for backend in arguments.backend:
                 with load_evaluator(file, Request(backend)) as evaluator:
                     report(f"  on {backend}", evaluator.run(packed))

@@ -20,7 +20,7 @@ def quoted(text: str) -> str:
     return repr(text if len(text) <= 120 else text[:117] + "...")
 
 
-def counts_text(counts: Mapping[str, int]) -> str:
+def counts_text(counts: Mapping[str, object]) -> str:
     return ", ".join(f"{name.replace('_', ' ')} {n}" for name, n in counts.items()) or "none"
 
 

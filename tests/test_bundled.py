@@ -8,10 +8,11 @@ from dlshogi_py.calibration import pipeline
 from dlshogi_py.engine.options import read_option_file
 from dlshogi_py.extras import install_command
 from dlshogi_py.inference.loading import precision
+from dlshogi_py.onnx_model.record import record_of
 
 
 def test_the_int8_form_is_of_this_network_and_these_defaults():
-    record = pipeline.record_of(precision.bundled_int8())
+    record = record_of(precision.bundled_int8())
     assert record["source_sha256"] == hashlib.sha256(bundled.NETWORK.read_bytes()).hexdigest()
     defaults = pipeline.CalibrationSettings()
     assert {name: record[name] for name in vars(defaults)} == vars(defaults) | {"data": []}

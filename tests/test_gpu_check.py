@@ -51,6 +51,6 @@ def test_speeds_are_ratios_to_torch_and_a_failed_way_is_named(tmp_path, monkeypa
         "tensorrt fp16: TensorRT could not build"
     )
     assert [row["ratios"]["torch fp16"] for row in found["rows"]] == [1, 1]
-    report = {"gpu": "Fake", "cores": 2, "libraries": {}}
+    report = {"gpu": "Fake", "cores": 2, "libraries": {}, "verdict": ""}
     text = markdown(report | {"parts": {"speeds": found | {"status": "FAILED", "seconds": 1}}})
     assert "| Batch | tensorrt int8 | torch fp16 |" in text and text.count("(1.00x) |\n") == 2

@@ -5,7 +5,9 @@ TensorRT that is here already is used, and nothing here is changed.
 """
 
 import argparse
+import importlib.metadata
 import os
+import re
 import shutil
 import site
 import subprocess
@@ -17,7 +19,8 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-_SECONDS = 570  # for compiling the project and checking it together
+_LARGEST = ("torch", "triton", "tensorrt")
+_LARGE = ("matplotlib", "numpy", "onnx")  # which a computer for machine learning usually has
 _OPTIONAL = ("triton", "train", "tensorrt")  # extras; the check skips what needs a missing one
 
 
@@ -28,12 +31,25 @@ def _requirements() -> tuple[list[str], dict[str, list[str]]]:
     return needed, project["optional-dependencies"]
 
 
-def download(wheels: Path) -> int:
-    """All but the three large libraries, which a computer with a GPU usually has."""
+def download(wheels: Path, python: str | None, everything: bool) -> int:
+    """With `everything`, all but the three largest libraries."""
     needed, extras = _requirements()
-    large = ("torch", "triton", "tensorrt")
-    small = [x for name in _OPTIONAL for x in extras[name] if not x.startswith(large)]
-    return subprocess.call([sys.executable, "-m", "pip", "download", "-d", wheels, *needed, *small])
+    command = [sys.executable, "-m", "pip", "download", "-d", str(wheels)]
+    command += ["--python-version", python, "--only-binary=:all:"] if python else []
+    if everything:
+        needed += [x for name in _OPTIONAL for x in extras[name] if not x.startswith(_LARGEST)]
+    else:
+        needed = [x for x in needed if not x.startswith(_LARGE)]
+        # Its only need is NumPy, which is large.
+        if subprocess.call([*command, "--no-deps", *(x for x in needed if x.startswith("ml_"))]):
+            return 2
+        needed = [x for x in needed if not x.startswith("ml_")]
+    return subprocess.call([*command, *needed])
+
+
+def _is_here(requirement: str) -> bool:
+    """In any version, since the check changes no library that a GPU's owner has chosen."""
+    return any(importlib.metadata.distributions(name=re.split(r"[^\w-]", requirement)[0]))
 
 
 def _environment() -> Path:
@@ -50,9 +66,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
     parser.add_argument("--wheels", type=Path, help="install from this folder, with no network")
     parser.add_argument("--download", action="store_true", help="fill that folder, and stop")
+    parser.add_argument("--all", action="store_true", help="download NumPy, ONNX and the like too")
+    parser.add_argument("--python-version", help="download for another Python, such as 3.12")
+    parser.add_argument("--seconds", type=float, default=570, help="for all but downloads")
     arguments, others = parser.parse_known_args()
     if arguments.download:
-        return download(arguments.wheels or ROOT / "wheels")
+        return download(
+            arguments.wheels or ROOT / "wheels", arguments.python_version, arguments.all
+        )
+    started = time.monotonic()
     if "--stand-ins" not in others and not shutil.which("nvidia-smi"):
         print("note: nvidia-smi is not here; with no GPU, add --stand-ins", file=sys.stderr)
 
@@ -63,13 +85,17 @@ def main() -> int:
     if subprocess.call([*pip, *needed]):
         return 2
     for requirement in dict.fromkeys(x for name in _OPTIONAL for x in extras[name]):
-        if subprocess.run([*pip, requirement], capture_output=True).returncode:
+        if (
+            not _is_here(requirement)
+            and subprocess.run([*pip, requirement], capture_output=True).returncode
+        ):
             print(f"note: going on without {requirement.partition(';')[0]}", flush=True)
+    if not arguments.wheels:
+        started = time.monotonic()  # a download may take any time
     print("compiling the project", flush=True)
-    started = time.monotonic()
     if subprocess.call([*pip, "--no-build-isolation", "--no-deps", str(ROOT)]):
         return 2
-    left = _SECONDS - (time.monotonic() - started)
+    left = arguments.seconds - (time.monotonic() - started)
     command = [str(python), "-P", "-m", "gpu_check.run", f"--seconds={left:.0f}", *others]
     return subprocess.call(command, env=os.environ | {"PYTHONPATH": str(ROOT / "benchmarks")})
 

@@ -13,9 +13,7 @@ from usi_process import UsiProcess
 from dlshogi_py import Board, Engine, UserError
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.engine.tools.bench import bench_positions
-from dlshogi_py.inference.choices import FINE_BACKENDS
 from dlshogi_py.inference.cuda.batches import padded_sizes
-from dlshogi_py.inference.loading.precision import Forms
 from dlshogi_py.inference.loading.throughput import positions_a_second
 from dlshogi_py.inference.native.backend import NativeEvaluator
 from dlshogi_py.inference.request import Request, available_cores
@@ -25,7 +23,7 @@ from gpu_check.setting import BUNDLED, Setting
 from gpu_check.sums import check_sums
 
 Result = dict[str, Any]  # with a "summary" of one line
-PEER = "torch fp16"
+PEERS = ("torch fp16", "torch compiled")  # each ratio is to the faster of them
 _ROUNDS = 3
 
 
@@ -42,12 +40,8 @@ def sums(setting: Setting) -> Result:
 def answers(setting: Setting, way: str) -> Result:
     """On the bundled network, against `native` in INT8 or in FP32."""
     hcps = some_positions(8 if setting.stand_ins else 256)
-    backend, precision = way.split()
-    # In the form of the INT8 file that the back end runs.
-    forms = Forms(load_model(), Request(precision=precision))
-    with NativeEvaluator(
-        forms.int8(fine=backend in FINE_BACKENDS) or forms.source, Request()
-    ) as native:
+    model = load_model(setting.model(BUNDLED, way.split()[1]))
+    with NativeEvaluator(model, Request()) as native:
         reference = native.run(pack_positions(hcps, hand_planes=57))
     with setting.load(way, BUNDLED) as evaluator:
         return {
@@ -77,7 +71,9 @@ def speeds(setting: Setting, network: str) -> Result:
     """Each round times every way, so that a GPU that heats up does not favour the first."""
     with ExitStack() as stack:
         evaluators, failures = {}, []
-        for way in setting.working:
+        # Compiling takes a minute for each network, so that peer has only its self-test.
+        compiled = PEERS[0] in setting.working and not setting.stand_ins
+        for way in [*setting.working, *PEERS[1:] * compiled]:
             try:
                 evaluators[way] = stack.enter_context(setting.load(way, network))
             except (CheckFailed, UserError) as error:
@@ -91,13 +87,16 @@ def speeds(setting: Setting, network: str) -> Result:
                 for _ in range(_ROUNDS)
             ]
             rates = {way: statistics.median(run[way] for run in runs) for way in evaluators}
+            peer = max((x for x in PEERS if x in rates), key=rates.__getitem__, default=None)
             ratios = {
-                way: statistics.median(run[way] / run[PEER] for run in runs)
-                for way in (evaluators if PEER in evaluators else ())
+                way: statistics.median(run[way] / run[peer] for run in runs)
+                for way in evaluators
+                if peer is not None
             }
             rows.append({"batch_size": size, "rates": rates, "ratios": ratios})
     best = max(rates, key=rates.__getitem__)
     summary = f"{best} is fastest at batch {size}: {rates[best]:,.0f} positions a second"
+    summary += f", {ratios[best]:.2f} times {peer}" if peer else ""
     return {"summary": "; ".join([*failures, summary]), "rows": rows, "failed": bool(failures)}
 
 
@@ -153,6 +152,9 @@ def training(setting: Setting, network: str) -> Result:
         _command(setting, "selfplay", "--games", 8, "--nodes", 8, "--backend", "native")
     size, device = (16, "cpu") if setting.stand_ins else (1024, f"cuda:{setting.device}")
     words = ["--data", data, "--network", network, "--batch-size", size, "--samples", 100 * size]
+    if network == BUNDLED:  # distilling, whose loss solves linear equations inside the graph
+        recipe = ["training/bundled-distil.toml", "--init", BUNDLED, "--teacher", BUNDLED]
+        words = [*recipe, *words[:2], *words[4:]]
     run = _command(setting, "train", *words, "--device", device)
     eager = _command(setting, "train", *words, "--device", device, "--no-cuda-graph")
     rate, losses = run["samples_per_second"], (run["policy_loss"], eager["policy_loss"])

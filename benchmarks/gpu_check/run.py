@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,9 +28,12 @@ from gpu_check.checks import CheckFailed
 from gpu_check.setting import BUNDLED, Setting
 from gpu_check.tables import markdown
 
-_WAYS = ("tensorrt int8", "tensorrt fp16", "triton int8", "triton fp16", parts.PEER)
+# For TensorRT, "int8" is the accurate form.
+_WAYS = ["tensorrt int8", "tensorrt symmetric", "tensorrt fp16", "triton int8", "triton fp16"]
+_WAYS += parts.PEERS[:1]
 _MODULES = {**GPU_MODULES, "cuda-bindings": ("cuda",)}
 _PART_SECONDS = 180
+_INCOMPLETE = 3  # the exit status if all that ran has passed, but a part was skipped
 _LEAST_SECONDS = 5  # worth starting a part with
 
 
@@ -56,16 +60,40 @@ def plan(stand_ins: bool) -> list[Part]:
         Part("threads", BUNDLED),
         Part("selfplay"),
         Part("training", middle, ("torch",)),
+        Part("training", BUNDLED, ("torch",)),
         Part("compare"),
         Part("speeds", large, export),
     ]
 
 
 def _obstacle(part: Part, stand_ins: bool) -> str | None:
+    if missing := [name for name in part.needs if not is_installed(*_MODULES.get(name, [name]))]:
+        return f"{' and '.join(missing)} is not installed"
     if stand_ins and {"cuda-bindings", "tensorrt"} & set(part.needs):
         return "it has no stand-in outside the tests, which run it on a fake"
-    missing = [name for name in part.needs if not is_installed(*_MODULES.get(name, [name]))]
-    return f"{' and '.join(missing)} is not installed" if missing else None
+    return None
+
+
+def verdict(results: Mapping[str, Mapping[str, Any]], stand_ins: bool) -> tuple[int, str]:
+    """The exit status, and its reason. A GPU has not passed while a part of it is unchecked."""
+    skipped = [name for name, found in results.items() if found["status"] == "skipped"]
+    failed = [
+        name for name, found in results.items() if found["status"] in ("FAILED", "out of time")
+    ]
+    lines = [f"Failed or ran out of time: {', '.join(failed)}."] if failed else []
+    if causes := [results[name]["summary"] for name in skipped if "tensorrt" in name]:
+        lines.append(
+            f"TensorRT was NOT checked, and neither of its INT8 forms was timed: {causes[0]}."
+        )
+    if others := [name for name in skipped if "tensorrt" not in name]:
+        lines.append(f"NOT checked: {', '.join(others)}.")
+    if failed or len(skipped) == len(results):
+        return 1, " ".join(lines or ["No part ran."])
+    passed = "Every other part passed" if skipped else "Every part passed"
+    lines.append(
+        f"{passed} on stand-ins, which shows nothing of a GPU." if stand_ins else f"{passed}."
+    )
+    return _INCOMPLETE if skipped and not stand_ins else 0, " ".join(lines)
 
 
 def _in_a_process(part: Part, setting: Setting, seconds: float) -> dict[str, Any]:
@@ -109,7 +137,7 @@ def _do_part(order: str) -> None:
     write_whole(setting.folder / "result.json", json.dumps(found).encode())
 
 
-def check(setting: Setting, output: Path, seconds: float, only: list[str]) -> bool:
+def check(setting: Setting, output: Path, seconds: float, only: list[str]) -> int:
     deadline = time.monotonic() + seconds
     gpu = "No GPU: stand-ins on the CPU, whose times mean nothing"
     if not setting.stand_ins:
@@ -133,10 +161,12 @@ def check(setting: Setting, output: Path, seconds: float, only: list[str]) -> bo
             setting.working.append(part.argument)
         results[name] = found | {"seconds": time.monotonic() - started}
         print(f"{found['status']:11} {name}: {found['summary']}", flush=True)
+        report["verdict"] = verdict(results, setting.stand_ins)[1]
         write_whole(output / "gpu-check.json", json.dumps(report, indent=1).encode())
         write_whole(output / "gpu-check.md", markdown(report).encode())
-    print(f"wrote {output / 'gpu-check.json'} and gpu-check.md")
-    return {found["status"] for found in results.values()} - {"skipped"} == {"passed"}
+    status, reason = verdict(results, setting.stand_ins)
+    print(f"{reason}\nwrote {output / 'gpu-check.json'} and gpu-check.md")
+    return status
 
 
 def main(words: list[str] | None = None) -> int:
@@ -154,7 +184,7 @@ def main(words: list[str] | None = None) -> int:
     output = arguments.output.absolute()
     setting = Setting(output / "work", arguments.device, arguments.stand_ins, [])
     try:
-        return 0 if check(setting, output, arguments.seconds, arguments.only) else 1
+        return check(setting, output, arguments.seconds, arguments.only)
     except (UserError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 2

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+import onnx
+
 from dlshogi_py import bundled, export
 from dlshogi_py.calibration.quantizer import Quantizer
 from dlshogi_py.files import write_whole
@@ -11,11 +13,13 @@ from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.onnx_model.qdq import find_layers
+from dlshogi_py.onnx_model.record import Form
 from dlshogi_py.onnx_model.simplify import simplify
 from dlshogi_py.progress import silent
 from gpu_check.checks import CheckFailed, some_positions
 
 BUNDLED = "bundled"
+_FORMS: dict[str, Form] = {"int8": "accurate", "symmetric": "symmetric"}
 
 
 @dataclass(frozen=True)
@@ -62,35 +66,47 @@ class Setting:
                 save_checkpoint(path, Checkpoint(PolicyValueNetwork(parse_name(network)), {}))
         return path
 
-    def model(self, network: str, precision: str) -> Path:
-        if network == BUNDLED:
-            return bundled.NETWORK
-        source, int8 = (self.folder / f"{network}{end}" for end in (".onnx", ".int8.onnx"))
+    def model(self, network: str, form: str) -> Path:
+        """`form` is as in a way's name. An INT8 file runs as written, so each form has a file."""
+        source = bundled.NETWORK if network == BUNDLED else self.folder / f"{network}.onnx"
         if not source.exists():
             export(self.checkpoint(network), source)
-        if precision == "int8" and not int8.exists():
-            # It is only timed, so the slow fitting of its weights is left out.
-            plain = simplify(load_model(source).proto)
-            layers = [layer for layer in find_layers(plain) if layer.obstacle is None]
-            quantizer = Quantizer(
-                plain,
-                layers,
-                some_positions(32),
-                hand_planes=57,
-                method="minmax",
-                equalized=False,
-                progress=silent,
-                threads=0,
-            )
-            write_whole(int8, quantizer.rough(layers).SerializeToString())
-        return int8 if precision == "int8" else source
+        if form not in _FORMS:
+            return source
+        if not (path := self.folder / f"{network}.{form}.onnx").exists():
+            write_whole(path, _quantized(source, _FORMS[form]).SerializeToString())
+        return path
 
     def load(self, way: str, network: str) -> Evaluator:
-        backend, precision = way.split()
-        path = self.checkpoint(network) if backend == "torch" else self.model(network, precision)
-        request = Request(backend, precision, self.batch_size, devices=(self.device,), notify=print)
+        backend, form = way.split()
+        path = self.checkpoint(network) if backend == "torch" else self.model(network, form)
+        request = Request(
+            backend,
+            "int8" if form in _FORMS else "fp16",
+            self.batch_size,
+            devices=(self.device,),
+            notify=print,
+            compile=form == "compiled",
+        )
         evaluator = load_evaluator(path, request)
         if not (evaluator.on_gpu or self.stand_ins):
             evaluator.close()
             raise CheckFailed(f"it runs on {evaluator.info.device}; see `dlshogi-py doctor`")
         return evaluator
+
+
+def _quantized(source: Path, form: Form) -> onnx.ModelProto:
+    """Only its speed and its sums matter here, so the slow fitting of its weights is left out."""
+    plain = simplify(load_model(source).proto)
+    layers = [layer for layer in find_layers(plain) if layer.obstacle is None]
+    return Quantizer(
+        plain,
+        layers,
+        some_positions(64),
+        hand_planes=57,
+        method="minmax",
+        equalized=True,
+        progress=silent,
+        threads=0,
+        form=form,
+    ).rough(layers)

@@ -36,7 +36,7 @@ def _on_gpu(
         scratch = stream.device_zeros(memory.nbytes)
         answer = stream.pinned_zeros(memory.shape, np.uint8)
         stream.upload(scratch, memory)
-        network.prepare(count, {}, scratch, int(stream.handle))()
+        network.prepare(count, {}, scratch, stream.address)()
         stream.download(answer, scratch)
         stream.synchronize()
         memory[:] = answer

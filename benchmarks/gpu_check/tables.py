@@ -18,13 +18,14 @@ def _rate(row: Mapping[str, Any], way: str) -> str:
 def _lines(report: Mapping[str, Any]) -> Iterator[str]:
     versions = ", ".join(f"{name} {x}" for name, x in report["libraries"].items() if x)
     yield from (f"## {report['gpu']}", "", f"{report['cores']} cores; {versions}.", "")
+    yield from (report["verdict"], "")
     parts = report["parts"]
     rows = [[name, x["status"], f"{x['seconds']:.0f}", x["summary"]] for name, x in parts.items()]
     yield from _table(["Part", "Result", "Seconds", "Found"], rows)
     for name, part in parts.items():
         if name.startswith("speeds") and "rows" in part:
             ways = list(part["rows"][0]["rates"])
-            yield from (f"### {name}", "", "Positions a second, and the ratio to torch's.", "")
+            yield from (f"### {name}", "", "Positions a second, and the ratio to torch's best.", "")
             rows = [[x["batch_size"], *(_rate(x, way) for way in ways)] for x in part["rows"]]
             yield from _table(["Batch", *ways], rows)
         elif "rows" in part:

@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 from onnx import NodeProto
 
 from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS, Graph, attribute
+from dlshogi_py.onnx_model.linear import is_plain_matrix, outputs_first
+from dlshogi_py.onnx_model.shapes import Shapes, shapes_at
 from dlshogi_py.onnx_model.simplify import bias_of, set_weights
 
 # Widening a channel narrows its share of the reader's weights, whose rounding then costs more.
@@ -29,24 +31,25 @@ class _Group:
     makers: dict[str, NodeProto] = field(default_factory=dict)  # each by its output's name
     readers: dict[str, NodeProto] = field(default_factory=dict)
     sigmoids: dict[str, NodeProto] = field(default_factory=dict)
+    sums: dict[str, NodeProto] = field(default_factory=dict)  # that add a constant
 
 
-def equalize(model: onnx.ModelProto, widths: Mapping[str, NDArray[np.float64]]) -> onnx.ModelProto:
-    """`widths` has, for each tensor to be quantised, how far each channel reaches."""
-    graph = Graph(model)
+def equalize(
+    model: onnx.ModelProto, widths: Mapping[str, NDArray[np.float64]], *, through_swish: bool = True
+) -> onnx.ModelProto:
+    """`widths` has, for each tensor to be quantised, how far each channel reaches.
+
+    TensorRT fuses an activation into a convolution only if its constants are single numbers.
+    So a form that is made to be fused is not equalised `through_swish`.
+    """
+    graph, shapes = Graph(model), shapes_at(model, 2)
     done: set[str] = set()
     for name in widths:
-        group = None if name in done else _group_of(graph, name)
-        if group is not None:
+        group = None if name in done else _group_of(graph, shapes, name)
+        if group is not None and (through_swish or not group.sigmoids):
             done |= group.tensors
             _rescale(graph, group, _factors([widths[t] for t in widths if t in group.tensors]))
     return graph.to_model()
-
-
-def has_scaled_swish(model: onnx.ModelProto) -> bool:
-    """Whether a sigmoid's input is multiplied first, as `equalize` leaves each swish."""
-    graph = Graph(model)
-    return any(graph.produced_by(node.input[0], "Mul") for node in graph.of_type("Sigmoid"))
 
 
 def _factors(widths: Sequence[NDArray[np.float64]]) -> NDArray[np.float32]:
@@ -64,7 +67,7 @@ def _is_linear(graph: Graph, node: NodeProto) -> bool:
 def _carriers(graph: Graph, node: NodeProto) -> list[str]:
     """The inputs whose factors come out of `node` unchanged; none if it passes no factor."""
     if node.op_type in ("Relu", "Add", "GlobalAveragePool", "GlobalMaxPool"):
-        return list(node.input)
+        return [name for name in node.input if name not in graph.constants]
     if node.op_type == "ReduceMean" and attribute(node, "keepdims", 1) and len(node.input) == 2:
         axes = graph.constants.get(node.input[1], np.zeros(1, np.int64))
         return [node.input[0]] if sorted(axes % 4) == [2, 3] else []
@@ -74,7 +77,18 @@ def _carriers(graph: Graph, node: NodeProto) -> list[str]:
     return []
 
 
-def _group_of(graph: Graph, start: str) -> _Group | None:
+def _dense_layer_before(graph: Graph, shapes: Shapes, name: str) -> NodeProto | None:
+    """If `name` is its result and nothing more, with axes of size 1 for adding to a board."""
+    wanted, node = shapes.shape(name), graph.producer(name)
+    while node is not None and node.op_type in ("Unsqueeze", "Reshape"):
+        readers = [x for x in graph.consumers(node.input[0]) if x.op_type != "Shape"]
+        node = graph.producer(node.input[0]) if len(readers) == 1 else None
+    if node is None or node.op_type != "Gemm" or not is_plain_matrix(graph, node):
+        return None
+    return node if wanted == (*(shapes.shape(node.output[0]) or ()), 1, 1) else None
+
+
+def _group_of(graph: Graph, shapes: Shapes, start: str) -> _Group | None:
     """None if some node in the way would not let the factors through."""
     group, pending = _Group(), [start]
     while pending:
@@ -87,8 +101,12 @@ def _group_of(graph: Graph, start: str) -> _Group | None:
             return None
         if _is_linear(graph, maker):
             group.makers[name] = maker
+        elif dense := _dense_layer_before(graph, shapes, name):
+            group.makers[name] = dense
         elif not _carriers(graph, maker):
             return None
+        elif maker.op_type == "Add" and graph.constant_operand(maker):
+            group.sums[name] = maker
         pending += _carriers(graph, maker)
         for reader in graph.consumers(name):
             if _is_linear(graph, reader):
@@ -99,7 +117,7 @@ def _group_of(graph: Graph, start: str) -> _Group | None:
                 pending.append(reader.output[0])
             else:
                 return None
-    widths = {len(graph.constants[maker.input[1]]) for maker in group.makers.values()}
+    widths = {(shapes.shape(name) or (0, 0))[1] for name in group.makers}
     return group if len(widths) == 1 else None  # or a sum broadcasts one channel over many
 
 
@@ -112,6 +130,10 @@ def _rescale(graph: Graph, group: _Group, factors: NDArray[np.float32]) -> None:
         if node.op_type == "Conv":
             weight = graph.constants[node.input[1]] * factors[:, None, None, None]
             set_weights(graph, node, weight, bias_of(graph, node) * factors)
+        elif node.op_type == "Gemm":
+            scale_input(node, 1, outputs_first(node, factors[:, None]))
+            if any(node.input[2:]):
+                scale_input(node, 2, factors)
         else:
             scale_input(node, 1, factors)
             scale_input(node, 2, factors)
@@ -121,6 +143,8 @@ def _rescale(graph: Graph, group: _Group, factors: NDArray[np.float32]) -> None:
         else:  # its scale and its mean
             scale_input(node, 1, 1 / factors)
             scale_input(node, 3, factors)
+    for node in group.sums.values():
+        scale_input(node, int(node.input[1] in graph.constants), factors[:, None, None])
     for node in group.sigmoids.values():
         inverse = graph.constant(f"{node.output[0]}/inverse", 1 / factors[None, :, None, None])
         node.input[0] = graph.add("Mul", [node.input[0], inverse])

@@ -1,7 +1,6 @@
 """`calibrate`: an FP32 model to an INT8 one with explicit Q/DQ and a variable batch."""
 
 import dataclasses
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,15 +17,13 @@ from dlshogi_py.data.sources import find_files
 from dlshogi_py.errors import UserError, quoted
 from dlshogi_py.files import StrPath, read_bytes, refuse_overwriting, write_whole
 from dlshogi_py.onnx_model.lint import lint
-from dlshogi_py.onnx_model.measure import Errors
 from dlshogi_py.onnx_model.model import Model, load_model
 from dlshogi_py.onnx_model.qdq import Layer, find_layers
+from dlshogi_py.onnx_model.record import FORMAT_VERSION, Form, record_of, store_record
 from dlshogi_py.onnx_model.simplify import simplify
 from dlshogi_py.progress import Progress, silent
 from dlshogi_py.recipes import check_range, load_settings
 
-_RECORD_KEY = "dlshogi_py.calibration"
-_RECORD_VERSION = 2
 _RANKING_POSITIONS = 64  # for each layer, so that a deep network is ranked within a first start
 _MAX_INI_BYTES = 1 << 20
 
@@ -57,9 +54,8 @@ def quantize(
     progress: Progress = silent,
     threads: int = 0,
     *,
-    fine_only: bool = False,
+    form: Form = "accurate",
 ) -> onnx.ModelProto:
-    """The error budget holds for both forms of the result, or with `fine_only` for the fine one."""
     if model.is_int8:
         raise UserError(f"{model.path} is INT8 already; calibrate its FP32 source")
     plain = simplify(model.proto)
@@ -79,34 +75,36 @@ def quantize(
         equalized=settings.equalize,
         progress=progress,
         threads=threads,
+        form=form,
     )
     budget = ErrorBudget(settings.max_kl, settings.max_value_error)
-    quantized, errors = plain, dict[bool, Errors]()
+    quantized = quantizer.fitted(chosen)
+    errors = quantizer.errors(quantized)
 
     def together(some: Sequence[Layer]) -> float:
         nonlocal quantized, errors
         quantized = quantizer.fitted(some)
-        errors = {fine: quantizer.errors(quantized, fine=fine) for fine in (True, False)}
-        return max(budget.used(errors[fine]) for fine in ([True] if fine_only else errors))
+        errors = quantizer.errors(quantized)
+        return budget.used(errors)
 
     def alone(layer: Layer) -> float:
         progress("trying each layer", layers.index(layer), len(layers))
-        rough = quantizer.rough([layer])
-        return budget.used(quantizer.errors(rough, fine=fine_only, positions=_RANKING_POSITIONS))
+        return budget.used(quantizer.errors(quantizer.rough([layer]), _RANKING_POSITIONS))
 
-    if (used := together(chosen)) > 1:
+    if (used := budget.used(errors)) > 1:
         chosen = layers_within(chosen, used, alone, together)
     lint(quantized)
 
     record = {
-        "format_version": _RECORD_VERSION,
+        "format_version": FORMAT_VERSION,
         "made_by": f"dlshogi-py {__version__}",
         "source_sha256": model.sha256,
         **dataclasses.asdict(settings),
         "data": [path.name for path in settings.data],
         "positions": len(hcps),
-        "errors": dataclasses.asdict(errors[True]),
-        "errors_as_written": dataclasses.asdict(errors[False]),
+        "form": form,
+        "errors": dataclasses.asdict(errors),
+        "errors_as_written": dataclasses.asdict(errors),
         "int8_share": sum(x.products for x in chosen) / max(1, sum(x.products for x in layers)),
         "layers": [
             {
@@ -119,13 +117,8 @@ def quantize(
             for layer in layers
         ],
     }
-    quantized.metadata_props.add(key=_RECORD_KEY, value=json.dumps(record))
+    store_record(quantized, record)
     return quantized
-
-
-def record_of(model: onnx.ModelProto) -> dict[str, Any]:
-    """How an INT8 model that `quantize` made was made."""
-    return dict(json.loads(next(p.value for p in model.metadata_props if p.key == _RECORD_KEY)))
 
 
 def calibrate(

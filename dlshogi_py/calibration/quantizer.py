@@ -12,11 +12,12 @@ from dlshogi_py.calibration.observe import observe
 from dlshogi_py.calibration.ranges import choose_range
 from dlshogi_py.calibration.rounding import fit_layers
 from dlshogi_py.data.batches import pack_positions
-from dlshogi_py.onnx_model.fine_form import store_fine_ranges, to_fine_form
-from dlshogi_py.onnx_model.graph import INPUTS
+from dlshogi_py.onnx_model.graph import INPUTS, Graph
 from dlshogi_py.onnx_model.measure import Errors, check_win_rates, legal_labels, measure_errors
-from dlshogi_py.onnx_model.qdq import Layer, insert_qdq
+from dlshogi_py.onnx_model.qdq import LEVELS, Layer, insert_qdq
+from dlshogi_py.onnx_model.record import Form
 from dlshogi_py.onnx_model.reference import Reference
+from dlshogi_py.onnx_model.zero_points import spread_levels, takes_a_shift, with_shifts
 from dlshogi_py.progress import Progress
 
 # Ranges use every position. These steps need fewer, and fitting holds a tensor for all of its own.
@@ -38,8 +39,9 @@ class Quantizer:
         equalized: bool,
         progress: Progress,
         threads: int,
+        form: Form = "accurate",
     ) -> None:
-        self._progress, self._threads = progress, threads
+        self._progress, self._threads, self._form = progress, threads, form
         packed = pack_positions(hcps, hand_planes=hand_planes)
         apart = min(max(1, len(hcps) // 4), _TEST_POSITIONS)
         self._apart, self._legal = packed[:apart], legal_labels(hcps[:apart])
@@ -54,30 +56,41 @@ class Quantizer:
         if equalized:
             task = partial(progress, "measuring channels")
             seen = watch(plain, packed=used[: _WIDTH_POSITIONS // fewer], progress=task)
-            plain = equalize(plain, {name: seen[name].widths for name in sources})
+            widths = {name: seen[name].widths for name in sources}
+            plain = equalize(plain, widths, through_swish=form == "accurate")
         task = partial(progress, "measuring ranges")
         seen = watch(plain, packed=used, progress=task)
         self._ranges = {name: choose_range(seen[name].histogram, method) for name in sources}
         self._least = {name: max(seen[name].least, -self._ranges[name]) for name in sources}
-        self._plain = plain
+        self._plain, graph = plain, Graph(plain)
+        for layer in layers:
+            node = graph.producer(layer.name)
+            if layer.source in sources and node is not None and not takes_a_shift(graph, node):
+                # Such a range has a zero point of 0, so it needs no shift.
+                self._least[layer.source] = -self._ranges[layer.source] * (LEVELS + 1) / LEVELS
+
+    def _paired(self, layers: Sequence[Layer]) -> onnx.ModelProto:
+        """With zero points, since a shift's corrections need the final weights."""
+        model = insert_qdq(self._plain, layers, self._ranges)
+        if self._form == "symmetric":
+            return model
+        sources = [layer.source for layer in layers if layer.source in self._ranges]
+        return spread_levels(model, {x: (self._least[x], self._ranges[x]) for x in sources})
 
     def rough(self, layers: Sequence[Layer]) -> onnx.ModelProto:
         """With each weight rounded to its nearest level."""
-        model = insert_qdq(self._plain, layers, self._ranges)
-        sources = [layer.source for layer in layers if layer.source in self._ranges]
-        store_fine_ranges(model, {x: (self._least[x], self._ranges[x]) for x in sources})
-        return model
+        return with_shifts(self._paired(layers))
 
     def fitted(self, layers: Sequence[Layer]) -> onnx.ModelProto:
         task = partial(self._progress, f"fitting {len(layers)} layers")
-        return fit_layers(
-            self.rough(layers), self._plain, layers, self._fitting, task, self._threads
+        paired = self._paired(layers)
+        return with_shifts(
+            fit_layers(paired, self._plain, layers, self._fitting, task, self._threads)
         )
 
-    def errors(self, model: onnx.ModelProto, *, fine: bool, positions: int | None = None) -> Errors:
-        """Of its fine form or as it is written, on the first `positions` of those kept apart."""
+    def errors(self, model: onnx.ModelProto, positions: int | None = None) -> Errors:
+        """On the first `positions` of those kept apart."""
         some = slice(positions)
-        graph = to_fine_form(model) if fine else model
-        outputs = Reference(graph, threads=self._threads, optimize=True).run(self._apart[some])
+        outputs = Reference(model, threads=self._threads, optimize=True).run(self._apart[some])
         expected = self._expected[0][some], self._expected[1][some]
         return measure_errors(expected, outputs, self._legal[some])

@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from onnx import NodeProto
 
 from dlshogi_py.calibration.partial_run import PartialRun
-from dlshogi_py.onnx_model.fine_form import to_fine_form
 from dlshogi_py.onnx_model.graph import Graph
 from dlshogi_py.onnx_model.linear import outputs_first, shift_bias
 from dlshogi_py.onnx_model.qdq import LEVELS, Layer, pair_before, weight_scales
@@ -35,9 +34,8 @@ def fit_layers(
     progress: Callable[[int, int], None],
     threads: int = 0,
 ) -> onnx.ModelProto:
-    """`model` is `floats` with Q/DQ pairs. It is fitted in its fine form, if it has one."""
-    written = Graph(model)
-    rounded, exact = (PartialRun(x, packed, threads) for x in (to_fine_form(model), floats))
+    """`model` is `floats` with Q/DQ pairs."""
+    rounded, exact = (PartialRun(x, packed, threads) for x in (model, floats))
     for index, layer in enumerate(layers):
         progress(index, len(layers))
         source, node = exact.graph.producer(layer.name), rounded.graph.producer(layer.name)
@@ -58,9 +56,8 @@ def fit_layers(
             )
             fitted, scales, shift = _fitted(kernel, inputs, errors, None)
         fitted = outputs_first(source, fitted.reshape(weight.shape))
-        for graph in (rounded.graph, written):
-            _set_layer(graph, layer, fitted, scales, shift)
-    return written.to_model()
+        _set_layer(rounded.graph, layer, fitted, scales, shift)
+    return rounded.graph.to_model()
 
 
 def _skip_errors(layer: Layer, rounded: PartialRun, exact: PartialRun) -> _Floats | None:

@@ -20,8 +20,6 @@ def layer_errors(
     settings: CalibrationSettings,
     hcps: NDArray[np.uint8],
     progress: Progress,
-    *,
-    fine: bool,
 ) -> list[dict[str, Any]]:
     """With ranges only, before fitted rounding and bias correction."""
     plain = simplify(model.proto)
@@ -39,6 +37,6 @@ def layer_errors(
     rows = []
     for index, layer in enumerate(layers):
         progress("trying each layer", index, len(layers))
-        errors = quantizer.errors(quantizer.rough([layer]), fine=fine)
+        errors = quantizer.errors(quantizer.rough([layer]))
         rows.append({"name": layer.name, "policy_kl": errors.policy_kl})
     return rows

@@ -60,12 +60,7 @@ def summary(record: dict[str, Any]) -> str:
             "Layers in float run as FP16 on a GPU, and as FP32 on a CPU.",
             f"Against FP32, on {errors['positions']} positions kept apart"
             + (":" if errors["positions"] >= 100 else " (too few to trust; raise --positions):"),
-            f"{'':36}{'fine form':>16}{'as written':>18}",
-            *(
-                f"  {label:<34}{errors[key]:16{form}}{record['errors_as_written'][key]:18{form}}"
-                for label, key, form in _ERRORS
-            ),
-            "native and triton run the fine form, and other back ends the file as written.",
+            *(f"  {label:<34}{errors[key]:8{form}}" for label, key, form in _ERRORS),
             f"Wrote {record['output']}",
         ]
     )

@@ -27,7 +27,9 @@ def show(result: Mapping[str, object], as_json: bool) -> None:
         if isinstance(value, float):
             value = f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
         elif isinstance(value, dict):
-            value = counts_text(value)
+            value = counts_text(
+                {k: f"{x:.3g}" if isinstance(x, float) else x for k, x in value.items()}
+            )
         if value is not None:
             click.echo(f"{key.replace('_', ' '):<{width}}  {value}")
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from dlshogi_py.inference.direct import DirectRunner
+from dlshogi_py.onnx_model.measure import Errors
 from dlshogi_py.rules.features import LABELS, PACKED_BYTES
 
 
@@ -24,12 +25,15 @@ class EvaluatorInfo:
     precision: str
     model: str
     model_sha256: str
+    form: str | None = None  # of INT8; docs/int8.md names them
+    errors: Errors | None = None  # that form's against FP32, if they are known
 
     def __str__(self) -> str:
-        return (
+        text = (
             f"backend {self.backend}, precision {self.precision}, device {self.device}, "
             f"model {self.model} (sha256 {self.model_sha256[:12]})"
         )
+        return f"{text}, form {self.form} ({self.errors or 'error unknown'})" if self.form else text
 
 
 @dataclass(frozen=True, eq=False)

@@ -39,6 +39,13 @@ class Needs:
     gpu: float = 0.0  # its share of one GPU, taken if the cluster has any
     most: int = 0  # workers; 0 is as many as fit
     gpu_required: bool = False  # then it waits for a GPU, and an autoscaler starts one
+    cores_a_gpu: int = 0  # if more than `cores`: with a GPU it takes these, where nodes have them
+
+
+def reserved_cores() -> int:
+    """Of the worker that calls it."""
+    ray: Any = require("ray", "ray")
+    return max(1, int(ray.get_runtime_context().get_assigned_resources().get("CPU", 1)))
 
 
 def model_files(paths: Iterable[Path]) -> Files:
@@ -69,11 +76,14 @@ class _Host(Generic[Result]):
     def start(self, version: str, make: Maker[Result], files: Files) -> _Ready | UserError:
         if version != __version__:
             return UserError(f"it has dlshogi-py {__version__}, and not {version}")
+        ray: Any = require("ray", "ray")
+        if not ray.get_gpu_ids():
+            # Ray hides GPUs only from workers that reserve one. The others would all open GPU 0.
+            os.environ["CUDA_VISIBLE_DEVICES"] = ""
         try:
             self._worker = make({path: _stored(path.name, parts) for path, parts in files.items()})
         except UserError as error:
             return UserError(str(error))
-        ray: Any = require("ray", "ray")
         node = ray.get_runtime_context().get_node_id()
         return _Ready(self._worker.capacity, self._worker.engines, node)
 
@@ -99,6 +109,7 @@ class _Member:
     """The pool's view of one worker."""
 
     actor: Any
+    cores: int
     gpu: float  # the share that it reserves
     capacity: int = 0  # 0 until it is ready
     games: set[int] = field(default_factory=set)
@@ -123,6 +134,13 @@ def _connect(ray: Any, address: str) -> None:
 def _workers_that_fit(node: Mapping[str, float], cores: int, gpu: float) -> int:
     by_cores = int(node.get("CPU", 0)) // cores
     return min(by_cores, int(node.get("GPU", 0)) * round(1 / gpu)) if gpu else by_cores
+
+
+def _cores_of_a_worker(needs: Needs, nodes: Sequence[Mapping[str, float]], gpu: float) -> int:
+    """Never so many that a GPU of the cluster would be left without a worker."""
+    shares = [int(node.get("CPU", 0) // node["GPU"]) for node in nodes if node.get("GPU")]
+    wanted = min([needs.cores_a_gpu, *filter(None, shares)]) if gpu and shares else 0
+    return max(needs.cores, wanted)
 
 
 class RayPool(Generic[Result]):
@@ -209,12 +227,14 @@ class RayPool(Generic[Result]):
         needs, nodes = self._needs, [node["Resources"] for node in self._nodes()]
         has_gpus = needs.gpu_required or any(node.get("GPU") for node in nodes)
         gpu = needs.gpu if self._gpu_wanted and has_gpus else 0.0
+        cores = _cores_of_a_worker(needs, nodes, gpu)
         # Workers without a GPU would fill the cores of a GPU node that has just joined.
-        for member in [member for member in self._members if member.gpu != gpu]:
-            self._remove(member)
-        room = sum(_workers_that_fit(node, needs.cores, gpu) for node in nodes)
+        for member in list(self._members):
+            if member.gpu != gpu or (member.cores != cores and not member.capacity):
+                self._remove(member)
+        room = sum(_workers_that_fit(node, cores, gpu) for node in nodes)
         if room == 0 and self._room != 0:
-            wanted = f"{needs.cores} CPUs" + " and a GPU" * bool(gpu)
+            wanted = f"{cores} CPUs" + " and a GPU" * bool(gpu)
             self._notify(f"waiting for a node with {wanted} to join the cluster")
         self._room = room
         count = max(room, 1)
@@ -223,8 +243,8 @@ class RayPool(Generic[Result]):
             count = max(count, min(needs.most or 2 * count, self._games_left // capacity))
         count = min(count, needs.most or count)
         while len(self._members) < count:
-            actor = self._host.options(num_cpus=needs.cores, num_gpus=gpu).remote()
-            self._members.append(member := _Member(actor, gpu))
+            actor = self._host.options(num_cpus=cores, num_gpus=gpu).remote()
+            self._members.append(member := _Member(actor, cores, gpu))
             self._calls[actor.start.remote(*self._start)] = member
 
     def _hand_out(self, supply: Iterator[int]) -> None:

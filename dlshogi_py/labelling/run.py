@@ -122,7 +122,7 @@ class _Run:
             return LocalPool(local_worker(settings, self._progress, self._notify))
         # The bundled network is sent too: a node's own copy may differ from ours.
         model = () if settings.engine else settings.model or (bundled.NETWORK,)
-        settings = dataclasses.replace(settings, model=model, threads=settings.threads or 1)
+        settings = dataclasses.replace(settings, model=model)
         make, needs = partial(remote_worker, settings), cluster_needs(settings.as_selfplay())
         return RayPool(settings.ray, make, model_files(model), needs, _MOST_CHUNKS, self._notify)
 

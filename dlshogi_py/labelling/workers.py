@@ -17,6 +17,7 @@ from dlshogi_py.engine.search.report import root_moves
 from dlshogi_py.engine.search.search import BAD_OUTPUTS
 from dlshogi_py.errors import UserError, quoted
 from dlshogi_py.inference.loading.load import load_evaluator
+from dlshogi_py.jobs.ray_pool import reserved_cores
 from dlshogi_py.jobs.workers import ThreadWorker, Totals, Worker
 from dlshogi_py.labelling.chunk import Chunk
 from dlshogi_py.labelling.inputs import Games, NumberedGames
@@ -191,7 +192,8 @@ def local_worker(
 def remote_worker(settings: RelabelSettings, copies: Mapping[Path, Path]) -> Worker[bytes]:
     """Made on a node, whose output nobody sees. So its notes go back with its identity."""
     notes: list[str] = []
-    local = dataclasses.replace(settings, model=tuple(copies[x] for x in settings.model))
+    model, threads = tuple(copies[x] for x in settings.model), settings.threads or reserved_cores()
+    local = dataclasses.replace(settings, model=model, threads=threads)
     worker = local_worker(local, silent, notes.append)
     if notes:
         worker.engines = (dataclasses.replace(worker.engines[0], notes=tuple(notes)),)

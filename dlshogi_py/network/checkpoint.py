@@ -26,6 +26,7 @@ class Checkpoint:
     training: dict[str, Any]  # what the trainer needs to go on
     # After quantisation-aware training, the range of each input of a block's convolutions.
     ranges: tuple[float, ...] = ()
+    symmetric: bool = False  # whether it trains for that form of INT8, as release 0.3 did
     version: int = FORMAT_VERSION  # of the file that it was read from
 
 
@@ -37,6 +38,7 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "hand_planes": checkpoint.network.hand_planes,
         "model": checkpoint.network.state_dict(),
         "ranges": list(checkpoint.ranges),
+        "symmetric": checkpoint.symmetric,
         "training": checkpoint.training,
     }
     # Writing to the file itself, torch reports a full disk as an internal error.
@@ -93,6 +95,7 @@ def parse_checkpoint(path: Path, content: Any) -> Checkpoint:
         count = 0 if shape.family in ATTENTION_FAMILIES else 2 * shape.blocks
         if len(ranges) not in (0, count) or not all(0 < x < math.inf for x in ranges):
             raise ValueError("its INT8 ranges do not fit the network")
-        return Checkpoint(network, dict(content["training"]), ranges, version)
+        symmetric = bool(ranges) and bool(content.get("symmetric", True))
+        return Checkpoint(network, dict(content["training"]), ranges, symmetric, version)
     except (AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise UserError(f"{path} is damaged: {first_line(error)}") from error

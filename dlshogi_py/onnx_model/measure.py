@@ -23,6 +23,9 @@ class Errors:
     value_error_p99: float
     value_error_max: float
 
+    def __str__(self) -> str:
+        return f"policy KL {self.policy_kl:.2g}, same best move {self.best_move_agreement:.0%}"
+
 
 def legal_labels(hcps: NDArray[np.uint8]) -> NDArray[np.bool_]:
     legal = np.zeros((len(hcps), LABELS), np.bool_)
@@ -39,7 +42,7 @@ def log_softmax(logits: NDArray[np.floating]) -> NDArray[np.float64]:
 
 
 def measure_errors(reference: Outputs, other: Outputs, legal: NDArray[np.bool_]) -> Errors:
-    p, q = (log_softmax(np.where(legal, logits, -1e9)) for logits, _ in (reference, other))
+    p, q = (log_softmax(np.where(legal, x.astype("f8"), -1e9)) for x, _ in (reference, other))
     gaps = np.abs(reference[1] - other[1])
     return Errors(
         positions=len(legal),

@@ -1,6 +1,6 @@
 """Runs a graph in ONNX Runtime, for statistics and as the reference for errors."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,9 @@ def open_session(model: onnx.ModelProto, *, threads: int = 0, optimize: bool = T
         raise UserError(f"ONNX Runtime cannot load the model: {first_line(error)}") from error
 
 
-def run_session(session: Any, names: Sequence[str], feed: Tensors) -> list[NDArray[Any]]:
+def run_session(
+    session: Any, names: Sequence[str], feed: Mapping[str, NDArray[Any]]
+) -> list[NDArray[Any]]:
     try:
         return list(session.run(list(names), feed))
     except Exception as error:

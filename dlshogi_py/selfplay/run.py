@@ -19,7 +19,7 @@ from dlshogi_py.files import StrPath, read_bytes, weights_file
 from dlshogi_py.inference.choices import GPU_BACKENDS
 from dlshogi_py.inference.loading.load import is_checkpoint
 from dlshogi_py.jobs.gpu_sharing import backend_of, games_a_gpu, may_use_gpu, needs_gpu
-from dlshogi_py.jobs.ray_pool import Needs, RayPool, model_files
+from dlshogi_py.jobs.ray_pool import Needs, RayPool, model_files, reserved_cores
 from dlshogi_py.jobs.workers import Engines, EngineWatch, LocalPool, Worker, WorkerPool
 from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.progress import Progress, log_note, silent
@@ -33,6 +33,7 @@ from dlshogi_py.selfplay.shards import Shards
 from dlshogi_py.selfplay.teacher_play import TeacherWorker
 
 _MAX_OPENINGS = 200_000  # drawn from a larger file
+_CORES_A_GPU = 4  # one core gathers too few positions to keep a fast card busy
 _FREE = ("games", "backend", "threads", "workers", "ray")  # may change when a run goes on
 
 
@@ -174,6 +175,7 @@ def _remote_worker(
     settings: SelfplaySettings, openings: Sequence[str], copies: Mapping[Path, Path]
 ) -> Worker[Played]:
     """Made on a node, whose output nobody sees. So its notes go back with its identity."""
+    settings = dataclasses.replace(settings, threads=settings.threads or reserved_cores())
     if settings.engine:
         return TeacherWorker(settings, openings)
     notes: list[str] = []
@@ -185,14 +187,16 @@ def _remote_worker(
 
 def cluster_needs(settings: SelfplaySettings) -> Needs:
     """The network fills a GPU with one worker's games. A teacher's engine plays only one."""
+    cores, cores_a_gpu = settings.threads or 1, 0
     if settings.engine:
         teacher = settings.teacher()
         backend, share = backend_of(teacher), 0.0
         if may_use_gpu(teacher):
-            share = 1 / max(games_a_gpu([teacher]) // settings.threads, 1)
+            share = 1 / max(games_a_gpu([teacher]) // cores, 1)
     else:
         backend, share = settings.backend, float(settings.backend in GPU_BACKENDS)
-    return Needs(settings.threads, share, settings.workers, share > 0 and needs_gpu(backend))
+        cores_a_gpu = settings.threads or _CORES_A_GPU
+    return Needs(cores, share, settings.workers, share > 0 and needs_gpu(backend), cores_a_gpu)
 
 
 def _pool(
@@ -206,7 +210,6 @@ def _pool(
         if settings.engine:
             return LocalPool(TeacherWorker(settings, openings))
         return LocalPool(NetworkWorker(settings, openings, progress, notify))
-    settings = dataclasses.replace(settings, threads=settings.threads or 1)
     # The bundled network is sent too: a node's own copy may differ from ours.
     if not settings.engine:
         settings = dataclasses.replace(settings, model=settings.model or (bundled.NETWORK,))

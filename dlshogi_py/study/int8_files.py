@@ -8,11 +8,12 @@ from typing import Any
 
 import onnx
 
-from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize, record_of
+from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize
 from dlshogi_py.engine.options import MAX_INI_BYTES, read_option_file
 from dlshogi_py.errors import UserError
 from dlshogi_py.files import read_bytes, write_whole
 from dlshogi_py.onnx_model.model import Model, load_model
+from dlshogi_py.onnx_model.record import record_of
 from dlshogi_py.progress import Progress
 from dlshogi_py.run_folder import in_the_way
 
@@ -24,7 +25,7 @@ def _calibration(proto: onnx.ModelProto) -> dict[str, Any]:
 
 
 def _calibration_in(path: Path) -> dict[str, Any]:
-    with suppress(UserError, StopIteration, TypeError, ValueError):
+    with suppress(UserError):
         return _calibration(load_model(path).proto)
     return {}
 

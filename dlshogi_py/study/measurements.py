@@ -14,19 +14,19 @@ from numpy.typing import NDArray
 
 from dlshogi_py import __version__, bundled
 from dlshogi_py.arena.match import MAX_GAMES, MAX_MOVE_LIMIT
-from dlshogi_py.calibration.pipeline import CalibrationSettings, record_of
+from dlshogi_py.calibration.pipeline import CalibrationSettings
 from dlshogi_py.calibration.sensitivity import layer_errors
 from dlshogi_py.calibration.sets import draw_positions
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.engine.options import Options
 from dlshogi_py.engine.resources import request_for
 from dlshogi_py.errors import UserError
-from dlshogi_py.inference.choices import FINE_BACKENDS
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.loading.throughput import positions_a_second
 from dlshogi_py.inference.request import available_cores
 from dlshogi_py.onnx_model.measure import legal_labels, measure_errors
 from dlshogi_py.onnx_model.model import Model
+from dlshogi_py.onnx_model.record import record_of
 from dlshogi_py.onnx_model.reference import Reference
 from dlshogi_py.progress import Progress
 from dlshogi_py.recipes import check_range
@@ -93,8 +93,7 @@ def measure(
         sides = [Side("int8", path, quantized.sha256, settings.backend), fp16]
         found = _measure_sides(sides, model, hcps, settings.seconds, progress, notify)
         sides = [dataclasses.replace(x, backend=found["int8"]["backend"]) for x in sides]
-        fine = found["int8"]["backend"] in FINE_BACKENDS
-        errors = layer_errors(model, settings, drawn, progress, fine=fine)
+        errors = layer_errors(model, settings, drawn, progress)
         sizes = _GPU_SIZES if found["int8"]["on_gpu"] else _CPU_SIZES
         batches = by_batch_size(sides, sizes, settings.rounds, settings.seconds, progress)
         nps, searched = search_speeds(sides, settings.rounds, settings.seconds, progress)

@@ -5,15 +5,27 @@ it. The optimiser stays outside the graph: it is a few fused kernels, and its ra
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import torch
 from torch import Tensor, cuda
+from torch.cuda import memory
 
 from dlshogi_py.errors import first_line
 
 # Sets every parameter's gradient from a batch that is on the device, and returns the losses.
 Passes = Callable[[Sequence[Tensor]], Tensor]
 _EAGER_STEPS = 3  # cuDNN and cuBLAS allocate and tune in their first runs, which no graph can hold
+
+
+def _end_capture(device: int, pool: tuple[int, int]) -> None:
+    """After a failed capture, torch's allocator may go on as if it were under way.
+
+    It would then never give memory back. Where torch has ended the capture itself, these raise.
+    """
+    with suppress(RuntimeError):
+        memory._cuda_endAllocateToPool(device, pool)  # type: ignore[attr-defined]
+        memory._cuda_releasePool(device, pool)  # type: ignore[attr-defined]
 
 
 class GraphedPasses:
@@ -53,15 +65,17 @@ class GraphedPasses:
 
     def _capture(self, batch: Sequence[Tensor]) -> None:
         """A capture records kernels and runs none, so one that fails has changed no weight."""
+        pool = cuda.graph_pool_handle()
         try:
             inputs, graph = [tensor.clone() for tensor in batch], cuda.CUDAGraph()
             # The outer block restores the current stream, which a failed capture does not.
             with (
                 cuda.stream(self._stream),
-                cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"),
+                cuda.graph(graph, pool, self._stream, capture_error_mode="thread_local"),
             ):
                 losses = self._passes(inputs)
         except RuntimeError as error:
+            _end_capture(self._stream.device_index, pool)
             self._notify(f"training without a CUDA graph, which is slower: {first_line(error)}")
         else:
             self._captured = graph, inputs, losses

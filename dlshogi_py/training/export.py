@@ -44,7 +44,7 @@ def export(
         content, name = as_npz(loaded.network, network)
     else:
         model = to_onnx(loaded.network, fixed_batch)
-        content = (with_qdq(model, loaded.ranges) if int8 else model).SerializeToString()
+        content = (with_qdq(model, loaded) if int8 else model).SerializeToString()
     step, steps = loaded.training.get("step"), loaded.training.get("steps")
     unfinished = source.name != "best.pt"  # that one is chosen from the middle on purpose
     if unfinished and isinstance(step, int) and isinstance(steps, int) and step < steps:

@@ -102,7 +102,7 @@ class Learner:
             _to_channels_last(network)
         self.kernels, self.precision = "torch", device.precision
         if settings.qat:
-            network.arithmetic = QuantizedArithmetic(network, start.ranges)
+            network.arithmetic = QuantizedArithmetic(network, start.ranges, start.symmetric)
         elif precision := _native_precision(network.shape, settings, device, notify):
             network.arithmetic = KernelArithmetic(precisions(network.shape)[precision])
             self.kernels, self.precision = "native", precision

@@ -8,18 +8,22 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from dlshogi_py.network.arithmetic import Arithmetic, merged_stem
+from dlshogi_py.network.checkpoint import Checkpoint
 from dlshogi_py.network.resnet import PolicyValueNetwork
 from dlshogi_py.onnx_model.graph import INPUTS
 from dlshogi_py.onnx_model.lint import lint
 from dlshogi_py.onnx_model.qdq import LEVELS, MIN_SCALE, find_layers, insert_qdq
+from dlshogi_py.onnx_model.record import FORMAT_VERSION, store_record
 from dlshogi_py.onnx_model.simplify import simplify
+from dlshogi_py.onnx_model.zero_points import spread_levels, step_and_zero_point, with_shifts
 
 _OUTLIERS = 1e-5  # as `calibrate` leaves outside a range by default
+_LEAST = {"relu": 0.0, "swish": -0.2785}  # that each activation gives
 
 
-def _rounded(x: Tensor, step: Tensor | float) -> Tensor:
+def _rounded(x: Tensor, step: Tensor | float, zero_point: int = 0) -> Tensor:
     """The gradient passes straight through the rounding, but not through the clipping."""
-    levels = (x / step).clamp(-LEVELS - 1, LEVELS)
+    levels = (x / step).clamp(-LEVELS - 1 - zero_point, LEVELS - zero_point)
     return (levels + (levels.round() - levels).detach()) * step
 
 
@@ -41,12 +45,19 @@ def _block_convolutions(network: PolicyValueNetwork) -> list[nn.Module]:
 class QuantizedArithmetic(Arithmetic):
     """Batch norms are folded into the weights, so their statistics stay as they are."""
 
-    def __init__(self, network: PolicyValueNetwork, ranges: Sequence[float]) -> None:
-        steps = (max(limit / LEVELS, MIN_SCALE) for limit in ranges)
-        self._steps = dict(zip(_block_convolutions(network), steps, strict=True))
+    def __init__(
+        self, network: PolicyValueNetwork, ranges: Sequence[float], symmetric: bool = False
+    ) -> None:
+        least = _LEAST[network.shape.activation]
+        levels = (
+            (max(top / LEVELS, MIN_SCALE), 0) if symmetric else step_and_zero_point((least, top))
+            for top in ranges
+        )
+        self._levels = dict(zip(_block_convolutions(network), levels, strict=True))
+        self._rounds_skips = symmetric
 
     def enter(self, x: Tensor, conv: nn.Conv2d) -> Tensor:
-        return _rounded(x, self._steps[conv])
+        return _rounded(x, *self._levels[conv]) if self._rounds_skips else x
 
     def stem(
         self,
@@ -69,6 +80,7 @@ class QuantizedArithmetic(Arithmetic):
         skip: Tensor | None = None,
     ) -> Tensor:
         factor, bias = _folded(norm)
+        x = x if self._rounds_skips else _rounded(x, *self._levels[conv])
         summed = _convolve(x, conv.weight * factor, bias)
         out: Tensor = activation(summed if skip is None else summed + skip)
         return out
@@ -91,11 +103,17 @@ def measure_ranges(network: PolicyValueNetwork, inputs: tuple[Tensor, Tensor]) -
     return tuple(ranges)
 
 
-def with_qdq(model: onnx.ModelProto, ranges: Sequence[float]) -> onnx.ModelProto:
+def with_qdq(model: onnx.ModelProto, trained: Checkpoint) -> onnx.ModelProto:
     """The exported network with the pairs that training simulated."""
     plain = simplify(model)
     layers = [layer for layer in find_layers(plain) if layer.obstacle is None]
     sources = [layer.source for layer in layers if layer.source not in INPUTS]
-    quantized = insert_qdq(plain, layers, dict(zip(sources, ranges, strict=True)))
+    ranges = dict(zip(sources, trained.ranges, strict=True))
+    quantized = insert_qdq(plain, layers, ranges)
+    if not trained.symmetric:
+        least = _LEAST[trained.network.shape.activation]
+        quantized = with_shifts(spread_levels(quantized, {x: (least, ranges[x]) for x in ranges}))
     lint(quantized)
+    form = "symmetric" if trained.symmetric else "accurate"
+    store_record(quantized, {"format_version": FORMAT_VERSION, "form": form})
     return quantized

@@ -13,6 +13,12 @@ from dlshogi_py.inference.evaluator import Evaluator
 _MOVES = 64  # of a position; a fixed number, since XLA and CUDA graphs want fixed shapes
 
 
+def _scores(
+    logits: NDArray[np.float32], rows: NDArray[np.intp], labels: NDArray[np.int16]
+) -> NDArray[np.float32]:
+    return np.where(labels >= 0, logits[rows[:, None], labels], -np.inf)
+
+
 class Teacher:
     def __init__(self, evaluator: Evaluator, weight: float) -> None:
         """`weight` is its share of each target. The rest is the data's own."""
@@ -29,12 +35,15 @@ class Teacher:
             raise UserError(f"the teacher: {BAD_OUTPUTS}")
         # A teacher may rate an illegal move well, since no search asks it. The student's softmax
         # spans every label, so with none of them in its target it learns to rate them low.
-        scores = np.where(legal >= 0, np.take_along_axis(logits, legal.astype(np.intp), 1), -np.inf)
-        best = np.argsort(-scores, axis=1, kind="stable")[:, :_MOVES]
-        scores = np.take_along_axis(scores, best, 1)
-        shares = np.exp(scores - scores[:, :1])
+        labels = legal[:, :_MOVES].copy()
+        if len(crowded := np.flatnonzero(legal[:, _MOVES] >= 0)):  # only these need sorting
+            moves = legal[crowded, : (legal >= 0).any(axis=0).sum()]
+            best = np.argpartition(-_scores(logits, crowded, moves), _MOVES - 1)[:, :_MOVES]
+            labels[crowded] = np.take_along_axis(moves, np.sort(best), 1)
+        scores = _scores(logits, np.arange(len(logits)), labels)
+        shares = np.exp(scores - scores.max(axis=1, keepdims=True))
         shares *= self._weight / shares.sum(axis=1, keepdims=True)
-        labels, rest = np.take_along_axis(legal, best, 1).clip(0), 1 - self._weight
+        labels, rest = labels.clip(0), 1 - self._weight
         return SampleBatch(
             batch.packed,
             np.hstack([labels, batch.labels]),

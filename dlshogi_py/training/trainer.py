@@ -92,7 +92,7 @@ class Trainer:
         start = earlier or Checkpoint(
             first, {}, ranks.lead(lambda: resume.first_ranges(first, settings, dataset))
         )
-        self._ranges = start.ranges
+        self._ranges, self._symmetric = start.ranges, start.symmetric
         self._learner = Learner(start, settings, device, ranks, notify)
         if earlier is None:
             self._save()  # finds an unwritable folder before any time is spent
@@ -251,8 +251,8 @@ class Trainer:
                 hand_planes=self._planes,
             )
             validation.recompute_norms(network, loader.batches(0, count), self._device)
-        checkpoint, metrics = Checkpoint(network, state, self._ranges), self._metrics
-        is_best = False
+        checkpoint = Checkpoint(network, state, self._ranges, self._symmetric)
+        metrics, is_best = self._metrics, False
         if tested and self._test is not None:
             metrics = validation.measure(checkpoint, self._test, self._device)
             is_best = self._note_if_best(metrics, self._test)

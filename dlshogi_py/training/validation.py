@@ -44,7 +44,7 @@ class _Runner:
 def measure(checkpoint: Checkpoint, samples: Samples, device: Device) -> dict[str, float]:
     network = checkpoint.network.to(device.torch).eval()
     if checkpoint.ranges:
-        network.arithmetic = QuantizedArithmetic(network, checkpoint.ranges)
+        network.arithmetic = QuantizedArithmetic(network, checkpoint.ranges, checkpoint.symmetric)
     metrics = measure_accuracy(_Runner(network, device), samples)
     network.cpu().arithmetic = Arithmetic()
     return {f"test_{name}": value for name, value in metrics.items()}

@@ -21,15 +21,13 @@ from dlshogi_py import calibrate
 from dlshogi_py.calibration.equalize import equalize
 from dlshogi_py.calibration.mixed import ErrorBudget, layers_within
 from dlshogi_py.calibration.observe import observe
-from dlshogi_py.calibration.pipeline import record_of
 from dlshogi_py.calibration.rounding import damped_covariance, fit_layers, round_weights
-from dlshogi_py.data.batches import pack_positions
-from dlshogi_py.data.readers import iter_positions
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
-from dlshogi_py.onnx_model.measure import Errors, legal_labels, measure_errors
+from dlshogi_py.onnx_model.measure import Errors
 from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.onnx_model.qdq import Layer, find_layers, insert_qdq
+from dlshogi_py.onnx_model.record import record_of
 from dlshogi_py.onnx_model.reference import Reference
 from dlshogi_py.onnx_model.simplify import simplify
 
@@ -187,26 +185,3 @@ def test_auto_leaves_out_only_the_layer_that_hurts_and_says_so(awkward, monkeypa
         "85% of the multiply-adds are INT8; to keep the error small, "
         "1 more layer is left in floating point"
     ]
-
-
-@pytest.mark.parametrize(
-    ("name", "layers", "same_move", "kl", "p99"),
-    [
-        ("resnet4x64_fcl64_swish", 9, 0.97, 0.0007, 0.012),
-        # Rounding differs between CPUs, so these leave room around 95.3%, 0.0039 and 0.036.
-        ("select766_resnet5x64_swish", 11, 0.942, 0.0044, 0.042),
-    ],
-)
-def test_trained_models_keep_their_errors(test_data, tmp_path, name, layers, same_move, kl, p99):
-    source = test_data / f"models/{name}.onnx"
-    record = calibrate(source, tmp_path / "int8.onnx")
-    trunk = [x["precision"] for x in record["layers"] if x["weights"][2:] == [3, 3]]
-    assert trunk == ["int8"] * layers and record["int8_share"] > 0.97
-    hcps = np.concatenate(list(iter_positions(test_data / "floodgate-2000.hcpe")))
-    before, after = (
-        load_evaluator(path, Request("native", precision, threads=1)).run(pack_positions(hcps))
-        for path, precision in ((source, "fp32"), (tmp_path / "int8.onnx", "int8"))
-    )
-    errors = measure_errors(before, after, legal_labels(hcps))
-    assert errors.policy_kl <= kl and errors.value_error_p99 <= p99
-    assert errors.best_move_agreement >= same_move

@@ -16,9 +16,10 @@ from support.models import (
 )
 from support.refusals import refused
 
-from dlshogi_py.calibration.pipeline import calibrate, record_of
+from dlshogi_py.calibration.pipeline import calibrate
 from dlshogi_py.calibration.ranges import METHODS
 from dlshogi_py.calibration.sets import draw_positions
+from dlshogi_py.onnx_model.record import record_of
 from dlshogi_py.progress import silent
 
 

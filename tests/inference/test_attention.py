@@ -22,7 +22,6 @@ from support.models import assert_same, change_weight, distance, run_exactly, sa
 from support.refusals import refused
 from support.run_steps import run_steps
 
-from dlshogi_py.calibration.pipeline import record_of
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.inference.fused.fusion import fuse
 from dlshogi_py.inference.fused.steps import Kind
@@ -30,9 +29,9 @@ from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.native.backend import NativeEvaluator
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.cpu_form import to_cpu_form
-from dlshogi_py.onnx_model.fine_form import to_fine_form
 from dlshogi_py.onnx_model.gpu_form import to_gpu_form
 from dlshogi_py.onnx_model.graph import Graph
+from dlshogi_py.onnx_model.record import record_of
 from dlshogi_py.onnx_model.simplify import simplify
 
 PACKED = some_packed(6)
@@ -87,7 +86,7 @@ def test_a_norm_does_not_overflow_in_the_fp16_form():
 @pytest.fixture(scope="module")
 def small():
     model = make_family(every_new_block, "swish", channels=24, blocks=1, stem=5)
-    return model, to_fine_form(quantized(model))
+    return model, quantized(model)
 
 
 @pytest.mark.parametrize("kernels", KERNELS)
@@ -120,7 +119,7 @@ def test_a_transformers_matrices_are_int8_on_openvino(tmp_path):
     layers = {x["name"]: x["precision"] for x in record_of(int8)["layers"]}
     assert {layers[f"block0.{x}"] for x in ("q", "k", "v", "out", "up", "down")} == {"int8"}
     expected = run_exactly(model, PACKED)
-    assert distance(run_exactly(to_cpu_form(int8, saturates=True), PACKED), expected) < 0.3
+    assert distance(run_exactly(to_cpu_form(int8, saturates=True)[0], PACKED), expected) < 0.3
     with load_evaluator(save(int8, tmp_path / "m.onnx"), Request("openvino")) as evaluator:
         assert evaluator.integer_layers() >= 6
         assert distance(evaluator.run(PACKED), expected) < 0.3

@@ -79,9 +79,7 @@ def test_answers_match_the_reference(machine, backend, precision):
         reference = reference_outputs(machine.network, PACKED)
     else:
         forms = Forms(load_model(path), Request(precision=precision))
-        reference = run_exactly(
-            (forms.int8(fine=backend == "triton") or forms.source).proto, PACKED
-        )
+        reference = run_exactly((forms.int8() or forms.source).proto, PACKED)
     notes = []
     request = Request(
         backend, precision, machine.batch_size, 2, devices=machine.devices, notify=notes.append

@@ -1,5 +1,6 @@
 """What the pool asks of Ray, against a FAKE of its scheduler. No node here has a real GPU."""
 
+import os
 from collections import Counter
 from itertools import count
 from types import SimpleNamespace
@@ -11,6 +12,8 @@ from dlshogi_py.engine.identity import Identity
 from dlshogi_py.jobs import gpu_sharing, ray_pool
 from dlshogi_py.jobs.ray_pool import Needs, RayPool
 from dlshogi_py.jobs.workers import EngineWatch, Turn
+from dlshogi_py.selfplay import run as selfplay
+from dlshogi_py.selfplay.settings import SelfplaySettings
 from dlshogi_py.usi_client.spec import parse_spec
 
 
@@ -39,6 +42,9 @@ class FakeRay:
 
     def get_runtime_context(self):
         return SimpleNamespace(get_node_id=lambda: str(self.current.node))
+
+    def get_gpu_ids(self):
+        return [0] * (self.current.asks["GPU"] > 0)
 
     def remote(self, kind):
         def options(num_cpus, num_gpus):
@@ -88,6 +94,7 @@ def play(monkeypatch):
     """A node with "broken" has no GPU back end that loads."""
     monkeypatch.setattr(ray_pool, "_SCALE_SECONDS", -1)
     monkeypatch.setattr(ray_pool, "TURN_SECONDS", 0)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
 
     def play(needs, nodes, spare=(), games=60):
         ray, notes = FakeRay(nodes, spare), []
@@ -148,6 +155,26 @@ def test_one_bad_node_does_not_cost_the_other_gpus(play):
     ray, notes = play(Needs(1, 1), [GPU | {"broken": 1}, GPU])
     assert ray.running == [1, 1]
     assert any("one worker runs" in note for note in notes)
+
+
+@pytest.mark.parametrize(
+    ("threads", "nodes", "cores"),
+    [
+        (0, [{"CPU": 16, "GPU": 2}], [4, 4]),
+        (0, [{"CPU": 16, "GPU": 1}, {"CPU": 4, "GPU": 2}], [2, 2, 2]),
+        (1, [GPU], [1]),
+        (0, [CPUS], [1] * 4),
+    ],
+)
+def test_self_play_takes_the_cores_that_feed_a_gpu(play, threads, nodes, cores):
+    ray = play(selfplay.cluster_needs(SelfplaySettings(threads=threads)), nodes)[0]
+    assert [actor.asks["CPU"] for actor in ray.actors if actor.node is not None] == cores
+
+
+@pytest.mark.parametrize(("share", "visible"), [(0, ""), (1, "0")])
+def test_a_worker_that_reserves_no_gpu_sees_none(play, share, visible):
+    play(Needs(1, share), [GPU])
+    assert os.environ["CUDA_VISIBLE_DEVICES"] == visible
 
 
 def pair(text):

@@ -26,9 +26,14 @@ def source(request):
     return change_weight(model, "block0.conv1.w", lambda w: np.r_[w[:1] * 0, w[1:]])  # dead
 
 
+@pytest.fixture(scope="module", params=["accurate", "symmetric"])
+def int8(source, request):
+    return quantized(source, form=request.param)
+
+
 @pytest.fixture(scope="module")
-def int8(source):
-    return quantized(source)
+def symmetric(source):
+    return quantized(source, form="symmetric")
 
 
 def test_has_dlshogis_names_and_one_variable_batch(int8):
@@ -78,16 +83,19 @@ def test_trunk_has_a_scale_a_tensor_a_scale_a_channel_and_float_bias(int8):
         assert graph.constants[conv.input[2]].dtype == np.float32
 
 
-def test_activations_are_quantised_only_after_the_whole_activation_function(int8):
-    graph = Graph(int8)
+def test_the_symmetric_form_has_only_what_tensorrt_fuses(symmetric):
+    """After a convolution: the skip, the whole activation with no constant in it, and then Q."""
+    graph = Graph(symmetric)
     sources = [graph.producer(node.input[0]) for node in graph.of_type("QuantizeLinear")]
     assert {node.op_type for node in sources if node} in ({"Relu"}, {"Mul"})
+    with_constants = [x for x in graph.of_type("Add", "Mul") if graph.constant_operand(x)]
+    assert [node.output[0] for node in with_constants] == ["output_policy"]
 
 
 @pytest.mark.parametrize("block", ["block0", "block1"])
-def test_a_skip_connection_reuses_the_blocks_quantised_input(int8, block):
-    first, second = (node_named(int8, f"{block}.conv{n}") for n in (1, 2))
-    (add,) = Graph(int8).consumers(second.output[0])
+def test_its_skip_connection_reuses_the_blocks_quantised_input(symmetric, block):
+    first, second = (node_named(symmetric, f"{block}.conv{n}") for n in (1, 2))
+    (add,) = Graph(symmetric).consumers(second.output[0])
     assert (add.op_type, add.input) == ("Add", [second.output[0], first.input[0]])
 
 

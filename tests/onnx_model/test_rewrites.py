@@ -116,7 +116,7 @@ def largest_weights(model):
 @pytest.mark.parametrize(("activation", "saturates"), [("relu", True), ("swish", False)])
 def test_cpu_form_is_exact_where_it_can_keep_the_weights(activation, saturates):
     model = clipping_network(activation)
-    form = to_cpu_form(model, saturates=saturates)
+    form = to_cpu_form(model, saturates=saturates)[0]
     onnx.checker.check_model(form, full_check=True)
     assert largest_weights(form) == [None] * len(TRUNK)
     assert_same(run_exactly(form, some_packed()), run_exactly(model, some_packed()), 1e-6)
@@ -124,7 +124,7 @@ def test_cpu_form_is_exact_where_it_can_keep_the_weights(activation, saturates):
 
 def test_cpu_form_narrows_the_weights_after_signed_activations():
     model = clipping_network("swish")
-    form = to_cpu_form(model, saturates=True)
+    form = to_cpu_form(model, saturates=True)[0]
     assert largest_weights(form) == [None, 63, 63, 63, 63]
     assert_near(run_exactly(form, some_packed()), run_exactly(model, some_packed()))
 
@@ -137,4 +137,4 @@ def test_cpu_form_keeps_all_256_levels_of_another_tools_file(zero_point):
             tensor.CopyFrom(numpy_helper.from_array(np.array(zero_point), tensor.name))
     expected = run_exactly(model, some_packed())
     assert distance(run_exactly(clipping_network("relu"), some_packed()), expected) > 0.2
-    assert_near(run_exactly(to_cpu_form(model, saturates=True), some_packed()), expected)
+    assert_near(run_exactly(to_cpu_form(model, saturates=True)[0], some_packed()), expected)

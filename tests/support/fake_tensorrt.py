@@ -538,6 +538,8 @@ class FakeMachine:
         # support/fake_kernels.py adds the other back end, for the tests that want it.
         monkeypatch.setattr(gpu_ways, "installed_gpu_backends", lambda: ["tensorrt"])
         monkeypatch.setitem(sys.modules, "cuda.bindings.runtime", FakeCudaRuntime(self))
+        utilities = SimpleNamespace(get_cuda_native_handle=int)
+        monkeypatch.setitem(sys.modules, "cuda.bindings.utils", utilities)
 
     @property
     def device(self):

@@ -76,27 +76,39 @@ class FakeGraph:
 
 def install_fake_training_gpu(monkeypatch, capture_fails_after=None):
     """Returns a function that gives the fake device for a precision."""
+    open_pools = []
 
     @contextmanager
-    def graph(cuda_graph, stream, capture_error_mode):
+    def graph(cuda_graph, pool, stream, capture_error_mode):
+        open_pools.append(pool)
         capture = _Capture(cuda_graph.steps, capture_fails_after)
         try:
             with capture:
                 yield
+            open_pools.remove(pool)  # as torch 2.11 does, only if the capture succeeds
         finally:
             for storage, content in capture.earlier:
                 storage.copy_(content)
 
-    stream = SimpleNamespace(wait_stream=lambda other: None)
+    stream = SimpleNamespace(wait_stream=lambda other: None, device_index=0)
     fakes = {
         "Stream": lambda device: stream,
         "current_stream": lambda: stream,
         "stream": lambda stream: nullcontext(),
         "CUDAGraph": FakeGraph,
         "graph": graph,
+        "graph_pool_handle": lambda: (0, 1),
     }
     assert all(hasattr(torch.cuda, name) for name in fakes)
     monkeypatch.setattr("dlshogi_py.training.cuda_graph.cuda", SimpleNamespace(**fakes))
+
+    allocator = {
+        "_cuda_endAllocateToPool": lambda device, pool: open_pools.remove(pool),
+        "_cuda_releasePool": lambda device, pool: None,
+    }
+    assert all(hasattr(torch.cuda.memory, name) for name in allocator)
+    allocator = SimpleNamespace(open_pools=open_pools, **allocator)
+    monkeypatch.setattr("dlshogi_py.training.cuda_graph.memory", allocator)
 
     def pick_device(name, precision="auto"):
         device = Device(torch.device("cpu"), precision)

@@ -40,6 +40,22 @@ def _pooled(b, name, x, channels):
     return b.act(b.node("Add", [y, x]))
 
 
+def _nested(b, name, x, channels):
+    """A bottleneck with a skip and a file's line inside it, and then a pooling block."""
+    inner = b.node("Relu", [b.conv(f"{name}.down", x, channels, 8, 1)])
+    files = b.node("Conv", [inner, b.normal(f"{name}.files", (8, 8, 1, 9), 0.1)])
+    y = _residual(b, name, inner, 8)
+    y = b.act(b.node("Add", [b.node("Add", [y, files]), b.conv(f"{name}.conv3", y, 8, 8, 3)]))
+    x = b.act(b.node("Add", [x, b.conv(f"{name}.up", y, 8, channels, 1)]))
+    own, pooled = (b.node("Relu", [b.conv(f"{name}.{n}", x, channels, channels, 1)]) for n in "ab")
+    pools = [b.node(kind, [pooled], kernel_shape=[9, 9]) for kind in ("MaxPool", "AveragePool")]
+    vector = b.node("Flatten", [b.node("Concat", pools, axis=1)])
+    vector = b.dense(f"{name}.dense", vector, 2 * channels, channels)
+    vector = b.node("Unsqueeze", [vector, b.weight(f"{name}.axes", [2, 3], np.int64)])
+    y = b.conv(f"{name}.out", b.node("Add", [own, vector]), channels, channels, 1)
+    return b.act(b.node("Add", [y, x]))
+
+
 def _attending(b, name, x, channels):
     x = _residual(b, name, x, channels)
     rows = b.node("Reshape", [x, b.weight(f"{name}.rows", [0, channels, 81], np.int64)])
@@ -57,6 +73,7 @@ FAMILIES = {
     "gated": _gated,
     "bottleneck": _bottleneck,
     "pooled": _pooled,
+    "nested": _nested,
     "attending": _attending,
 }
 

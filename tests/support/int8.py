@@ -9,8 +9,9 @@ from support.models import some_hcps
 from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize
 from dlshogi_py.calibration.quantizer import Quantizer
 from dlshogi_py.onnx_model.model import Model, load_model
-from dlshogi_py.onnx_model.qdq import find_layers
+from dlshogi_py.onnx_model.qdq import find_layers, insert_qdq
 from dlshogi_py.onnx_model.simplify import simplify
+from dlshogi_py.onnx_model.zero_points import spread_levels
 from dlshogi_py.progress import silent
 
 
@@ -18,17 +19,25 @@ def as_model(proto):
     return Model(Path("test.onnx"), proto, "0" * 64)
 
 
-def quantized(proto, method="minmax"):
+def quantized(proto, method="minmax", form="accurate"):
     with tempfile.TemporaryDirectory() as folder:
         data = Path(folder, "positions.hcp")
         data.write_bytes(some_hcps().tobytes())
-        return quantize(as_model(proto), CalibrationSettings((data,), method=method), threads=1)
+        settings = CalibrationSettings((data,), method=method)
+        return quantize(as_model(proto), settings, threads=1, form=form)
+
+
+def with_zero_points_at(plain, limits):
+    """Every quantised tensor but the input has this range."""
+    layers = [layer for layer in find_layers(plain) if layer.obstacle is None]
+    symmetric = insert_qdq(plain, layers, {x.source: 1.0 for x in layers})
+    return spread_levels(symmetric, {x.source: limits for x in layers if x.source != "input1"})
 
 
 @cache
-def roughly_quantized(path):
+def roughly_quantized(path, form="accurate"):
     """With no fitting, which for a 7x7 stem takes seconds."""
     plain = simplify(load_model(path).proto)
     layers = [layer for layer in find_layers(plain) if layer.obstacle is None]
     how = {"method": "minmax", "equalized": True, "progress": silent, "threads": 1}
-    return Quantizer(plain, layers, some_hcps(), hand_planes=57, **how).rough(layers)
+    return Quantizer(plain, layers, some_hcps(), hand_planes=57, form=form, **how).rough(layers)

@@ -13,7 +13,7 @@ from dlshogi_py import train
 from dlshogi_py.data.batches import make_batch
 from dlshogi_py.data.readers import read_samples
 from dlshogi_py.network.checkpoint import Checkpoint, load_checkpoint, save_checkpoint
-from dlshogi_py.training import trainer
+from dlshogi_py.training import cuda_graph, trainer
 from dlshogi_py.training.distributed import Ranks
 from dlshogi_py.training.learner import Learner
 from dlshogi_py.training.settings import OPTIMIZERS, TrainingSettings
@@ -85,7 +85,7 @@ def test_a_capture_that_fails_costs_only_speed(run, monkeypatch):
     whole, notes = run("whole"), []
     install_fake_training_gpu(monkeypatch, capture_fails_after=70)  # in the backward pass
     failed = run("failed", notify=notes.append)
-    assert failed["cuda_graph"] is False
+    assert failed["cuda_graph"] is False and not cuda_graph.memory.open_pools
     assert sum("without a CUDA graph" in note for note in notes) == 1
     assert same_weights(network_of(failed), network_of(whole))
 

@@ -1,7 +1,9 @@
 import numpy as np
+import onnx
 import pytest
 import torch
 from support.games import hcpe3_game, random_game
+from support.models import run_exactly
 from support.networks import same_weights, tiny_network
 
 from dlshogi_py import export, train
@@ -35,5 +37,8 @@ def test_the_int8_file_computes_what_was_trained(tmp_path, name):
         simulated = network(*inputs)[0].numpy()
     with load_evaluator(tmp_path / "m.onnx", Request("native", threads=1)) as evaluator:
         assert evaluator.info.precision == "int8"
+        assert evaluator.info.form == "accurate"
         played = evaluator.run(packed)[0]
+    written = run_exactly(onnx.load(tmp_path / "m.onnx"), packed)[0]
+    assert np.abs(written - simulated).mean() < 0.1 * np.abs(written - unrounded).mean()
     assert np.abs(played - simulated).mean() < 0.02 * np.abs(played - unrounded).mean()

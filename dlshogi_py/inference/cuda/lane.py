@@ -67,7 +67,7 @@ class Lane:
         stream.on_close(network.release)
 
         for size in padded_sizes(batch_size):
-            launch = network.prepare(size, self._buffers, scratch, int(stream.handle))
+            launch = network.prepare(size, self._buffers, scratch, stream.address)
             launch()  # the first run of a shape does work that cannot be captured
             stream.synchronize()
             if network.captures_itself:

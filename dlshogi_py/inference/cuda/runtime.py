@@ -16,6 +16,11 @@ class Cuda:
     def __init__(self, extra: str = "tensorrt") -> None:
         """`extra` is the one to install if the bindings are missing."""
         self.api: Any = require("cuda.bindings.runtime", extra)
+        self._utilities: Any = require("cuda.bindings.utils", extra)
+
+    def address_of(self, handle: object) -> int:
+        """For libraries that take a stream as a number."""
+        return int(self._utilities.get_cuda_native_handle(handle))
 
     def call(self, name: str, *arguments: object) -> Any:
         """Call a runtime function and return its value, if it has one."""

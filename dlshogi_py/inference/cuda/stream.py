@@ -22,6 +22,7 @@ class Stream:
         self.select()
         flags = cuda.api.cudaStreamNonBlocking
         self.handle = self._own("cudaStreamDestroy", "cudaStreamCreateWithFlags", flags)
+        self.address = cuda.address_of(self.handle)
 
     def select(self) -> None:
         """The current GPU belongs to the calling thread, so each thread has to set it."""

@@ -24,6 +24,7 @@ from dlshogi_py.inference.fused.patterns import (
     unknown,
     weights_of,
 )
+from dlshogi_py.inference.fused.pooling import POOLS, join_pools, split_joined_vectors
 from dlshogi_py.inference.fused.steps import (
     MAX_INT8_INPUTS,
     SQUARES,
@@ -37,6 +38,7 @@ from dlshogi_py.onnx_model.attention import order_attention
 from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS, Graph, attribute
 from dlshogi_py.onnx_model.shapes import shapes_at
 from dlshogi_py.onnx_model.simplify import LINES, is_plain_convolution
+from dlshogi_py.onnx_model.zero_points import with_zero_points
 from dlshogi_py.rules.features import LABELS
 
 # What a step does after its own work, in order. It can take on only what comes later than it has,
@@ -52,11 +54,17 @@ _STAGES = {
 
 def fuse(simplified: onnx.ModelProto) -> list[Step]:
     """The steps in the order they run. Raises UserError for a graph that it does not know."""
-    ordered = order_attention(simplified)
+    ordered = order_attention(with_zero_points(simplified))
     joined = Graph(ordered)
     shapes = joined.shapes()
+    # ONNX's inference loses a size that is worked out from the batch's, as in view(n, c, -1).
+    if lost := [x for node in joined.nodes for x in node.output if 0 in shapes.get(x, (0, 0))[1:]]:
+        known = shapes_at(ordered, BATCH)
+        shapes |= {name: shape for name in lost if (shape := known.shape(name))}
     join_swishes(joined)
     add_lines_to_boards(joined, shapes)
+    join_pools(joined, shapes)
+    split_joined_vectors(joined, shapes)
     blocks = join_attention(joined, shapes_at(ordered, BATCH)) if joined.of_type("Softmax") else {}
     return _Fusion(Graph(joined.to_model()), shapes, blocks).steps()
 
@@ -89,10 +97,10 @@ class _Fusion:
             "DequantizeLinear": self._dequantize,
             "Add": self._add,
             "Mul": self._multiply,
+            "Div": self._divide,
             **dict.fromkeys(("Gemm", "MatMul"), self._dense),
             **dict.fromkeys(("Relu", "Sigmoid", "Swish"), self._activate),
-            **dict.fromkeys(("GlobalAveragePool", "ReduceMean"), self._pool),
-            **dict.fromkeys(("GlobalMaxPool", "ReduceMax"), self._pool),
+            **dict.fromkeys(POOLS, self._pool),
             **dict.fromkeys((*RESHAPES, "Identity", "Expand"), self._view),
             "SelfAttention": self._attention,
         }
@@ -305,6 +313,12 @@ class _Fusion:
         a, b = (a, b) if self._is_open(a, "factor") else (b, a)
         return self._attach(a, "factor", floats(b))
 
+    def _divide(self, node: NodeProto) -> Tensor:
+        if self._constant_operand(node) != 1:
+            raise unknown(node, "by anything but a constant")
+        source = self._input(node)
+        return self._affine(source, np.reciprocal(self._per_channel(node, 1, source)), 0.0)
+
     def _constant_operand(self, node: NodeProto) -> int | None:
         return next((i for i in (0, 1) if node.input[i] not in self._tensors), None)
 
@@ -327,16 +341,13 @@ class _Fusion:
 
     def _pool(self, node: NodeProto) -> Tensor:
         source = floats(self._input(node))
-        over_board = self._shapes.get(node.input[0], ())[2:] == (9, 9)
-        if node.op_type.startswith("Reduce"):
-            over_board &= len(node.input) > 1 and sorted(self._constant(node, 1) % 4) == [2, 3]
-        if not over_board:
-            raise unknown(node, "other than over the board")
-        if source.step.rows == 1:
-            return source
-        if "Max" in node.op_type:
-            return Tensor(Step(Kind.MAX, 1, source.step.channels, source))
-        return Tensor(Step(Kind.MEAN, 1, source.step.channels, source, scale=1 / SQUARES))
+        rows, channels = source.step.rows, source.step.channels
+        if rows == 1:  # the same number on every square
+            return self._affine(source, SQUARES, 0.0) if node.op_type == "BoardSum" else source
+        if node.op_type == "BoardMax":
+            return Tensor(Step(Kind.MAX, 1, channels, source))
+        scale = 1 / SQUARES if node.op_type == "BoardMean" else 1.0
+        return Tensor(Step(Kind.MEAN, 1, channels, source, scale=scale))
 
     def _view(self, node: NodeProto) -> Tensor:
         """A board may be flattened, and a vector may gain or lose axes of size 1."""

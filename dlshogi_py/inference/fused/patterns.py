@@ -10,6 +10,7 @@ from onnx import NodeProto
 
 from dlshogi_py.errors import UserError
 from dlshogi_py.onnx_model.graph import Graph, attribute
+from dlshogi_py.onnx_model.simplify import LINES
 
 
 class UnknownGraph(UserError):
@@ -41,17 +42,23 @@ def join_swishes(graph: Graph) -> None:
 
 
 def add_lines_to_boards(graph: Graph, shapes: Mapping[str, tuple[int, ...]]) -> None:
-    """(files + ranks) + board becomes (board + files) + ranks, which needs no step of its own."""
+    """Reorders sums, so that lines are added to a layer's result and need no step of their own.
+
+    (files + ranks) + board becomes (board + files) + ranks, and
+    (skip + line) + board becomes (board + line) + skip.
+    """
     for inner in graph.of_type("Add"):
-        if {shapes.get(name, ())[2:] for name in inner.input} != {(9, 1), (1, 9)}:
-            continue
         outer = graph.only_consumer(inner.output[0])
         if outer is None or outer.op_type != "Add":
             continue
         board = next((name for name in outer.input if name != inner.output[0]), "")
-        if shapes.get(board, ())[1:] == shapes.get(inner.output[0], ())[1:]:
-            outer.input[:] = [inner.output[0], inner.input[1]]
-            inner.input[:] = [board, inner.input[0]]
+        if shapes.get(board, ())[1:] != shapes.get(inner.output[0], ())[1:]:
+            continue
+        line, other = sorted(inner.input, key=lambda x: shapes.get(x, ())[2:] not in LINES)
+        is_skip = len(graph.consumers(other)) > 1 and graph.only_consumer(board) is not None
+        if shapes.get(line, ())[2:] in LINES and (is_skip or shapes.get(other, ())[2:] in LINES):
+            outer.input[:] = [inner.output[0], other]
+            inner.input[:] = [board, line]
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,15 @@
 """The ways of running an ONNX model on the CPU."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.extras import is_installed, require
-from dlshogi_py.inference.choices import FINE_BACKENDS
 from dlshogi_py.inference.evaluator import Evaluator
-from dlshogi_py.inference.fused.fusion import fuse
 from dlshogi_py.inference.fused.patterns import UnknownGraph
+from dlshogi_py.inference.loading.expected import measured_errors
 from dlshogi_py.inference.loading.precision import Forms, is_bundled, with_half_weights
-from dlshogi_py.inference.loading.ranking import Attempt, Way, failed, fastest_first
+from dlshogi_py.inference.loading.ranking import Attempt, Way, failed, strongest_first
 from dlshogi_py.inference.loading.selftest import tested_against
 from dlshogi_py.inference.native.backend import NativeEvaluator
 from dlshogi_py.inference.native.kernel_sets import BEST, PORTABLE
@@ -18,7 +17,6 @@ from dlshogi_py.inference.native.kernels import CAPABILITIES
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.runtimes.onnxruntime_backend import OnnxRuntimeEvaluator
 from dlshogi_py.onnx_model.model import Model
-from dlshogi_py.onnx_model.simplify import simplify
 
 _MARGIN = 1.1  # by which each way must beat the one before it
 
@@ -29,17 +27,13 @@ def _load(backend: str, source: Model, model: Model, request: Request) -> Evalua
         from dlshogi_py.inference.runtimes.openvino_backend import OpenVinoEvaluator
 
         evaluator = OpenVinoEvaluator(model, request)
-        return tested_against(evaluator, source, evaluator.form, request)
+        tested_against(evaluator, source, evaluator.form, request)
+        if evaluator.own_form:
+            errors = measured_errors(evaluator, source, evaluator.form, request)
+            evaluator.info = replace(evaluator.info, form=evaluator.own_form, errors=errors)
+        return evaluator
     kind = NativeEvaluator if backend == "native" else OnnxRuntimeEvaluator
     return tested_against(kind(model, request), source, model, request)
-
-
-def _native_knows(model: Model) -> bool:
-    try:
-        fuse(simplify(model.proto))
-    except UserError:
-        return False
-    return True
 
 
 def cpu_attempts(forms: Forms, request: Request) -> Iterator[Attempt]:
@@ -50,17 +44,13 @@ def cpu_attempts(forms: Forms, request: Request) -> Iterator[Attempt]:
         require("openvino", "openvino")
     if request.backend == "auto":
         try:
-            forms.int8(fine=True)
+            forms.int8(own_kernels=True)
         except UnknownGraph as error:
             names.remove("native")
             yield failed("native", error)
-    integer_names = names
-    # Calibrating again is slow, and pays only where `native`, which loses fewer layers, cannot run.
-    if {"native", "openvino"} <= set(names) and forms.needs_more_calibrating(fine=False):
-        integer_names = ["native"] if _native_knows(source) else names
     # ONNX Runtime only simulates integers, so it runs them only if nothing else is allowed.
-    integer_names = [name for name in integer_names if name != "onnxruntime" or forms.int8_only]
-    found = [(name, "int8", forms.int8(fine=name in FINE_BACKENDS)) for name in integer_names]
+    integer_names = [name for name in names if name != "onnxruntime" or forms.int8_only]
+    found = [(name, "int8", forms.int8(own_kernels=name == "native")) for name in integer_names]
     if not forms.int8_only:
         floats = with_half_weights(source) if request.precision == "fp16" else source
         found += [(name, "fp32", floats) for name in names]
@@ -73,7 +63,7 @@ def cpu_attempts(forms: Forms, request: Request) -> Iterator[Attempt]:
     # Timing would delay a first start, and only AMX or a CPU that we have no kernels for could
     # take the bundled network away from `native`.
     in_doubt = BEST is PORTABLE or ("amx" in CAPABILITIES and "openvino" in names)
-    if is_bundled(source) and request.precision in ("auto", "int8") and not in_doubt:
-        yield from ((way.backend, partial(way.load, request)) for way in ways)
-    else:
-        yield from fastest_first(ways, source.sha256, Request(threads=1), request)
+    is_native_int8 = (ways[0].backend, ways[0].precision) == ("native", "int8")
+    if is_bundled(source) and is_native_int8 and not in_doubt:
+        yield "native", partial(ways.pop(0).load, request)
+    yield from strongest_first(ways, source.sha256, Request(threads=1), request)

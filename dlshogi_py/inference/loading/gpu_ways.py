@@ -12,26 +12,28 @@ from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.loading.gpus import OLDEST_FOR_TRITON, installed_gpu_backends
 from dlshogi_py.inference.loading.libraries import version_of
 from dlshogi_py.inference.loading.precision import Forms
-from dlshogi_py.inference.loading.ranking import Attempt, Way, failed, fastest_first
+from dlshogi_py.inference.loading.ranking import Attempt, Way, failed, strongest_first
 from dlshogi_py.inference.loading.selftest import tested_against
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.model import Model
 
-# Each of these costs a way 5%: being INT8, and so less exact; being INT8 with a plain swish, and
-# so less exact again; and being ours, not TensorRT, which has had far more use.
-_MARGIN = 1.05
 _Open = Callable[[Model, Request], Evaluator]
 
 
-def _ways(
-    backend: str, open_: _Open, source: Model, models: list[tuple[str, Model, int]]
-) -> list[Way]:
-    """Each of `models` comes with its precision, and the number of margins that it must win by."""
+def _ways(backend: str, open_: _Open, source: Model, models: dict[str, Model | None]) -> list[Way]:
+    """`models` are by their precisions, as messages name them."""
 
     def load(model: Model, request: Request) -> Evaluator:
         return tested_against(open_(model, request), source, model, request)
 
-    return [Way(backend, name, partial(load, model), _MARGIN**n) for name, model, n in models]
+    return [Way(backend, name, partial(load, model)) for name, model in models.items() if model]
+
+
+def _tensorrt_models(forms: Forms, request: Request, *, int8: bool) -> dict[str, Model | None]:
+    floats = "fp32" if request.precision == "fp32" else "fp16"
+    models = {floats: None if forms.int8_only else forms.source}
+    # TensorRT may not fuse the accurate form into its convolutions. Only the card can tell.
+    return models | {"int8": forms.int8(), "symmetric int8": forms.symmetric()} if int8 else models
 
 
 def _tensorrt_ways(forms: Forms, request: Request, driver: Driver, gpus: list[Gpu]) -> list[Way]:
@@ -44,14 +46,7 @@ def _tensorrt_ways(forms: Forms, request: Request, driver: Driver, gpus: list[Gp
     for gpu in gpus:
         check_gpu(trt, gpu, int8=forms.int8_only)
     open_ = partial(TensorRtEvaluator, trt=trt, cuda=cuda, gpus=gpus)
-    floats = "fp32" if request.precision == "fp32" else "fp16"
-    models = [] if forms.int8_only else [(floats, forms.source, 0)]
-    if all(runs_int8(trt, gpu) for gpu in gpus) and (int8 := forms.int8(fine=False)):
-        models.append(("int8", int8, 1))
-        # Equalising puts a Mul inside each swish, which may keep standard TensorRT from fusing
-        # it. Only the card can tell. TensorRT-RTX fuses no INT8 convolution in either form.
-        if not trt.is_rtx and (plain := forms.int8_with_plain_swish()):
-            models.append(("int8, not equalised", plain, 2))
+    models = _tensorrt_models(forms, request, int8=all(runs_int8(trt, gpu) for gpu in gpus))
     return _ways("tensorrt", open_, forms.source, models)
 
 
@@ -67,13 +62,15 @@ def _triton_ways(forms: Forms, request: Request, driver: Driver, gpus: list[Gpu]
     if _interprets():
         raise UserError("TRITON_INTERPRET is set, and its interpreter runs only by name")
     from dlshogi_py.inference.triton.backend import TritonEvaluator
+    from dlshogi_py.inference.triton.compiler import fit_assembler
 
     cuda = Cuda("triton")
     cuda.check_driver(driver)
+    for gpu in gpus:
+        fit_assembler(driver.cuda[0], gpu.capability)
     open_ = partial(TritonEvaluator, cuda=cuda, gpus=gpus)
-    models = [] if forms.int8_only else [("fp16", forms.source, 1)]
-    if int8 := forms.int8(fine=True):
-        models.append(("int8", int8, 2))
+    models = {"fp16": None if forms.int8_only else forms.source}
+    models["int8"] = forms.int8(own_kernels=True)
     return _ways("triton", open_, forms.source, models)
 
 
@@ -85,7 +82,7 @@ def _interpreted(forms: Forms, request: Request) -> Evaluator:
     """Its times mean nothing, so the precision `auto` is INT8 wherever that is exact enough."""
     from dlshogi_py.inference.triton.interpreter import InterpretedEvaluator
 
-    model = forms.int8(fine=True) or forms.source
+    model = forms.int8(own_kernels=True) or forms.source
     return tested_against(InterpretedEvaluator(model, request), forms.source, model, request)
 
 
@@ -120,4 +117,4 @@ def gpu_attempts(forms: Forms, request: Request) -> Iterator[Attempt]:
         # The trial keeps `notify`, since a build's warnings come only once.
         trial = dataclasses.replace(request, lanes=1)
         about = [forms.source.sha256, request.batch_size, driver.cuda, version_of("tensorrt-rtx")]
-        yield from fastest_first(ways, [*about, [gpu.name for gpu in gpus]], trial, request)
+        yield from strongest_first(ways, [*about, [gpu.name for gpu in gpus]], trial, request)

@@ -14,6 +14,7 @@ from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.tensorrt.module import import_tensorrt
 from dlshogi_py.inference.tensorrt.plan import Plan
 from dlshogi_py.onnx_model.model import load_model
+from dlshogi_py.onnx_model.record import form_and_errors
 
 
 def prebuild(path: StrPath | None, request: Request) -> dict[str, object]:
@@ -36,10 +37,16 @@ def _build_without_gpu(path: StrPath | None, request: Request) -> EvaluatorInfo 
     else:
         return None
     forms = Forms(load_model(path), request)
-    model = forms.int8(fine=False) or forms.source
-    plan = Plan(trt, model, request, None, Cuda().major_version())
-    plan.fetch(bytes)
+    # With no card to time them on, each form is built, and the accurate one is reported.
+    models = list(filter(None, [forms.int8(), forms.symmetric()])) or [forms.source]
+    plans = [Plan(trt, model, request, None, Cuda().major_version()) for model in models]
+    for plan in plans:
+        plan.fetch(bytes)
     trt.report_warnings(request.notify)
     request.notify("there is no NVIDIA GPU here, so the engine was built but not run")
-    device = f"none ({trt.product} {trt.version})"
-    return EvaluatorInfo("tensorrt", device, plan.precision, str(model.path), model.sha256)
+    for other in models[1:]:
+        request.notify("also built: form {} ({})".format(*form_and_errors(other.proto)))
+    model, device = models[0], f"none ({trt.product} {trt.version})"
+    form = form_and_errors(model.proto) if model.is_int8 else (None, None)
+    path = str(model.path)
+    return EvaluatorInfo("tensorrt", device, plans[0].precision, path, model.sha256, *form)

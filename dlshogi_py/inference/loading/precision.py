@@ -8,28 +8,26 @@ import numpy as np
 import onnx
 
 from dlshogi_py import __version__, bundled
-from dlshogi_py.calibration.equalize import has_scaled_swish
-from dlshogi_py.calibration.mixed import ErrorBudget
-from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize, record_of
+from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize
 from dlshogi_py.errors import UserError
 from dlshogi_py.files import read_bytes
 from dlshogi_py.inference.disk_cache import Entry
 from dlshogi_py.inference.fused.fusion import fuse
-from dlshogi_py.inference.fused.patterns import UnknownGraph
+from dlshogi_py.inference.loading.strength import AUTO_BUDGET, within_budget
 from dlshogi_py.inference.request import Request
-from dlshogi_py.onnx_model import fine_form
 from dlshogi_py.onnx_model.gpu_form import as_half
 from dlshogi_py.onnx_model.graph import Graph
-from dlshogi_py.onnx_model.measure import Errors
 from dlshogi_py.onnx_model.model import Model, parse_model
+from dlshogi_py.onnx_model.record import Form, for_own_kernels, form_and_errors, record_of
 from dlshogi_py.onnx_model.simplify import simplify
 
 # Raise this when a change to calibration should replace the cached INT8 forms. Then make the
 # bundled one again, by `dlshogi-py calibrate -o network.int8.onnx` and `xz`.
-_CALIBRATION_REVISION = 4
-# These come from games; docs/int8.md has the reasoning.
-_AUTO_BUDGET = ErrorBudget(policy_kl=0.015, value_error_p99=0.075)
+_CALIBRATION_REVISION = 5
 _MAX_SET_BYTES = 1 << 20
+_WITHIN_BUDGET = CalibrationSettings(
+    max_kl=AUTO_BUDGET.policy_kl, max_value_error=AUTO_BUDGET.value_error_p99
+)
 
 
 class Forms:
@@ -40,58 +38,53 @@ class Forms:
             raise UserError(
                 f"{source.path} is an INT8 file; for {request.precision} use the model it came from"
             )
+        if source.is_int8:
+            form_and_errors(source.proto)  # a damaged record is refused before anything is built
         self.source, self._request = source, request
         self.int8_only = source.is_int8 or request.precision == "int8"
-        self._made: dict[tuple[CalibrationSettings, bool], Model] = {}
-        self.int8 = cache(self._int8)
+        self._accurate = cache(self._calibrate)
 
-    def _calibrated(
-        self, settings: CalibrationSettings, *, fine: bool, fine_only: bool = False
-    ) -> Model:
-        """With `fine`, a graph that our own kernels do not know is refused before the slow part."""
-        if (settings, fine_only) not in self._made:
-            made = _calibrated(self.source, self._request, settings, fine, fine_only)
-            self._made[settings, fine_only] = made
-        return self._made[settings, fine_only]
+    def int8(self, *, own_kernels: bool = False) -> Model | None:
+        """An INT8 file, or the accurate form of any other. None if floating point was asked for.
 
-    def _int8(self, *, fine: bool) -> Model | None:
-        """In its fine form, or as written. None if floating point was asked for."""
-        model = None
+        With `own_kernels`, a graph that they do not know is refused before the slow calibration.
+        """
         if self.source.is_int8:
-            model = self.source
-        elif self.int8_only:
-            model = self._calibrated(CalibrationSettings(), fine=fine)
-        elif self._request.precision == "auto":
-            try:
-                model = self._within_budget(fine)
-            except UnknownGraph:
-                raise
-            except UserError as error:  # it has no layer for INT8, or none that is exact enough
-                self._request.notify(f"not using int8: {error}")
-        return fine_form.fine(model) if model and fine else model
-
-    def _within_budget(self, fine: bool) -> Model:
-        model = self._calibrated(CalibrationSettings(), fine=fine)
-        if _fits(model, fine):
-            return model
-        limits = CalibrationSettings(
-            max_kl=_AUTO_BUDGET.policy_kl, max_value_error=_AUTO_BUDGET.value_error_p99
-        )
-        return self._calibrated(limits, fine=fine, fine_only=fine)
-
-    def needs_more_calibrating(self, *, fine: bool) -> bool:
-        """Whether `auto` would have to find layers to leave out of INT8 in that form."""
-        if self.int8_only or self.int8(fine=True) is None:
-            return False
-        return not _fits(self._calibrated(CalibrationSettings(), fine=fine), fine)
-
-    def int8_with_plain_swish(self) -> Model | None:
-        """As written and not equalised, if that changed a swish and the error allows it."""
-        int8 = self.int8(fine=False)
-        if self.source.is_int8 or int8 is None or not has_scaled_swish(int8.proto):
+            return for_own_kernels(self.source) if own_kernels else self.source
+        if self._request.precision not in ("auto", "int8"):
             return None
-        plain = self._calibrated(CalibrationSettings(equalize=False), fine=False)
-        return plain if _fits(plain, fine=False) else None
+        if own_kernels:
+            self._check_that_they_know_it()
+        return self._accurate()
+
+    def _calibrate(self) -> Model | None:
+        source, request = self.source, self._request
+        if self.int8_only:
+            return _calibrated(source, request, CalibrationSettings())
+        try:
+            model = _calibrated(source, request, CalibrationSettings())
+            return model if _fits(model) else _calibrated(source, request, _WITHIN_BUDGET)
+        except UserError as error:  # it has no layer for INT8, or none that is exact enough
+            request.notify(f"not using int8: {error}")
+            return None
+
+    def _check_that_they_know_it(self) -> None:
+        """That takes a second for a large network, so a graph that passes is remembered."""
+
+        def check() -> bytes:
+            fuse(simplify(self.source.proto))
+            return b"known"
+
+        if not is_bundled(self.source):
+            key = {"model": self.source.sha256, "version": __version__}
+            Entry("known", key, self._request.notify).fetch(check, bytes)
+
+    def symmetric(self) -> Model | None:
+        """The form that TensorRT surely fuses, where it can be made and its error allows it."""
+        if self.source.is_int8 or self.int8() is None:
+            return None
+        model = _calibrated(self.source, self._request, CalibrationSettings(), "symmetric")
+        return model if _fits(model) else None
 
 
 def mixed_precision_note(model: Model) -> str | None:
@@ -123,26 +116,23 @@ def is_bundled(model: Model) -> bool:
     return model.sha256 == bundled.sha256()
 
 
-def _fits(model: Model, fine: bool) -> bool:
-    errors = Errors(**record_of(model.proto)["errors" if fine else "errors_as_written"])
-    return _AUTO_BUDGET.used(errors) <= 1
+def _fits(model: Model) -> bool:
+    return within_budget(form_and_errors(model.proto)[1])
 
 
 def _calibrated(
-    model: Model, request: Request, settings: CalibrationSettings, fine: bool, fine_only: bool
+    model: Model, request: Request, settings: CalibrationSettings, form: Form = "accurate"
 ) -> Model:
-    if settings == CalibrationSettings() and is_bundled(model):
+    if (settings, form) == (CalibrationSettings(), "accurate") and is_bundled(model):
         return Model(model.path, bundled_int8(), model.sha256)
     key = {
         "model": model.sha256,
         "positions": hashlib.sha256(read_bytes(bundled.POSITIONS, _MAX_SET_BYTES)).hexdigest(),
-        "method": [__version__, _CALIBRATION_REVISION, repr(settings), fine_only],
+        "method": [__version__, _CALIBRATION_REVISION, repr(settings), form],
     }
 
     def make() -> bytes:
-        if fine:
-            fuse(simplify(model.proto))
-        graph = quantize(model, settings, request.progress, request.cores, fine_only=fine_only)
+        graph = quantize(model, settings, request.progress, request.cores, form=form)
         return bytes(graph.SerializeToString())
 
     graph = Entry("int8", key, request.notify).fetch(make, parse_model)

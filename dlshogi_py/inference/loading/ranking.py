@@ -1,12 +1,12 @@
-"""Which way of running a model is fastest on this computer: timed once, and cached."""
+"""Which way of running a model is strongest on this computer: timed once, and cached."""
 
-import json
 import platform
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import msgspec
 import numpy as np
 
 from dlshogi_py import __version__
@@ -15,7 +15,9 @@ from dlshogi_py.inference.disk_cache import Entry
 from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.loading.expected import probe_positions
 from dlshogi_py.inference.loading.libraries import version_of
+from dlshogi_py.inference.loading.strength import slowdown_worth, within_budget
 from dlshogi_py.inference.request import Request
+from dlshogi_py.onnx_model.measure import Errors
 
 # Its name in messages, and a function that gives the tested evaluator or raises UserError.
 Attempt = tuple[str, Callable[[], Evaluator]]
@@ -28,7 +30,18 @@ class Way:
     precision: str  # as messages name it
     load: Callable[[Request], Evaluator]
     # Its time counts this many times, so that noise never takes the place from a preferred way.
-    handicap: float
+    handicap: float = 1.0
+
+
+@dataclass(frozen=True)
+class _Trial:
+    seconds: float  # a position, with the way's handicap
+    form: str | None
+    errors: Errors | None
+
+    @property
+    def cost(self) -> float:
+        return self.seconds * slowdown_worth(self.errors)
 
 
 def seconds_a_position(evaluator: Evaluator) -> float:
@@ -56,49 +69,70 @@ def failed(name: str, error: UserError) -> Attempt:
     return name, fail
 
 
-def fastest_first(
+def strongest_first(
     ways: Sequence[Way], about: object, trial: Request, request: Request
 ) -> Iterator[Attempt]:
-    """The ways that failed when timed, and then the others, fastest first.
+    """The ways that failed when timed, and then the others, strongest first.
 
     They are timed as `trial` asks. `about` is the model, and whatever else the times depend on.
     """
-    if len(ways) == 1:
-        yield ways[0].backend, partial(ways[0].load, request)
+    if len(ways) < 2:
+        yield from ((way.backend, partial(way.load, request)) for way in ways)
         return
     problems: dict[Way, UserError] = {}
+    trials = _trials(ways, about, trial, request, problems)
+    for way, error in problems.items():
+        in_part = any(other.backend == way.backend for other in trials)
+        yield failed(f"{way.backend} in {way.precision}" if in_part else way.backend, error)
 
-    def cost_of(way: Way) -> float:
-        """0 if it fails."""
+    ranked = sorted(trials, key=lambda way: trials[way].cost)
+    # An INT8 file may be over the budget on every back end, and is still played.
+    limited = request.precision == "auto" and any(within_budget(x.errors) for x in trials.values())
+    for way in ranked:
+        if limited and not within_budget((found := trials[way]).errors):
+            reason = f"its {found.form} form is over the error budget ({found.errors})"
+            yield failed(f"{way.backend} in {way.precision}", UserError(reason))
+        else:
+            yield way.backend, partial(way.load, request)
+
+
+def _trials(
+    ways: Sequence[Way],
+    about: object,
+    trial: Request,
+    request: Request,
+    problems: dict[Way, UserError],
+) -> dict[Way, _Trial]:
+    """Of the ways that work. The others go into `problems`."""
+
+    def tried(way: Way) -> _Trial | None:
         if way not in problems:
             try:
                 with way.load(trial) as evaluator:
-                    return seconds_a_position(evaluator) * way.handicap
+                    seconds = seconds_a_position(evaluator) * way.handicap
+                    return _Trial(seconds, evaluator.info.form, evaluator.info.errors)
             except UserError as error:
                 problems[way] = error
-        return 0.0
+        return None
 
     def make() -> bytes:
-        costs = []
+        found = []
         for index, way in enumerate(ways):
             request.progress("timing the back ends", index, len(ways))
-            costs.append(cost_of(way))
-        return json.dumps(costs).encode()
+            found.append(tried(way))
+        return msgspec.json.encode(found)
 
     key = {
         "about": about,
         "ways": [[way.backend, way.precision, way.handicap] for way in ways],
         "computer": [platform.node(), platform.machine()],
         "versions": [__version__, *(version_of(way.backend) for way in ways)],
+        "precision": request.precision,  # which decides the layers that are INT8
     }
     entry = Entry("speeds", key, request.notify)
-    stored = entry.fetch(make, json.loads)
+    stored = entry.fetch(make, msgspec.json.Decoder(list[_Trial | None]).decode)
     # What failed before may have been mended since.
-    costs = {way: cost or cost_of(way) for way, cost in zip(ways, stored, strict=True)}
-    if list(costs.values()) != stored:
-        entry.write(json.dumps(list(costs.values())).encode())
-    for way, error in problems.items():
-        in_part = any(costs[other] for other in ways if other.backend == way.backend)
-        yield failed(f"{way.backend} in {way.precision}" if in_part else way.backend, error)
-    for way in sorted(filter(costs.get, ways), key=costs.__getitem__):
-        yield way.backend, partial(way.load, request)
+    trials = [found or tried(way) for way, found in zip(ways, stored, strict=True)]
+    if trials != stored:
+        entry.write(msgspec.json.encode(trials))
+    return {way: found for way, found in zip(ways, trials, strict=True) if found}

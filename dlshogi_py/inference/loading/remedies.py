@@ -59,6 +59,8 @@ def _triton_remedy(problem: str, cuda: tuple[int, int] | None, gpus: list[Gpu]) 
         return _DRIVER
     # The cuda-bindings that pip picks is for CUDA 13.
     older = '"cuda-bindings<13"' * (cuda[0] == _OLDEST_CUDA)
+    if "assembles for CUDA" in problem:
+        return f'{_DRIVER}, or keep this one and run: pip install "triton<3.10"'
     if "cannot import" in problem or "cuda-bindings is for" in problem:
         return install_command("triton", after=older)
     return None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from dlshogi_py.inference.loading.precision import mixed_precision_note
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.measure import Outputs, check_win_rates
 from dlshogi_py.onnx_model.model import Model
+from dlshogi_py.onnx_model.record import form_and_errors
 
 # The logits may be off by a share of how much they differ between positions, which is what a fault
 # disturbs, plus a share of their size, which is what floats lose. The last is for the win rate.
@@ -50,6 +52,9 @@ def tested_against(
 ) -> Evaluator:
     """`source` is the file as loaded, and `running` the graph that the back end computes."""
     tested(evaluator, lambda: expected_of(source, running, request), request)
+    if evaluator.info.precision == "int8":
+        form, errors = form_and_errors(running.proto)
+        evaluator.info = replace(evaluator.info, form=form, errors=errors)
     if running.is_int8 and not source.is_int8:
         evaluator.precision_note = mixed_precision_note(running)
     return evaluator

@@ -63,9 +63,10 @@ def kernels_saturate() -> bool:
 class OpenVinoEvaluator(CpuEvaluator):
     def __init__(self, model: Model, request: Request) -> None:
         super().__init__(model, request)
-        graph = simplify(model.proto)
+        graph, coarser = simplify(model.proto), False
         if model.is_int8:
-            graph = to_cpu_form(graph, saturates=kernels_saturate())
+            graph, coarser = to_cpu_form(graph, saturates=kernels_saturate())
+        self.own_form = "7-bit" if coarser else None  # if it cannot compute `model` as written
         self.form = Model(model.path, graph, model.sha256)
         self._compiled = _compile_graph(graph, len(self.lanes), request.cores)
         self._requests = {slot: self._compiled.create_infer_request() for slot in self.slots}

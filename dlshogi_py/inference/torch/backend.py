@@ -50,6 +50,16 @@ def _gpus(indices: tuple[int, ...]) -> list[torch.device]:
     return [torch.device("cuda", index) for index in indices]
 
 
+@contextmanager
+def _cudnn_timing_its_kernels() -> Iterator[None]:
+    """Every shape is met while the lanes are made, and their graphs keep the quickest kernels."""
+    before, torch.backends.cudnn.benchmark = torch.backends.cudnn.benchmark, True
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.benchmark = before
+
+
 class TorchEvaluator(Evaluator):
     def __init__(self, weights: Weights, request: Request, kind: str) -> None:
         """`kind` is cuda, mps or cpu."""
@@ -62,7 +72,7 @@ class TorchEvaluator(Evaluator):
         self.batch_size = request.batch_size or usual
         half = kind != "cpu" and request.precision != "fp32"
         try:
-            with self._faults():
+            with self._faults(), _cudnn_timing_its_kernels():
                 names = self._open(weights.network, request, kind, half)
         except BaseException:
             self.close()

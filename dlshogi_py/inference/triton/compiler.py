@@ -1,9 +1,11 @@
 """Compiles a kernel for a kind of GPU. That needs neither the GPU nor torch."""
 
 import re
+from typing import Any
 
 import triton
 from triton.backends.compiler import GPUTarget
+from triton.backends.nvidia.compiler import get_ptxas
 from triton.compiler import ASTSource
 
 from dlshogi_py.errors import UserError, first_line
@@ -15,9 +17,30 @@ from dlshogi_py.inference.triton.tiles import Tile
 _WARP = 32
 
 
+def fit_assembler(driver_cuda: int, capability: tuple[int, int]) -> None:
+    """A driver loads no kernel that was assembled by a later major version of CUDA than its own.
+
+    Triton brings two assemblers, and from version 3.9 it takes one of CUDA 13 for Hopper and later.
+    The other knows those GPUs too.
+    """
+
+    def is_too_new(assembler: Any) -> bool:
+        return int(assembler.version.partition(".")[0]) > driver_cuda
+
+    if not is_too_new(chosen := get_ptxas(10 * capability[0] + capability[1])):
+        return
+    tools = triton.knobs.nvidia
+    if is_too_new(tools.ptxas):
+        raise UserError(
+            f"NVIDIA's driver runs CUDA {driver_cuda}, and Triton {triton.__version__} assembles "
+            f"for CUDA {chosen.version}; `dlshogi-py doctor` names the packages that fit"
+        )
+    tools.ptxas_blackwell = tools.ptxas.path
+
+
 def compile_kernel(variant: Variant, tile: Tile, capability: tuple[int, int]) -> Cubin:
     """Triton keeps what it compiles in a cache of its own, so a second call is quick."""
-    kernel = getattr(kernels, variant.kernel)
+    kernel = getattr(kernels, tile.kernel(variant))
     pointers = {name: f"*{item}" for name, item in variant.items if item}
     fixed = {name: None for name, item in variant.items if not item} | tile.settings(variant)
     types = {"count": "i32", **pointers, **dict.fromkeys(fixed, "constexpr")}
@@ -27,7 +50,8 @@ def compile_kernel(variant: Variant, tile: Tile, capability: tuple[int, int]) ->
         compiled = triton.compile(
             ASTSource(kernel, {name: types[name] for name in kernel.arg_names}, fixed, aligned),
             GPUTarget("cuda", 10 * capability[0] + capability[1], _WARP),
-            {"num_warps": tile.warps, "num_stages": tile.stages},
+            # Triton's default for fusing a multiplication with an addition varies by version.
+            {"num_warps": tile.warps, "num_stages": tile.stages, "enable_fp_fusion": True},
         )
     except Exception as error:  # its exception types share no base class
         raise UserError(

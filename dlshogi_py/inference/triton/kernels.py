@@ -100,13 +100,13 @@ def product(
     factors, gate, shift, file_shift, rank_shift, embedding, skip, multiplier,
     out, out_levels, result, result_bias,
     ROWS: tl.constexpr, WIDTH: tl.constexpr, CHANNELS: tl.constexpr, ACTIVATION: tl.constexpr,
-    DEPTH: tl.constexpr, TAPS: tl.constexpr, SIDE: tl.constexpr, PACKED: tl.constexpr,
+    DEPTH: tl.constexpr, TAPS: tl.constexpr, SIDE: tl.constexpr,
     TILE_M: tl.constexpr, TILE_N: tl.constexpr, TILE_K: tl.constexpr,
 ):  # fmt: skip
     """A convolution of SIDE x SIDE taps, or a dense layer, as one matrix product.
 
     A dense layer has SIDE 0. It has one tap, or nine if a row of its result is a whole rank.
-    `weights` is [WIDTH, TAPS, DEPTH]. With PACKED, `source` is the bit-packed positions.
+    `weights` is [WIDTH, TAPS, DEPTH].
     `offsets` takes the source's zero point out of the sums. For a convolution that differs at
     the board's edges, where some taps read nothing: it is [3 kinds of file, 3 of rank, WIDTH].
     """
@@ -138,12 +138,7 @@ def product(
             row += across * 9 + up
         elif TAPS == 9:
             row = m // 9 * 81 + tap * 9 + rank
-        if PACKED:  # TILE_K is 32, the bits of one word
-            word = m // ROWS * PACKED_WORDS + first // 32
-            word += (row - m // 81 * 81) * 2 if ROWS == 81 else FIRST_HAND_WORD
-            a = tl.load(source + word, exists, 0)[:, None] >> k[None, :] & 1
-            b = tl.load(columns + tap * DEPTH + first)
-        elif DEPTH % TILE_K == 0:
+        if DEPTH % TILE_K == 0:
             a = tl.load(source + row[:, None] * DEPTH + first + k[None, :], exists[:, None], 0)
             b = tl.load(columns + tap * DEPTH + first)
         else:
@@ -162,6 +157,78 @@ def product(
 
 
 @triton.jit
+def _first_sums(offsets, n, weights, TILE_M: tl.constexpr, WIDTH: tl.constexpr):
+    SUM: tl.constexpr = tl.int32 if weights.dtype.element_ty == tl.int8 else tl.float32
+    sums = tl.full((TILE_M, n.shape[0]), 0, SUM)
+    if offsets is not None:
+        sums += tl.load(offsets + (n % WIDTH)[None, :])
+    return sums
+
+
+@triton.jit
+def product_by_square(
+    count, source, weights, offsets,
+    factors, gate, shift, file_shift, rank_shift, embedding, skip, multiplier,
+    out, out_levels, result, result_bias,
+    ROWS: tl.constexpr, WIDTH: tl.constexpr, CHANNELS: tl.constexpr, ACTIVATION: tl.constexpr,
+    DEPTH: tl.constexpr, TAPS: tl.constexpr, SIDE: tl.constexpr,
+    TILE_M: tl.constexpr, TILE_N: tl.constexpr, TILE_K: tl.constexpr, MORE_N: tl.constexpr,
+):  # fmt: skip
+    """The same as `product`, for a convolution. A tile is one square of TILE_M positions.
+
+    So all of its rows have the same taps on the board, and it leaves the others out.
+    A tile's sides are powers of two. For widths such as 192, a second one adds MORE_N columns.
+    """
+    # Neighbouring programs take the same positions, which then stay in the GPU's cache.
+    TILES_ACROSS: tl.constexpr = (WIDTH + TILE_N + MORE_N - 1) // (TILE_N + MORE_N)
+    square = tl.program_id(0) // TILES_ACROSS % 81
+    position = tl.program_id(0) // (TILES_ACROSS * 81) * TILE_M + tl.arange(0, TILE_M)
+    first_column = tl.program_id(0) % TILES_ACROSS * (TILE_N + MORE_N)
+    m, n, k = position * 81 + square, first_column + tl.arange(0, TILE_N), tl.arange(0, TILE_K)
+    file, rank = square // 9, square % 9
+    REACH: tl.constexpr = SIDE // 2
+    first_file, first_rank = tl.maximum(file - REACH, 0), tl.maximum(rank - REACH, 0)
+    files = tl.minimum(file + REACH, 8) + 1 - first_file
+    # A file's taps lie side by side, in the source and in the weights, so they are read as one run.
+    run = (tl.minimum(rank + REACH, 8) + 1 - first_rank) * DEPTH
+    # Rows and columns past the last read real ones again, and are never stored.
+    rows = source + tl.minimum(position, count - 1)[:, None] * (81 * DEPTH) + k[None, :]
+    rows += (first_file * 9 + first_rank) * DEPTH
+    taps = weights + ((first_file - file + REACH) * SIDE + first_rank - rank + REACH) * DEPTH
+    if offsets is not None:  # each kind is 0 for the first line, and 2 for the last
+        offsets += ((file + 6) // 7 * 3 + (rank + 6) // 7) * WIDTH
+    columns = taps + (n % WIDTH)[None, :] * (TAPS * DEPTH) + k[:, None]
+    sums = _first_sums(offsets, n, weights, TILE_M, WIDTH)
+    if MORE_N > 0:
+        more_n = first_column + TILE_N + tl.arange(0, MORE_N)
+        more_columns = taps + (more_n % WIDTH)[None, :] * (TAPS * DEPTH) + k[:, None]
+        more_sums = _first_sums(offsets, more_n, weights, TILE_M, WIDTH)
+
+    line, at = 0, 0
+    for _ in range(files * run // TILE_K):
+        first = tl.multiple_of(at, TILE_K)
+        a = tl.load(rows + (line * (9 * DEPTH) + first))
+        tap = line * (SIDE * DEPTH) + first
+        sums = tl.dot(a, tl.load(columns + tap), sums, out_dtype=sums.dtype)
+        if MORE_N > 0:
+            more_sums = tl.dot(a, tl.load(more_columns + tap), more_sums, out_dtype=sums.dtype)
+        line += (at + TILE_K == run).to(tl.int32)
+        at = tl.where(at + TILE_K == run, 0, at + TILE_K)
+
+    _finish(
+        sums, m, n, count,
+        factors, gate, shift, file_shift, rank_shift, embedding, skip, multiplier,
+        out, out_levels, result, result_bias, ROWS, WIDTH, CHANNELS, ACTIVATION,
+    )  # fmt: skip
+    if MORE_N > 0:
+        _finish(
+            more_sums, m, more_n, count,
+            factors, gate, shift, file_shift, rank_shift, embedding, skip, multiplier,
+            out, out_levels, result, result_bias, ROWS, WIDTH, CHANNELS, ACTIVATION,
+        )  # fmt: skip
+
+
+@triton.jit
 def gather(
     count, source,
     factors, gate, shift, file_shift, rank_shift, embedding, skip, multiplier,
@@ -169,13 +236,16 @@ def gather(
     ROWS: tl.constexpr, WIDTH: tl.constexpr, CHANNELS: tl.constexpr, ACTIVATION: tl.constexpr,
     POOL: tl.constexpr, PACKED: tl.constexpr, TILE_M: tl.constexpr, TILE_N: tl.constexpr,
 ):  # fmt: skip
-    """A step with no weights: a copy, the hands' bits, or the sum or maximum over a board."""
+    """A step with no weights: a copy, the input's bits, or the sum or maximum over a board."""
     TILES_ACROSS: tl.constexpr = (WIDTH + TILE_N - 1) // TILE_N
     m = tl.program_id(0) // TILES_ACROSS * TILE_M + tl.arange(0, TILE_M)
     n = tl.program_id(0) % TILES_ACROSS * TILE_N + tl.arange(0, TILE_N)
     inside = (m < count * ROWS)[:, None] & (n < WIDTH)[None, :]
     if PACKED:
-        words = source + m[:, None] * PACKED_WORDS + FIRST_HAND_WORD + (n // 32)[None, :]
+        first = m // 81 * PACKED_WORDS + m % 81 * 2
+        if ROWS == 1:
+            first = m * PACKED_WORDS + FIRST_HAND_WORD
+        words = source + first[:, None] + (n // 32)[None, :]
         x = tl.load(words, inside, 0) >> (n % 32)[None, :] & 1
     elif POOL == "":
         x = tl.load(source + m[:, None] * WIDTH + n[None, :], inside, 0)

@@ -12,6 +12,7 @@ from dlshogi_py.inference.fused.memory import Constants, place_tensors
 from dlshogi_py.inference.fused.steps import (
     DENSE_KINDS,
     INTEGER_KINDS,
+    SQUARES,
     Activation,
     Kind,
     Step,
@@ -22,10 +23,12 @@ from dlshogi_py.onnx_model.gpu_form import PACKED_INPUT, as_half
 from dlshogi_py.onnx_model.graph import OUTPUTS
 from dlshogi_py.onnx_model.model import Model
 from dlshogi_py.onnx_model.simplify import simplify
+from dlshogi_py.rules.planes import BOARD_PLANES
 
 CONSTANTS, SCRATCH = "constants", "scratch"  # the blocks of memory beside a lane's buffers
 _CHANNEL_BLOCK = 32  # the depth of one INT8 tensor-core instruction
 _RESULTS = {Kind.POLICY: (OUTPUTS[0], "fp16"), Kind.VALUE: (OUTPUTS[1], "fp32")}
+_STEMS = (Kind.STEM_INT8, Kind.STEM_FLOAT)
 _ITEM_BYTES = {"i8": 1, "fp16": 2, "fp32": 4, "i32": 4}
 
 
@@ -82,14 +85,6 @@ def _item_of(tensor: Tensor) -> str:
     return "fp32" if tensor.step.rows == 1 else "fp16"
 
 
-def _reads_bits(step: Step) -> bool:
-    """Whether it unpacks its source itself, from the packed positions."""
-    source = step.source
-    if source is None:  # the stems, and the hands
-        return True
-    return step.kind == Kind.DENSE and source.step.kind == Kind.HANDS and not source.levels
-
-
 def _matrix(step: Step, weights: NDArray[Any]) -> NDArray[Any]:
     """[outputs, inputs, ...] -> [outputs, taps, depth], with the inputs last, as in a tensor."""
     taps = weights.reshape(*weights.shape[:2], -1)
@@ -124,9 +119,16 @@ def _factors(step: Step) -> NDArray[np.float32]:
 
 
 def _call(
-    step: Step, result: Step | None, places: Mapping[Tensor, int], constants: Constants
+    step: Step,
+    source: Tensor | None,
+    result: Step | None,
+    places: Mapping[Tensor, int],
+    constants: Constants,
 ) -> Call:
-    """`result` is the output of the network that `step` feeds, which it then writes itself."""
+    """With no `source` it unpacks the input.
+
+    `result` is the output of the network that `step` feeds, which it then writes itself.
+    """
 
     def tensor(which: Tensor | None) -> Pointer | None:
         if which is None or which not in places:
@@ -139,8 +141,7 @@ def _call(
         ]
         return Pointer(CONSTANTS, constants.add(values), item)
 
-    packed = _reads_bits(step)
-    pointers = {"source": Pointer(PACKED_INPUT, 0, "i32") if packed else tensor(step.source)}
+    pointers = {"source": tensor(source) if source else Pointer(PACKED_INPUT, 0, "i32")}
     settings: dict[str, int | str] = {
         "ROWS": step.rows,
         "WIDTH": padded(step.channels),
@@ -157,14 +158,14 @@ def _call(
         settings |= {"GATED": about.gated, "SOURCE_WIDTH": padded(step.source.step.channels)}
     elif step.weights is None:
         settings |= {
-            "PACKED": packed,
+            "PACKED": source is None,
             "POOL": {Kind.MEAN: "sum", Kind.MAX: "max"}.get(step.kind, ""),
         }
     else:
         matrix = _matrix(step, step.weights)
         pointers["weights"] = constant(matrix)
         pointers["offsets"] = None if (offsets := _offsets(step)) is None else constant(offsets)
-        settings |= {"PACKED": packed, "TAPS": matrix.shape[1], "DEPTH": matrix.shape[2]}
+        settings |= {"TAPS": matrix.shape[1], "DEPTH": matrix.shape[2]}
         settings["SIDE"] = 0 if step.kind in DENSE_KINDS else step.weights.shape[2]
     embedding = None
     if step.embedding is not None:
@@ -202,15 +203,15 @@ def lay_out(steps: Sequence[Step], batch_size: int) -> Program:
     layers = [step for step in steps if step.kind not in _RESULTS]
     places, scratch_bytes = place_tensors(layers, bytes_of)
     constants = Constants()
-    # The hands need no kernel of their own if every reader unpacks them.
-    read = {
-        tensor.step
-        for step in layers
-        for tensor in step.inputs[step.source is not None and _reads_bits(step) :]
-    }
+    # The board is unpacked once, and a stem is then a convolution like any other.
+    board = Step(Kind.BOARD, SQUARES, BOARD_PLANES, level_step=1.0)
+    stems = {x: Tensor(board, x.kind == Kind.STEM_INT8) for x in layers if x.kind in _STEMS}
+    for planes in dict.fromkeys(stems.values()):
+        places[planes], scratch_bytes = scratch_bytes, scratch_bytes + bytes_of(planes)
+    read = {tensor.step for tensor in places}
     calls = [
-        _call(step, results.get(step), places, constants)
-        for step in layers
+        _call(step, stems.get(step, step.source), results.get(step), places, constants)
+        for step in (board, *layers)
         if step in read or step in results
     ]
     return Program(calls, constants.joined(), scratch_bytes)

@@ -10,10 +10,13 @@ from support.int8 import quantized
 from support.models import change_weight, make_network, save, some_packed
 from support.refusals import refused
 
+from dlshogi_py.calibration.mixed import ErrorBudget
 from dlshogi_py.errors import UserError
+from dlshogi_py.inference.loading import strength
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.loading.prebuild import prebuild
 from dlshogi_py.inference.request import Request
+from dlshogi_py.inference.runtimes import openvino_backend
 
 
 @pytest.fixture(autouse=True)
@@ -80,6 +83,25 @@ def test_auto_takes_int8_only_where_it_is_faster(path, fake_speeds):
     assert load(path, "openvino") == ("openvino", "fp32", [])
     assert load(path, "onnxruntime") == ("onnxruntime", "fp32", [])
     assert load(path, precision="int8") == ("native", "int8", [])
+
+
+@pytest.mark.parametrize("is_file", [False, True])
+def test_a_back_ends_own_form_is_measured_before_auto_takes_it(
+    path, fake_speeds, monkeypatch, is_file
+):
+    """OpenVINO is told that its kernels saturate, as they do without VNNI."""
+    monkeypatch.setattr(openvino_backend, "kernels_saturate", lambda: True)
+    path = save(quantized(make_network(channels=8)), path) if is_file else path
+    written, own = (load_evaluator(path, Request(x, "int8")).info for x in ("native", "openvino"))
+    assert own.form == "7-bit" and own.errors.policy_kl > 1.5 * written.errors.policy_kl
+
+    fake_speeds["openvino", "int8"] = 0.1
+    assert load(path) == ("openvino", "int8", [])
+    between = (own.errors.policy_kl + written.errors.policy_kl) / 2
+    monkeypatch.setattr(strength, "AUTO_BUDGET", ErrorBudget(between, 0))
+    backend, precision, (note,) = load(path)
+    assert (backend, precision) == ("native", "int8")
+    assert note.startswith("not using openvino in int8: its 7-bit form is over the error budget")
 
 
 def test_another_precision_than_the_one_asked_for_is_announced(path):
@@ -174,10 +196,11 @@ def test_an_int8_file_has_no_other_precision(path, precision):
 
 def test_prebuild_reports_what_will_run(path, private_cache):
     result = prebuild(path, Request("native", "int8", threads=1))
-    assert result.pop("device")
+    assert result.pop("device") and 0 < result.pop("errors")["policy_kl"] < 0.001
     assert result == {
         "backend": "native",
         "precision": "int8",
+        "form": "accurate",
         "model": str(path),
         "model_sha256": hashlib.sha256(path.read_bytes()).hexdigest(),
         "cache": str(private_cache),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from onnx import helper
 from support.families import FAMILIES, make_family
-from support.int8 import as_model, quantized
+from support.int8 import as_model, quantized, with_zero_points_at
 from support.kernels import KERNELS
 from support.models import (
     assert_same,
@@ -25,11 +25,11 @@ from dlshogi_py.inference.fused.steps import Kind
 from dlshogi_py.inference.native.backend import NativeEvaluator
 from dlshogi_py.inference.native.kernel_sets import BEST, PORTABLE
 from dlshogi_py.inference.request import Request
-from dlshogi_py.onnx_model.fine_form import store_fine_ranges, to_fine_form
 from dlshogi_py.onnx_model.graph import Graph
 from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.onnx_model.qdq import find_layers, insert_qdq
 from dlshogi_py.onnx_model.simplify import simplify
+from dlshogi_py.onnx_model.zero_points import with_shifts
 
 KNOWN = [family for family in FAMILIES if family != "attending"]
 
@@ -51,11 +51,10 @@ def assert_as_written(int8, source, kernels=BEST):
 @pytest.mark.parametrize("activation", ["relu", "swish"])
 @pytest.mark.parametrize("family", KNOWN)
 def test_families(family, activation, kernels):
-    model = make_family(family, activation, channels=24)
+    model = make_family(family, activation, channels=24, blocks=1 if family == "nested" else 2)
     assert_same(native(model, kernels).run(some_packed(11)), run_exactly(model, some_packed(11)))
-    int8 = quantized(model)
-    assert_as_written(int8, model, kernels)
-    assert_as_written(to_fine_form(int8), model, kernels)
+    for form in ("accurate", "symmetric"):
+        assert_as_written(quantized(model, form=form), model, kernels)
 
 
 @pytest.mark.parametrize(
@@ -76,12 +75,9 @@ def test_any_layer_may_be_left_in_float(in_float):
 
 
 @pytest.mark.parametrize("kernels", KERNELS)
-def test_values_past_either_end_of_a_fine_range_are_clipped(kernels):
+def test_values_past_either_end_of_a_range_are_clipped(kernels):
     model = simplify(make_network("swish", channels=16))
-    layers = [layer for layer in find_layers(model) if layer.obstacle is None]
-    int8 = insert_qdq(model, layers, {x.source: 3.0 for x in layers})
-    store_fine_ranges(int8, {x.source: (-0.1, 0.5) for x in layers[1:]})
-    assert_as_written(to_fine_form(int8), int8, kernels)
+    assert_as_written(with_shifts(with_zero_points_at(model, (-0.1, 0.5))), model, kernels)
 
 
 def test_a_residual_network_is_one_step_a_layer():
@@ -112,7 +108,7 @@ def test_a_result_does_not_depend_on_its_batch(int8, kernels):
 @pytest.mark.parametrize("kernels", KERNELS[:-1])
 def test_all_kernels_give_a_swish_trunk_the_same_levels(kernels):
     """One level apart anywhere would show as a difference a thousand times this."""
-    model = to_fine_form(quantized(change_weight(make_network("swish"), "hands.w", np.zeros_like)))
+    model = quantized(change_weight(make_network("swish"), "hands.w", np.zeros_like))
     both = (PORTABLE, kernels)
     assert_same(*(native(model, each).run(some_packed(40)) for each in both), 1e-5)
 

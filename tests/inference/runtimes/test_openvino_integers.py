@@ -58,5 +58,5 @@ def test_extreme_weights_do_not_saturate(activation):
 def test_control_without_the_cpu_form_they_do(activation, monkeypatch):
     if not kernels_saturate():
         pytest.skip("this CPU's integer kernels do not saturate")
-    monkeypatch.setattr(openvino_backend, "to_cpu_form", lambda model, saturates: model)
+    monkeypatch.setattr(openvino_backend, "to_cpu_form", lambda model, saturates: (model, False))
     assert error_of(extreme_network(activation)) > 5 * EXACT

@@ -221,7 +221,7 @@ def test_an_engine_is_reused_only_if_nothing_changed(fake, path, monkeypatch):
         return fake.builds - before
 
     assert [builds(), builds()] == [1, 0]
-    assert [builds(precision="fp16"), builds(precision="int8")] == [1, 1]
+    assert [builds(precision="fp16"), builds(precision="int8")] == [1, 2]  # in each form
     assert [builds(batch_size=4), builds(lanes=2)] == [1, 0]
     fake.gpus[0] = ("Fake GPU C", 8, 9)
     assert builds() == 1

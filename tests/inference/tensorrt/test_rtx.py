@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 from support.attention import VECTORS, attention_block, transformer_block
-from support.families import make_family
+from support.families import FAMILIES, make_family
 from support.int8 import quantized, roughly_quantized
 from support.models import TRUNK, change_weight, make_network, node_named, save
 from support.refusals import refused
@@ -17,10 +17,13 @@ from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.tensorrt.build import build_engine
 from dlshogi_py.inference.tensorrt.module import TensorRt
 from dlshogi_py.onnx_model.gpu_form import to_gpu_form
+from dlshogi_py.onnx_model.graph import Graph
 from dlshogi_py.onnx_model.model import load_model
+from dlshogi_py.onnx_model.qdq import int8_layers
 
 rtx = pytest.importorskip("tensorrt_rtx")
 pytest.importorskip("cuda.bindings.runtime")
+FORMS = pytest.mark.parametrize("form", ["accurate", "symmetric"])
 
 
 def input_types(model, hand_planes=57):
@@ -36,11 +39,21 @@ def input_types(model, hand_planes=57):
     }
 
 
+def assert_every_int8_convolution_takes_int8(int8, hand_planes=57):
+    graph = Graph(int8)
+    for index, layer in enumerate(layers := int8_layers(graph)):
+        layer.name = f"layer{index}"  # some files leave their nodes unnamed
+    types = input_types(graph.to_model(), hand_planes)
+    wanted = {layer.name: "Int8" for layer in layers if layer.op_type == "Conv"}
+    assert wanted and {name: types.get(name) for name in wanted} == wanted
+
+
+@FORMS
 @pytest.mark.parametrize(("activation", "hand_planes"), [("relu", 57), ("swish", 119)])
-def test_every_trunk_convolution_takes_int8(activation, hand_planes):
+def test_every_trunk_convolution_takes_int8(activation, hand_planes, form):
     model = make_network(activation, hand_planes=hand_planes)
     change_weight(model, "block0.conv1.w", lambda w: np.r_[w[:1] * 0, w[1:]])  # a dead channel
-    types = input_types(quantized(model), hand_planes)
+    types = input_types(quantized(model, form=form), hand_planes)
     assert [types[name] for name in TRUNK] == ["Int8"] * len(TRUNK)
     assert types["policy"] == types["value"] == "Half"
 
@@ -72,7 +85,7 @@ def test_prebuild_without_a_gpu_builds_once_and_says_so(precision, tmp_path, mon
     result = prebuild(path, request)
     assert (result["backend"], result["precision"]) == ("tensorrt", precision)
     assert result["device"].startswith("none") and "built but not run" in notes[0]  # no warning
-    assert len(list(tmp_path.glob("*.engine"))) == 1 and tasks
+    assert len(list(tmp_path.glob("*.engine"))) == (2 if precision == "int8" else 1) and tasks
     tasks.clear()
     assert prebuild(path, request) == result and not tasks
 
@@ -97,25 +110,38 @@ def test_an_output_wider_than_its_buffer():
         build_engine(TensorRt(rtx), to_gpu_form(model, 57).SerializeToString(), [8])
 
 
-def test_every_kind_of_dlshogi_model_builds_in_both_precisions(test_data):
+def test_every_kind_of_dlshogi_model_builds_in_each_form(test_data):
     paths = list(test_data.glob("vectors/models/*.onnx"))
     assert len(paths) == 4
     for model in map(load_model, paths):
         assert set(input_types(model.proto, model.hand_planes).values()) == {"Half"}
-        assert "Int8" in input_types(quantized(model.proto), model.hand_planes).values()
+        for form in ("accurate", "symmetric"):
+            int8 = quantized(model.proto, form=form)
+            assert_every_int8_convolution_takes_int8(int8, model.hand_planes)
 
 
-@pytest.mark.parametrize("family", ["preactivated", "attending"])
-def test_other_layouts_build_with_an_int8_trunk(family):
-    types = input_types(quantized(make_family(family, "swish", channels=32)))
-    assert {types[f"block{b}.conv{n}"] for b in range(2) for n in (1, 2)} == {"Int8"}
+@FORMS
+@pytest.mark.parametrize("family", FAMILIES)
+def test_other_layouts_build_with_an_int8_trunk(family, form):
+    model = make_family(family, "swish", channels=32, blocks=1)
+    assert_every_int8_convolution_takes_int8(quantized(model, form=form))
 
 
 @pytest.mark.parametrize("name", VECTORS)
-def test_attention_networks_build_in_both_precisions(test_data, name):
+def test_attention_networks_build_in_each_form(test_data, name):
     path = test_data / f"vectors/attention/{name}.onnx"
     assert set(input_types(load_model(path).proto).values()) == {"Half"}
-    assert "Int8" in input_types(roughly_quantized(path)).values()
+    for form in ("accurate", "symmetric"):
+        assert_every_int8_convolution_takes_int8(roughly_quantized(path, form))
+
+
+@FORMS
+@pytest.mark.parametrize(
+    "name", ["select766_resnet5x64_swish", "exp__bi10x64_fcl32_relu", "miniosl_refitted"]
+)
+def test_trained_networks_build_with_an_int8_trunk(test_data, name, form):
+    path = test_data / f"models/{name}.onnx"
+    assert_every_int8_convolution_takes_int8(roughly_quantized(path, form))
 
 
 def test_a_transformers_matrices_take_int8_and_its_attention_is_one_kernel():

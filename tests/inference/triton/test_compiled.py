@@ -25,7 +25,7 @@ def test_integer_tensor_cores_and_no_spills(arguments, tmp_path):
     )
     assert not report["torch"]
     # The last kernel of each head writes the network's output.
-    expected = {kind.name for kind in Kind} - {"BOARD", "POLICY", "VALUE"}
+    expected = {kind.name for kind in Kind} - {"POLICY", "VALUE"}
     assert {kernel["kind"] for kernel in report["kernels"]} == expected
     for kernel in report["kernels"]:
         assert kernel["spilled"] == 0 < kernel["registers"], kernel

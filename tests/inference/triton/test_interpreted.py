@@ -25,7 +25,6 @@ from dlshogi_py.inference.native.kernel_sets import BEST
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.triton import program
 from dlshogi_py.inference.triton.tiles import candidates
-from dlshogi_py.onnx_model.fine_form import to_fine_form
 from dlshogi_py.onnx_model.graph import Graph
 from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.onnx_model.qdq import find_layers, insert_qdq
@@ -56,7 +55,7 @@ def assert_agrees(interpreter, proto, int8=None, sizes=(5,), apart=0.7):
     np.testing.assert_allclose(halves[1], floats[1], atol=1e-3)
     # FP16 beside the integers moves a few values to the next level. In a deep network each moves
     # more after it, until the two round independently and are sqrt(2) times INT8's error apart.
-    ours, natives = both(interpreter, int8 or to_fine_form(quantized(proto)), sizes)
+    ours, natives = both(interpreter, int8 or quantized(proto), sizes)
     assert distance(ours, natives) < 0.01 + apart * distance(natives, floats)
     np.testing.assert_allclose(
         ours[1], natives[1], atol=2e-3 + 2 * np.abs(natives[1] - floats[1]).max()
@@ -111,7 +110,10 @@ def assert_sums(interpreter, step, packed, levels, expected, every_tile):
         arrays = {program.CONSTANTS: laid.constants, program.SCRATCH: memory, "packed": packed}
         with pytest.MonkeyPatch.context() as patch:
             watch_memory(patch, arrays.values)
-            interpreter.run_call(call, count, {k: x.ctypes.data for k, x in arrays.items()}, tile)
+            blocks = {name: array.ctypes.data for name, array in arrays.items()}
+            if source is None:  # a stem, which follows the unpacking of the board
+                interpreter.run_call(laid.calls[0], count, blocks)
+            interpreter.run_call(call, count, blocks, tile)
         sums = view(memory, call.pointers["out"].offset, np.int32, count, call.variant["WIDTH"])
         np.testing.assert_array_equal(sums[..., : step.channels], expected)
 
@@ -167,7 +169,7 @@ def test_attention_in_the_gpus_own_tiles(interpreter, monkeypatch):
 @pytest.mark.parametrize("name", VECTORS)
 def test_dlshogis_attention_families(interpreter, test_data, name):
     path = test_data / f"vectors/attention/{name}.onnx"
-    int8 = to_fine_form(roughly_quantized(path))
+    int8 = roughly_quantized(path)
     assert_agrees(interpreter, load_model(path).proto, int8, (2,), apart=1.5)
 
 
@@ -202,10 +204,12 @@ def test_hands_that_are_scaled_before_their_layer_get_a_kernel(interpreter):
 def test_one_kernel_a_layer_with_int8_between_them():
     calls = program.program_of(as_model(quantized(make_network("swish"))), 8).calls
     kinds = [call.step.kind for call in calls]
-    assert sorted(kinds) == sorted([Kind.STEM_INT8, *[Kind.CONV_INT8] * 4, *[Kind.DENSE] * 5])
+    layers = [Kind.STEM_INT8, *[Kind.CONV_INT8] * 4, *[Kind.DENSE] * 5]
+    assert sorted(kinds) == sorted([Kind.BOARD, Kind.HANDS, *layers])
     trunk = [call.variant for call in calls if call.step.kind in INTEGER_KINDS]
-    assert [(x["out"], x["out_levels"]) for x in trunk[:-1]] == [(None, "i8")] * 4
-    assert {x["skip"] for x in trunk} == {None, "i8"}
+    assert [x["source"] for x in trunk] == ["i8"] * 5
+    # Only what a skip connection or a head reads is kept in FP16 as well.
+    assert [x["out"] for x in trunk] == ["fp16", None, "fp16", None, "fp16"]
 
 
 @pytest.mark.parametrize(
@@ -224,7 +228,7 @@ def test_dlshogis_families(interpreter, test_data, tmp_path, name):
     if path.suffix == ".npz":
         export(path, path := tmp_path / "m.onnx")
     model = load_model(path)
-    int8 = to_fine_form(quantized(model.proto))
+    int8 = quantized(model.proto)
     deep = name.startswith("narrow")
     assert_agrees(
         interpreter, model.proto, int8, (1, 3) if deep else (1, 2, 5), 1.5 if deep else 0.7

@@ -11,7 +11,6 @@ from support.refusals import refused
 from dlshogi_py.inference.loading import gpu_ways, ranking
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
-from dlshogi_py.onnx_model.fine_form import to_fine_form
 
 NETWORK = make_family("residual", channels=4, blocks=1)
 
@@ -43,7 +42,7 @@ def test_it_runs_in_graphs_and_frees_all(fake, tmp_path):
         assert evaluator.on_gpu and evaluator.self_test < 0.5
         assert evaluator.info.device.startswith("Fake GPU A (triton 3.")
         fake.graph_launches = 0
-        assert_near(evaluator.run(packed), run_exactly(to_fine_form(int8), packed), 0.05)
+        assert_near(evaluator.run(packed), run_exactly(int8, packed), 0.05)
         assert fake.graph_launches == 3
     assert not fake.live
 
@@ -95,7 +94,7 @@ def test_auto_takes_triton_where_tensorrt_fails_or_is_slower(fake, tmp_path, mon
 
     monkeypatch.setattr(ranking, "seconds_a_position", seconds)
     monkeypatch.setattr("dlshogi_py.inference.triton.network.TritonNetwork.seconds", lambda *_: [0])
-    triton_seconds = 0.97
+    triton_seconds = 1.03
     assert chosen("Fake A") == ("tensorrt", [])
     triton_seconds = 0.9
     assert chosen("Fake B") == ("triton", [])
