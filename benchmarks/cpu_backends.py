@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 from dlshogi_py import bundled, calibrate, export
+from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.data.readers import iter_positions
 from dlshogi_py.inference.evaluator import Evaluator
@@ -100,7 +101,11 @@ def main() -> None:
         model = untrained(arguments.untrained, folder) if arguments.untrained else arguments.model
         int8, plain = folder / "int8.onnx", folder / "plain.onnx"
         calibrate(model, int8, positions=128)
-        calibrate(model, plain, positions=128, equalize=False)  # which may suit OpenVINO better
+        # This form may suit OpenVINO better.
+        symmetric = quantize(
+            load_model(model), CalibrationSettings(positions=128), form="symmetric"
+        )
+        plain.write_bytes(symmetric.SerializeToString())
         contenders = {
             "onnxruntime fp32": best(partial(load, model, "onnxruntime")),
             "openvino int8": best(*(partial(load, file, "openvino") for file in (int8, plain))),

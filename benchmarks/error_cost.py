@@ -1,8 +1,8 @@
 """What INT8's error costs in Elo: matches at equal nodes against the FP32 model.
 
-Each way of choosing the ranges plays one match. A way is a method of `calibrate`, or a number: the
-headroom, by which the range that `percentile` chooses is multiplied. Headroom clips fewer values,
-and rounds the rest more coarsely. The same command goes on after a stop.
+Each way of calibrating plays one match. A way is a method of `calibrate`, `symmetric` for that
+form, or a number: the headroom, by which the range that `percentile` chooses is multiplied.
+Headroom clips fewer values, and rounds the rest more coarsely. The same command resumes.
 """
 
 import argparse
@@ -25,7 +25,7 @@ from dlshogi_py.onnx_model.model import load_model
 
 
 def method_for(way: str) -> str:
-    if way in METHODS:
+    if way in (*METHODS, "symmetric"):
         return way
     headroom = float(way)
     METHODS[f"headroom-{way}"] = lambda *histogram: headroom * METHODS["percentile"](*histogram)
@@ -51,7 +51,10 @@ def main() -> None:
     for method in arguments.ways:
         path = arguments.output.absolute() / f"{method}.onnx"
         if not path.exists():
-            int8 = quantize(source, CalibrationSettings(method=method))
+            if method == "symmetric":
+                int8 = quantize(source, CalibrationSettings(), form="symmetric")
+            else:
+                int8 = quantize(source, CalibrationSettings(method=method))
             write_whole(path, int8.SerializeToString())
         errors = measure_errors(
             expected, load_evaluator(path, Request("native")).run(packed), legal

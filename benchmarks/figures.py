@@ -24,6 +24,7 @@ from dlshogi_py.study.measurements import computer
 INPUTS = {
     "MODEL": "a small, long-trained ONNX model",
     "ATTENTION": "a trained ONNX model with attention",
+    "DEEP": "a trained ONNX model of 50 convolutions or more",
     "NEARLY_FREE": "an ONNX model with dlshogi's inputs and outputs, and almost no arithmetic",
     "TEST": "an hcpe file of test positions",
     "GAMES": "an hcpe3 file of at least 100,000 positions",
@@ -69,9 +70,11 @@ BENCHMARKS = {
     "feeding": "feeding.py --seconds 1",
     "backends-small": "cpu_backends.py --model MODEL --seconds 0.3",
     "backends-large": "cpu_backends.py --model LARGE --seconds 0.3",
+    "backends-deep": "cpu_backends.py --model DEEP --seconds 0.3",
     "arm": "arm_instructions.py",
     "errors": f"{_ERRORS} --backend openvino --model MODEL --all",
     "errors-attention": f"{_ERRORS} --model ATTENTION",
+    "errors-deep": f"{_ERRORS} --model DEEP",
     "training": "training_steps.py GAMES --peer DLSHOGI_TRAINER --steps 20 --rounds 2 "
     "--variant torch --variant fp32 --variant default",
     "loader": "loader.py GAMES",

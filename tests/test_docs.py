@@ -15,7 +15,7 @@ from dlshogi_py import bundled
 from dlshogi_py.cli.main import run
 
 ROOT = Path(__file__).parents[1]
-PAGES = [*sorted(ROOT.glob("README*.md")), *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 PAGES.append(ROOT / "dlshogi_py/bundled/CARD.md")  # not a built copy, whose links lead nowhere
 SHORTER = {
     "train": "--samples 8 --batch-size 8",

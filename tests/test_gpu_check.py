@@ -35,7 +35,7 @@ def test_a_part_is_stopped_at_its_time_limit(tmp_path, monkeypatch):
 
 def test_the_sums_on_a_fake_gpu_and_a_kernel_that_misses_a_tile(monkeypatch):
     fake = add_triton(FakeMachine(monkeypatch), monkeypatch)
-    assert sums.check_sums(0, (32,), 1).startswith("exact with 3 kernels") and not fake.live
+    assert sums.check_sums(0, (32,), 1).startswith("exact with 4 kernels") and not fake.live
     sound = fake.run_kernel
     fake.run_kernel = lambda code, blocks, *rest: sound(code, blocks - 1, *rest)
     with pytest.raises(CheckFailed, match="sums are wrong"):
@@ -45,7 +45,9 @@ def test_the_sums_on_a_fake_gpu_and_a_kernel_that_misses_a_tile(monkeypatch):
 def test_speeds_are_ratios_to_torch_and_a_failed_way_is_named(tmp_path, monkeypatch):
     FakeMachine(monkeypatch).fail["build_serialized_network"] = 2
     install_fake_torch_cuda(monkeypatch)
-    setting = Setting(tmp_path, 0, True, ["tensorrt int8", "tensorrt fp16", "torch fp16"])
+    setting = Setting(
+        tmp_path, 0, True, ["tensorrt int8", "tensorrt fp16", "tensorrt symmetric", "torch fp16"]
+    )
     found = parts.speeds(setting, "resnet1x4_fcl4")
     assert found["failed"] and found["summary"].startswith(
         "tensorrt fp16: TensorRT could not build"
@@ -53,4 +55,25 @@ def test_speeds_are_ratios_to_torch_and_a_failed_way_is_named(tmp_path, monkeypa
     assert [row["ratios"]["torch fp16"] for row in found["rows"]] == [1, 1]
     report = {"gpu": "Fake", "cores": 2, "libraries": {}, "verdict": ""}
     text = markdown(report | {"parts": {"speeds": found | {"status": "FAILED", "seconds": 1}}})
-    assert "| Batch | tensorrt int8 | torch fp16 |" in text and text.count("(1.00x) |\n") == 2
+    assert (
+        "| Batch | tensorrt int8 | tensorrt symmetric | torch fp16 |" in text
+        and text.count("(1.00x) |\n") == 2
+    )
+
+
+def test_tensorrt_is_timed_in_each_form(tmp_path, monkeypatch):
+    FakeMachine(monkeypatch)
+    setting = Setting(tmp_path, 0, True, [])
+    for way, form in (("tensorrt int8", "accurate"), ("tensorrt symmetric", "symmetric")):
+        assert run.Part("answers", way, ("tensorrt",)) in run.plan(stand_ins=False)
+        with setting.load(way, "resnet1x4_fcl4") as evaluator:
+            assert evaluator.info.form == form
+
+
+def test_a_gpu_has_not_passed_while_tensorrt_is_unchecked():
+    results = {"sums": {"status": "passed"}}
+    assert run.verdict(results, stand_ins=False) == (0, "Every part passed.")
+    results["answers tensorrt int8"] = {"status": "skipped", "summary": "it is not installed"}
+    status, reason = run.verdict(results, stand_ins=False)
+    assert status == 3 and reason.startswith("TensorRT was NOT checked, and neither of its INT8")
+    assert run.verdict(results | {"game": {"status": "out of time"}}, stand_ins=False)[0] == 1

@@ -13,7 +13,7 @@ from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.onnx_model.qdq import find_layers
-from dlshogi_py.onnx_model.record import Form
+from dlshogi_py.onnx_model.record import Form, store_record
 from dlshogi_py.onnx_model.simplify import simplify
 from dlshogi_py.progress import silent
 from gpu_check.checks import CheckFailed, some_positions
@@ -99,7 +99,7 @@ def _quantized(source: Path, form: Form) -> onnx.ModelProto:
     """Only its speed and its sums matter here, so the slow fitting of its weights is left out."""
     plain = simplify(load_model(source).proto)
     layers = [layer for layer in find_layers(plain) if layer.obstacle is None]
-    return Quantizer(
+    model = Quantizer(
         plain,
         layers,
         some_positions(64),
@@ -110,3 +110,5 @@ def _quantized(source: Path, form: Form) -> onnx.ModelProto:
         threads=0,
         form=form,
     ).rough(layers)
+    store_record(model, {"form": form})
+    return model

@@ -114,7 +114,8 @@ def games_at_a_time(study: Mapping[str, Any], engines: Sequence[EngineSpec]) -> 
 
 
 def _complete(side: dict[str, Any]) -> None:
-    """Add what release 0.2 did not store, and what follows from the measurements."""
+    """Add what earlier releases did not store, and what follows from the measurements."""
+    side.setdefault("form", None)
     side.setdefault("on_gpu", side["backend"] in GPU_BACKENDS)
     side.setdefault("simulated", (side["backend"], side["precision"]) == ("onnxruntime", "int8"))
     side["cpu_limited"] = cpu_limited(side)

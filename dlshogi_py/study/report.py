@@ -120,6 +120,7 @@ def _what_ran(study: Mapping[str, Any]) -> str:
     sides, computer = study["sides"].values(), study["computer"]
     rows = [
         ["Precision that ran", *(side["precision"] for side in sides)],
+        ["Form of INT8", *(side["form"] or "" for side in sides)],
         ["Back end", *(side["backend"] for side in sides)],
         ["Device", *(side["device"] for side in sides)],
         ["Model", *(PurePath(side["model"]).name for side in sides)],

@@ -38,6 +38,8 @@ def cpu_limited(side: Mapping[str, Any]) -> bool:
 def _speed(study: Study) -> str:
     int8 = study["sides"]["int8"]
     where = f"On {int8['backend']} ({int8['device']}), INT8"
+    if int8.get("form"):
+        where += f" in the {int8['form']} form (policy KL {int8['errors']['policy_kl']:.2g})"
     if is_simulated(study):
         return f"{where} is only simulated, so its speed and its games at equal time show nothing."
     ratio = study["nps"]["ratio"]["median"]

@@ -119,7 +119,8 @@ def assert_sums(interpreter, step, packed, levels, expected, every_tile):
 
 
 @pytest.mark.parametrize(
-    ("inputs", "outputs", "count", "zero"), [(5, 33, 4, -128), (128, 96, 1, 0), (192, 7, 2, -97)]
+    ("inputs", "outputs", "count", "zero"),
+    [(5, 33, 4, -128), (128, 96, 1, 0), (192, 7, 2, -97), (8, 192, 2, -128)],
 )
 def test_every_tile_gives_natives_sums_at_the_extremes(interpreter, inputs, outputs, count, zero):
     values = np.random.default_rng(0).choice([-128.0, 127.0], (outputs, inputs, 3, 3))
@@ -199,6 +200,16 @@ def test_hands_that_are_scaled_before_their_layer_get_a_kernel(interpreter):
     node_named(model, "hands").input[0] = "squashed"
     assert Kind.HANDS in [call.step.kind for call in program.program_of(as_model(model), 1).calls]
     assert distance(*both(interpreter, model, [4])) < 0.01
+
+
+def test_the_deep_networks_sums_are_natives(interpreter, test_data):
+    """One layer of each shape. Then the whole network, which differs by rounding alone."""
+    path = test_data / "models/miniosl_refitted.onnx"
+    int8, packed = roughly_quantized(path), some_packed(2)
+    steps = [x for x in fuse(int8) if x.kind in INTEGER_KINDS and x.rows == 81]
+    for step in {x.weights.shape: x for x in steps}.values():
+        assert_same_sums(interpreter, step, packed)
+    assert_agrees(interpreter, load_model(path).proto, int8, sizes=(2,), apart=1.5)
 
 
 def test_one_kernel_a_layer_with_int8_between_them():

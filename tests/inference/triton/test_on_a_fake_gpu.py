@@ -1,5 +1,7 @@
 """Loading, tuning and launching, on a FAKE GPU that interprets the kernels."""
 
+from types import SimpleNamespace
+
 import pytest
 from support.fake_kernels import add_triton
 from support.fake_tensorrt import FakeMachine
@@ -8,8 +10,11 @@ from support.int8 import quantized
 from support.models import assert_near, run_exactly, save, some_packed
 from support.refusals import refused
 
+from dlshogi_py.errors import UserError
+from dlshogi_py.inference.cuda.driver import Gpu
 from dlshogi_py.inference.loading import gpu_ways, ranking
 from dlshogi_py.inference.loading.load import load_evaluator
+from dlshogi_py.inference.loading.remedies import remedy_for
 from dlshogi_py.inference.request import Request
 
 NETWORK = make_family("residual", channels=4, blocks=1)
@@ -33,7 +38,11 @@ def load(tmp_path, model=NETWORK, **changes):
 
 
 def trunk_tiles(fake):
-    return {(n, tile.m) for variant, tile, n in fake.launched if variant["source"] == "i8"}
+    return {
+        (n, tile.m)
+        for variant, tile, n in fake.launched
+        if variant["source"] == "i8" and not variant["shift"]
+    }
 
 
 def test_it_runs_in_graphs_and_frees_all(fake, tmp_path):
@@ -53,20 +62,20 @@ def test_each_size_gets_its_fastest_tile_which_is_cached_for_the_card(fake, tmp_
 
     def seconds(self, call, tiles, rows):
         timed.append(rows)
-        return [abs(tile.m - 128 * rows) for tile in tiles]
+        return [abs(tile.m - 64 * rows) + tile.by_square for tile in tiles]
 
     monkeypatch.setattr("dlshogi_py.inference.triton.network.TritonNetwork.seconds", seconds)
     load(tmp_path, batch_size=2).close()
-    assert trunk_tiles(fake) == {(1, 128), (2, 256)} and set(timed) == {1, 2}
+    assert trunk_tiles(fake) == {(1, 64), (2, 128)} and set(timed) == {1, 2}
     timed.clear()
     fake.launched.clear()
     load(tmp_path, batch_size=2).close()
-    assert trunk_tiles(fake) == {(1, 128), (2, 256)} and not timed
+    assert trunk_tiles(fake) == {(1, 64), (2, 128)} and not timed
 
     fake.launched.clear()
-    fake.gpus[0], fake.shared_bytes = ("Fake GPU with little shared memory", 8, 6), 21_000
+    fake.gpus[0], fake.shared_bytes = ("Fake GPU with little shared memory", 8, 6), 16_384
     load(tmp_path, batch_size=2).close()
-    assert trunk_tiles(fake) == {(1, 128), (2, 128)} and not fake.live
+    assert trunk_tiles(fake) == {(1, 64), (2, 64)} and not fake.live
 
 
 def test_a_kernel_that_cannot_load_is_one_line(fake, tmp_path):
@@ -74,6 +83,29 @@ def test_a_kernel_that_cannot_load_is_one_line(fake, tmp_path):
     with refused("CUDA: cuFuncSetAttribute: invalid argument"):
         load(tmp_path)
     assert not fake.live
+
+
+@pytest.mark.parametrize(("older", "works"), [("12.9", True), ("13.0", False)])
+def test_a_cuda_12_driver_gets_an_assembler_that_fits(monkeypatch, older, works):
+    """Triton 3.9 takes its second assembler, of CUDA 13.4, for an H100."""
+    pytest.importorskip("triton")
+    from dlshogi_py.inference.triton import compiler
+
+    tools = SimpleNamespace(ptxas=SimpleNamespace(version=older, path="first"), ptxas_blackwell=0)
+    monkeypatch.setattr(compiler.triton.knobs, "nvidia", tools)
+    monkeypatch.setattr(compiler, "get_ptxas", lambda _: SimpleNamespace(version="13.4"))
+    compiler.fit_assembler(13, (9, 0))
+    assert tools.ptxas_blackwell == 0
+    if works:
+        compiler.fit_assembler(12, (9, 0))
+        assert tools.ptxas_blackwell == "first"
+        return
+    with pytest.raises(UserError, match=r"driver runs CUDA 12.* assembles for CUDA 13.4") as caught:
+        compiler.fit_assembler(12, (9, 0))
+    gpus = [Gpu(0, "Fake H100", (9, 0))]
+    assert 'pip install "triton<' in remedy_for(
+        "triton", str(caught.value), None, {}, (12, 8), gpus
+    )
 
 
 def test_a_card_before_ampere_is_pointed_to_tensorrt(fake, tmp_path):
@@ -89,9 +121,10 @@ def test_auto_takes_triton_where_tensorrt_fails_or_is_slower(fake, tmp_path, mon
 
     def chosen(name):
         notes, fake.gpus[0] = [], (name, 9, 0)
-        with load(tmp_path, backend="auto", notify=notes.append) as evaluator:
+        with load(tmp_path, int8, backend="auto", notify=notes.append) as evaluator:
             return evaluator.info.backend, notes
 
+    int8 = quantized(NETWORK)
     monkeypatch.setattr(ranking, "seconds_a_position", seconds)
     monkeypatch.setattr("dlshogi_py.inference.triton.network.TritonNetwork.seconds", lambda *_: [0])
     triton_seconds = 1.03
