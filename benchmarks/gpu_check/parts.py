@@ -152,7 +152,7 @@ def training(setting: Setting, network: str) -> Result:
         _command(setting, "selfplay", "--games", 8, "--nodes", 8, "--backend", "native")
     size, device = (16, "cpu") if setting.stand_ins else (1024, f"cuda:{setting.device}")
     words = ["--data", data, "--network", network, "--batch-size", size, "--samples", 100 * size]
-    if network == BUNDLED:  # distilling, whose loss solves linear equations inside the graph
+    if network == BUNDLED:  # distilling, which has a teacher and a further loss
         recipe = ["training/bundled-distil.toml", "--init", BUNDLED, "--teacher", BUNDLED]
         words = [*recipe, *words[:2], *words[4:]]
     run = _command(setting, "train", *words, "--device", device)

@@ -37,6 +37,11 @@ def _percentile(edges: NDArray[np.float64], counts: NDArray[np.int64]) -> float:
     return float(edges[np.searchsorted(np.cumsum(counts), 0.99999 * counts.sum())])
 
 
+def _headroom(edges: NDArray[np.float64], counts: NDArray[np.int64]) -> float:
+    """Leaves room for positions whose values are larger than any that calibration saw."""
+    return 2 * _percentile(edges, counts)
+
+
 def _least_squares(edges: NDArray[np.float64], counts: NDArray[np.int64]) -> float:
     """Balances the error of clipping against that of rounding, which is step^2 / 12 a value."""
     limits = edges[-1] * np.geomspace(1 / 32, 1, 160)[:, None]
@@ -67,6 +72,7 @@ def _entropy(edges: NDArray[np.float64], counts: NDArray[np.int64]) -> float:
 METHODS: dict[str, Callable[[NDArray[np.float64], NDArray[np.int64]], float]] = {
     "minmax": _minmax,
     "percentile": _percentile,
+    "headroom": _headroom,
     "entropy": _entropy,
     "mse": _least_squares,
 }

@@ -19,6 +19,19 @@ def _by_square(planes: Tensor) -> Tensor:
     return (rows - rows.mean(0)).flatten(0, 2)
 
 
+def _solve(products: Tensor, targets: Tensor) -> Tensor:
+    """Gauss-Jordan elimination, which needs no pivoting for a positive definite matrix.
+
+    torch's own solvers may wait for the GPU, and a CUDA graph cannot hold such a wait.
+    """
+    rows = torch.cat([products, targets], 1)
+    for k in range(len(rows)):
+        pivot = rows[k] / rows[k, k]
+        rows = torch.addr(rows, rows[:, k], pivot, alpha=-1)
+        rows[k] = pivot
+    return rows[:, len(rows) :]
+
+
 def logit_loss(trunk: Tensor, logits: Tensor) -> Tensor:
     """The share of the variance of `logits` that no 1x1 convolution of `trunk` explains."""
     x, y = _by_square(trunk), _by_square(logits.view(len(logits), -1, 9, 9))
@@ -26,5 +39,5 @@ def logit_loss(trunk: Tensor, logits: Tensor) -> Tensor:
     with torch.no_grad():
         products = x.mT @ x
         products.diagonal().add_(_RIDGE * products.diagonal().mean() + _TINY)
-        weights, _ = torch.linalg.solve_ex(products, x.mT @ y)  # `solve` would wait for a GPU
+        weights = _solve(products, x.mT @ y)
     return torch.nn.functional.mse_loss(x @ weights, y) / (y.square().mean() + _TINY)

@@ -38,6 +38,16 @@ def test_any_policy_head_on_the_same_trunk_costs_nothing_though_a_channel_is_sil
     assert logit_loss(torch.zeros_like(trunk), logits) == pytest.approx(1)
 
 
+def test_a_wide_trunk_whose_channels_are_nearly_alike_is_solved_as_well():
+    trunk = functional.conv2d(normal(0, 16, 12, 9, 9), normal(1, 256, 12, 1, 1))
+    trunk += 0.3 * normal(2, 16, 256, 9, 9)
+    logits = functional.conv2d(trunk, normal(3, 27, 256, 1, 1)).flatten(1)
+    logits += 50 * normal(4, 16, 2187)
+    assert logit_loss(trunk, logits).item() == pytest.approx(
+        reference(trunk, logits).item(), rel=0.01
+    )
+
+
 def test_a_batch_of_one_has_no_variance_to_explain():
     trunk = normal(0, 1, 8, 9, 9).requires_grad_()
     loss = logit_loss(trunk, normal(1, 1, 2187))
