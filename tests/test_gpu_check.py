@@ -35,7 +35,7 @@ def test_a_part_is_stopped_at_its_time_limit(tmp_path, monkeypatch):
 
 def test_the_sums_on_a_fake_gpu_and_a_kernel_that_misses_a_tile(monkeypatch):
     fake = add_triton(FakeMachine(monkeypatch), monkeypatch)
-    assert sums.check_sums(0, (32,), 1).startswith("exact with 4 kernels") and not fake.live
+    assert sums.check_sums(0, (32,), 1).startswith("exact with 3 kernels") and not fake.live
     sound = fake.run_kernel
     fake.run_kernel = lambda code, blocks, *rest: sound(code, blocks - 1, *rest)
     with pytest.raises(CheckFailed, match="sums are wrong"):

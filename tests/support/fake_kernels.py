@@ -17,14 +17,14 @@ def add_triton(machine, monkeypatch):
         code = str(machine.compiled.index((variant, tile))).encode()
         parameters = 1 + sum(item is not None for _, item in variant.items) + 2
         shared_bytes = (tile.m + tile.n) * tile.k * tile.stages
-        return Cubin(code, tile.kernel(variant), 32 * tile.warps, shared_bytes, parameters)
+        return Cubin(code, variant.kernel, 32 * tile.warps, shared_bytes, parameters)
 
     def run_kernel(code, blocks, count, addresses):
         variant, tile = machine.compiled[int(code)]
         machine.launched.append((variant, tile, count))
         # By the order of the kernel's own arguments, as compiled code would take them.
         given = {name for name, item in variant.items if item}
-        names = [name for name in getattr(kernels, tile.kernel(variant)).arg_names if name in given]
+        names = [name for name in getattr(kernels, variant.kernel).arg_names if name in given]
         assert addresses[len(names) :] == [0, 0] and not any(at % 16 for at in addresses)
         interpreter.interpret(
             variant, tile, blocks, count, dict(zip(names, addresses, strict=False))

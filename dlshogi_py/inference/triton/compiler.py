@@ -40,7 +40,7 @@ def fit_assembler(driver_cuda: int, capability: tuple[int, int]) -> None:
 
 def compile_kernel(variant: Variant, tile: Tile, capability: tuple[int, int]) -> Cubin:
     """Triton keeps what it compiles in a cache of its own, so a second call is quick."""
-    kernel = getattr(kernels, tile.kernel(variant))
+    kernel = getattr(kernels, variant.kernel)
     pointers = {name: f"*{item}" for name, item in variant.items if item}
     fixed = {name: None for name, item in variant.items if not item} | tile.settings(variant)
     types = {"count": "i32", **pointers, **dict.fromkeys(fixed, "constexpr")}

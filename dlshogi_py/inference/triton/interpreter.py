@@ -2,8 +2,6 @@
 
 import threading
 from collections.abc import Mapping
-from typing import Any
-from unittest.mock import patch
 
 import numpy as np
 import triton
@@ -24,11 +22,6 @@ _BATCH_SIZE = 8
 _TURN = threading.Lock()  # the interpreter keeps its state in globals
 
 
-def _range(*bounds: Any) -> range:
-    """The interpreter holds a computed number as an array, which NumPy will not turn into one."""
-    return range(*(x.handle.data.item() if isinstance(x, tl.tensor) else x for x in bounds))
-
-
 def interpret(
     variant: Variant, tile: Tile, programs: int, count: int, addresses: Mapping[str, int]
 ) -> None:
@@ -38,10 +31,8 @@ def interpret(
         return tl.tensor(TensorHandle(np.array([addresses[name]], np.uint64), kind), kind)
 
     pointers = {name: item and pointer(name, item) for name, item in variant.items}
-    # As on a GPU, an overflow is no error.
-    with _TURN, np.errstate(all="ignore"), patch.object(kernels, "range", _range, create=True):
-        kernel = getattr(kernels, tile.kernel(variant))
-        kernel[(programs,)](count, **pointers, **tile.settings(variant))
+    with _TURN, np.errstate(all="ignore"):  # as on a GPU, an overflow is no error
+        getattr(kernels, variant.kernel)[(programs,)](count, **pointers, **tile.settings(variant))
 
 
 def _large_tile(variant: Variant, count: int) -> Tile:

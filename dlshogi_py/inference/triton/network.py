@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -20,7 +20,7 @@ from dlshogi_py.inference.triton.program import CONSTANTS, SCRATCH, Call, Progra
 from dlshogi_py.inference.triton.tiles import Tile
 
 Build = tuple[Variant, Tile]  # what one compiled kernel is made from
-_REPEATS, _ROUNDS = 20, 4  # of a timing
+_REPEATS, _ROUNDS = 10, 3  # of a timing
 _MAX_COMPILERS = 8
 
 
@@ -69,36 +69,26 @@ class TritonNetwork:
         return failures
 
     def seconds(self, call: Call, tiles: Sequence[Tile], rows: int) -> list[float]:
-        """What `call` takes with each tile. In a graph, so that Python's time does not count.
+        """What `call` takes with each tile. In a graph, so that Python's time does not count."""
+        with closing(Stream(self._cuda, self._gpu.index)) as stream:
+            sizes = {name: rows * size for name, size in row_bytes(self.logits).items()}
+            sizes[SCRATCH] = self.scratch_bytes
+            blocks = {name: stream.device_zeros(size) for name, size in sizes.items()}
+            graphs = []
+            for tile in tiles:
+                launch = self._launcher([(call, tile)] * _REPEATS, rows, blocks, stream.address)
+                graphs.append(stream.captured(launch))
+            stream.synchronize()
 
-        Two streams run it at once, as two search threads would. Alone, a tile that does less work
-        in all could lose by leaving some of the GPU idle.
-        """
-        sizes = {name: rows * size for name, size in row_bytes(self.logits).items()}
-        sizes[SCRATCH] = self.scratch_bytes
-        with ExitStack() as stack:
-            streams = [
-                stack.enter_context(closing(Stream(self._cuda, self._gpu.index))) for _ in range(2)
-            ]
-            graphs: list[list[Launch]] = [[] for _ in tiles]
-            for stream in streams:
-                blocks = {name: stream.device_zeros(size) for name, size in sizes.items()}
-                for tile, both in zip(tiles, graphs, strict=True):
-                    launch = self._launcher([(call, tile)] * _REPEATS, rows, blocks, stream.address)
-                    both.append(stream.captured(launch))
-                stream.synchronize()
-
-            def timed(both: list[Launch]) -> float:
+            def timed(graph: Launch) -> float:
                 started = time.perf_counter()
-                for graph in both:
-                    graph()
-                for stream in streams:
-                    stream.synchronize()
+                graph()
+                stream.synchronize()
                 return time.perf_counter() - started
 
             # In turns, so that a GPU that is still raising its clock favours none.
-            rounds = [[timed(both) for both in graphs] for _ in range(_ROUNDS)]
-        return [min(times) / _REPEATS / len(streams) for times in zip(*rounds, strict=True)]
+            rounds = [[timed(graph) for graph in graphs] for _ in range(_ROUNDS)]
+        return [min(times) / _REPEATS for times in zip(*rounds, strict=True)]
 
     def prepare(self, rows: int, buffers: dict[str, int], scratch: int, stream: int) -> Launch:
         calls = [(call, self.tiles[call.variant, rows]) for call in self._program.calls]

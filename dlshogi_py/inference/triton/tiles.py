@@ -1,7 +1,6 @@
 """The sizes of tile that a kernel may be compiled for."""
 
 from dataclasses import dataclass
-from functools import partial
 
 from dlshogi_py.inference.triton.program import Variant
 
@@ -15,27 +14,17 @@ class Tile:
     k: int = 32
     warps: int = 4
     stages: int = 3  # of loads in flight
-    by_square: bool = False  # whether its rows are one square of `m` positions
-    more_n: int = 0  # further columns of such a tile, since `n` must be a power of two
-
-    def kernel(self, variant: Variant) -> str:
-        return "product_by_square" if self.by_square else variant.kernel
 
     def programs(self, variant: Variant, count: int) -> int:
         """How many cover a batch of `count`."""
         if variant.kernel == "attention":
             return int(count * variant["HEADS"] * -(-variant["ROWS"] // self.m))
-        across = -(-variant["WIDTH"] // (self.n + self.more_n))
-        if self.by_square:
-            return int(-(-count // self.m) * variant["ROWS"] * across)
-        return int(-(-count * variant["ROWS"] // self.m) * across)
+        return int(-(-count * variant["ROWS"] // self.m) * -(-variant["WIDTH"] // self.n))
 
     def settings(self, variant: Variant) -> dict[str, int | str]:
         """All of the kernel's upper-case arguments."""
-        sizes = {"TILE_M": self.m, "TILE_N": self.n}
-        sizes |= {"TILE_K": self.k} if variant.kernel == "product" else {}
-        sizes |= {"MORE_N": self.more_n} if self.by_square else {}
-        return {**dict(variant.settings), **sizes}
+        depth = {"TILE_K": self.k} if variant.kernel == "product" else {}
+        return {**dict(variant.settings), "TILE_M": self.m, "TILE_N": self.n, **depth}
 
 
 def candidates(variant: Variant) -> list[Tile]:
@@ -54,13 +43,10 @@ def candidates(variant: Variant) -> list[Tile]:
     k = next(size for size in (128, 64, 32) if size <= deepest and depth % size == 0)
     if variant["TAPS"] == 1:
         return [Tile(64, n, k)]
-    by_square = partial(Tile, k=k, by_square=True)
     if variant["gate"] or variant["shift"]:  # loading these takes the registers of a large tile
-        return [Tile(64, n, k, 4, 4), by_square(64, n)]
+        return [Tile(64, n, k, 4, 4), Tile(128, n, k, 8, 3)]
     # Small tiles fill the GPU with a small batch; large ones load fewer bytes for each sum.
-    tiles = [Tile(64, n, k, 4, 4), Tile(128, n, k, 4, 4), by_square(64, n), by_square(128, n)]
-    if width % 192 == 0:
-        tiles += [by_square(64, 128, more_n=64), by_square(128, 128, warps=8, more_n=64)]
-    if width % 128 == 0:
-        tiles += [by_square(64, 128), by_square(128, 128, warps=8)]
+    tiles = [Tile(64, n, k, 4, 4), Tile(128, n, k, 4, 4), Tile(256, n, min(k, 64), 8, 3)]
+    if width > 64:
+        tiles.append(Tile(128, 128, k, 8, 3))
     return tiles

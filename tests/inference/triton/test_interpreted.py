@@ -119,8 +119,7 @@ def assert_sums(interpreter, step, packed, levels, expected, every_tile):
 
 
 @pytest.mark.parametrize(
-    ("inputs", "outputs", "count", "zero"),
-    [(5, 33, 4, -128), (128, 96, 1, 0), (192, 7, 2, -97), (8, 192, 2, -128)],
+    ("inputs", "outputs", "count", "zero"), [(5, 33, 4, -128), (128, 96, 1, 0), (192, 7, 2, -97)]
 )
 def test_every_tile_gives_natives_sums_at_the_extremes(interpreter, inputs, outputs, count, zero):
     values = np.random.default_rng(0).choice([-128.0, 127.0], (outputs, inputs, 3, 3))

@@ -62,20 +62,20 @@ def test_each_size_gets_its_fastest_tile_which_is_cached_for_the_card(fake, tmp_
 
     def seconds(self, call, tiles, rows):
         timed.append(rows)
-        return [abs(tile.m - 64 * rows) + tile.by_square for tile in tiles]
+        return [abs(tile.m - 128 * rows) for tile in tiles]
 
     monkeypatch.setattr("dlshogi_py.inference.triton.network.TritonNetwork.seconds", seconds)
     load(tmp_path, batch_size=2).close()
-    assert trunk_tiles(fake) == {(1, 64), (2, 128)} and set(timed) == {1, 2}
+    assert trunk_tiles(fake) == {(1, 128), (2, 256)} and set(timed) == {1, 2}
     timed.clear()
     fake.launched.clear()
     load(tmp_path, batch_size=2).close()
-    assert trunk_tiles(fake) == {(1, 64), (2, 128)} and not timed
+    assert trunk_tiles(fake) == {(1, 128), (2, 256)} and not timed
 
     fake.launched.clear()
-    fake.gpus[0], fake.shared_bytes = ("Fake GPU with little shared memory", 8, 6), 16_384
+    fake.gpus[0], fake.shared_bytes = ("Fake GPU with little shared memory", 8, 6), 25_000
     load(tmp_path, batch_size=2).close()
-    assert trunk_tiles(fake) == {(1, 64), (2, 64)} and not fake.live
+    assert trunk_tiles(fake) == {(1, 128), (2, 128)} and not fake.live
 
 
 def test_a_kernel_that_cannot_load_is_one_line(fake, tmp_path):
