@@ -84,6 +84,7 @@ BENCHMARKS = {
     "responsiveness": "responsiveness.py --starts 4",
     "memory": "long_analysis.py --model NEARLY_FREE --seconds 30",
     "mates": "mates.py MATES",
+    "mates-race": "mates.py --race MATES",
     "perft": "perft.py --peer YANEURAOU",
 }
 _PROGRAMS = {"arm": ("aarch64-linux-gnu-g++", "qemu-aarch64")}

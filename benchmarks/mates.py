@@ -13,8 +13,12 @@ from usi_process import UsiProcess
 
 from dlshogi_py import Board
 from dlshogi_py.data.readers import iter_positions
+from dlshogi_py.engine.mate_problems import solve_problem
+from dlshogi_py.rules.board import game_of
+from dlshogi_py.rules.dfpn import Solver
 
 _ORACLE_PLIES, _ORACLE_NODES = 31, 2_000_000
+_ROUNDS = 5
 
 
 def solve(engine: UsiProcess, sfen: str, limit: int) -> tuple[list[str], float]:
@@ -53,6 +57,31 @@ def problems(engine: UsiProcess, path: Path, limit: int) -> None:
     )
 
 
+def race(path: Path) -> None:
+    """The bare solvers, each from an empty table and with the same limits."""
+    sfens = [json.loads(line)["sfen"] for line in path.read_text().splitlines()]
+    games, boards = [game_of(Board(x)) for x in sfens], [cshogi.Board(x) for x in sfens]
+    ours, theirs = Solver(256 << 20), cshogi.DfPn(_ORACLE_PLIES, _ORACLE_NODES)
+    ratios = []
+    for _ in range(_ROUNDS):
+        started, proved = time.perf_counter(), 0
+        for game in games:
+            ours.clear()
+            proved += ours.solve(game, _ORACLE_PLIES, _ORACLE_NODES)[0] == "mate"
+        between = time.perf_counter()
+        by_peer = sum(map(theirs.search, boards))
+        ratios.append((between - started) / (time.perf_counter() - between))
+    answered = sum(
+        bool(solve_problem(ours, game, lambda nodes: nodes < 10_000, composed=False).line)
+        for game in games
+    )
+    print(
+        f"{path.name}: the solver proves {proved} and cshogi's {by_peer}; it takes "
+        f"{statistics.median(ratios):.2f} times as long ({min(ratios):.2f} to {max(ratios):.2f}); "
+        f"{answered} get a line within 10,000 nodes"
+    )
+
+
 def oracle_says(sfen: str) -> str:
     search = cshogi.DfPn(_ORACLE_PLIES, _ORACLE_NODES)
     if search.search(cshogi.Board(sfen)):
@@ -82,7 +111,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("files", nargs="+", type=Path, help=".jsonl of sfen and plies, or .hcpe")
     parser.add_argument("--ms", type=int, default=1000)
+    parser.add_argument("--race", action="store_true", help="time the solver against cshogi's")
     arguments = parser.parse_args()
+    if arguments.race:
+        for path in arguments.files:
+            race(path)
+        return
     with UsiProcess() as engine:
         engine.ready(Threads=1)
         for path in arguments.files:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from dlshogi_py.engine.mate_lines import MateLines
 from dlshogi_py.engine.mates import Mate
 from dlshogi_py.engine.search.report import best_line, root_moves, statistics
 from dlshogi_py.engine.search.results import RootMove
@@ -38,19 +39,22 @@ class Analysis:
     hashfull: int  # thousandths of the tree's memory
 
 
-def _candidate(search: Search, found: RootMove) -> Candidate:
-    mate = None
+def _candidate(search: Search, found: RootMove, lines: MateLines) -> Candidate:
+    mate, moves = None, tuple(best_line(search, found.move))
     if found.proven is not None and found.proven.by == "mate":
         mate = found.proven.plies if found.proven.result == "win" else -found.proven.plies
-    line = tuple(map(format_move, best_line(search, found.move)))
+        moves = lines.completed(search.game, moves, found.proven.plies)
+    line = tuple(map(format_move, moves))
     return Candidate(line[0], found.visits, found.prior, found.win_rate, mate, line)
 
 
-def _led_by_mate(search: Search, mate: Mate, others: list[Candidate]) -> list[Candidate]:
+def _led_by_mate(
+    search: Search, mate: Mate, others: list[Candidate], lines: MateLines
+) -> list[Candidate]:
     """A proof outranks visits, unless the tree has a quicker one."""
     if others and 0 < (others[0].mate or 0) < mate.plies:
         return others
-    line = tuple(map(format_move, mate.line))
+    line = tuple(map(format_move, lines.completed(search.game, mate.line, mate.plies)))
     known = [(m.visits, m.prior) for m in root_moves(search) if m.move == mate.line[0]]
     visits, prior = known[0] if known else (0, 0.0)  # the tree omits some non-promotions
     mating = Candidate(line[0], visits, prior, 1.0, mate.plies, line)
@@ -58,12 +62,13 @@ def _led_by_mate(search: Search, mate: Mate, others: list[Candidate]) -> list[Ca
 
 
 def read_analysis(
-    search: Search, sfen: str, mate: Mate | None, count: int, seconds: float
+    search: Search, sfen: str, mate: Mate | None, count: int, seconds: float, lines: MateLines
 ) -> Analysis:
     """The best `count` moves so far. It has none until the network has seen the root."""
-    candidates = [_candidate(search, found) for found in root_moves(search, count)]
+    lines.renew_allowance()
+    candidates = [_candidate(search, found, lines) for found in root_moves(search, count)]
     if mate is not None:
-        candidates = _led_by_mate(search, mate, candidates)[:count]
+        candidates = _led_by_mate(search, mate, candidates, lines)[:count]
     best = candidates[0] if candidates else None
     counts = statistics(search)
     return Analysis(

@@ -16,7 +16,7 @@ from dlshogi_py.engine.running_search import RunningSearch
 from dlshogi_py.engine.stopper import Stopper
 from dlshogi_py.errors import UserError, quoted
 from dlshogi_py.rules.board import Board, game_of
-from dlshogi_py.rules.notation import lacks_pieces, parse_move
+from dlshogi_py.rules.notation import format_move, lacks_pieces, parse_move
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,9 @@ def decide(
     varied = not control.infinite and board.move_number <= options.number("Random_Ply")
     analysis = running.analysis(ALL_MOVES if varied or level else options.number("MultiPV"))
     if not analysis.candidates:
-        return Decision(legal[0], note="the network did not answer in time; playing any move")
+        fair = game_of(board).without_fouls(list(map(parse_move, legal)))
+        move = format_move(fair[0]) if fair else legal[0]
+        return Decision(move, note="the network did not answer in time; playing any move")
     chosen = analysis.candidates[0]
     handicap = lacks_pieces(game_of(board).setup())
     if not control.infinite and should_resign(chosen, options, handicap=handicap):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from dlshogi_py.engine.book.base import Book
 from dlshogi_py.engine.book.lookup import open_book
+from dlshogi_py.engine.mate_lines import MateLines
 from dlshogi_py.engine.option_table import Value
 from dlshogi_py.engine.options import Options, read_option_file
 from dlshogi_py.engine.search.cache import Cache
@@ -43,6 +44,7 @@ class LoadedEngine:
     threads: SearchThreads
     search: Search
     solver: Solver
+    mate_lines: MateLines
     book: Book | None
     notify: Callable[[str], None]
 
@@ -86,7 +88,7 @@ class Resources:
         self._stamps: dict[Path, tuple[object, ...]] = {}
         self._suggested: dict[str, Value] = {}
         self._network: tuple[Evaluator, SearchThreads] | None = None
-        self._memory: tuple[Search, Solver] | None = None
+        self._memory: tuple[Search, Solver, MateLines] | None = None
         self._book: Book | None = None
 
     def look_at_files_again(self) -> None:
@@ -171,7 +173,7 @@ class Resources:
         cache = size // 4 if options["Eval_Cache"] else 0
         try:
             search = Search(size - solver - cache, Cache(cache) if cache else None)
-            self._memory = search, Solver(solver)
+            self._memory = search, Solver(solver), MateLines()
         except MemoryError:
             raise UserError(f"cannot reserve {size >> 20} MB; lower USI_Hash") from None
 

@@ -102,7 +102,9 @@ class RunningSearch:
         loaded.threads.deadline = None if nodes else math.inf
         plies = options.number("Mate_Root_Search")
         if plies and not nodes and _has_a_spare_core(loaded):
-            main_line = MainLineSolver(loaded.search, loaded.solver, game, plies, last_move)
+            main_line = MainLineSolver(
+                loaded.search, loaded.solver, loaded.mate_lines, game, plies, last_move
+            )
             loaded.threads.start(
                 loaded.search, size, ended, beside=partial(self._solve_all, main_line)
             )
@@ -139,7 +141,8 @@ class RunningSearch:
         return True
 
     def analysis(self, count: int) -> Analysis:
-        return read_analysis(self._loaded.search, self._sfen, self.mate, count, self.seconds)
+        search, lines = self._loaded.search, self._loaded.mate_lines
+        return read_analysis(search, self._sfen, self.mate, count, self.seconds, lines)
 
     def _solve(self) -> None:
         mate_search = self._mate_search

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from dlshogi_py.engine import api
 from dlshogi_py.engine.analysis import ALL_MOVES, Analysis, read_analysis
+from dlshogi_py.engine.mate_lines import MateLines
 from dlshogi_py.errors import UserError, check_type
 from dlshogi_py.recipes import check_range
 from dlshogi_py.rules.board import Board, game_of
@@ -33,7 +34,7 @@ class Engine(api.Engine):
             started = time.monotonic()
             found = PositionSearch(loaded.evaluator, options, int(nodes)).search(
                 [game_of(board.copy()) for board in given],
-                lambda search: read_analysis(search, "", None, ALL_MOVES, 1),
+                lambda search: read_analysis(search, "", None, ALL_MOVES, 1, MateLines()),
                 lambda done: self._progress("searching", done, len(given)),
             )
         seconds = max(time.monotonic() - started, 1e-3) / max(len(given), 1)

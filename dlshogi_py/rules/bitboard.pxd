@@ -19,6 +19,7 @@ cdef extern from "bits.h" nogil:
         Bitboard operator>>(int) const
         bint empty() const
         bint several() const
+        int count() const
         int first() const
         int last_or_zero() const
         int pop()

@@ -47,6 +47,11 @@ struct Bitboard {
 
     bool empty() const { return (low | high) == 0; }
     bool several() const { return (low & (low - 1)) | (high & (high - (low == 0))); }
+    int count() const {  // of a few squares
+        int found = 0;
+        for (Bitboard rest = *this; rest; rest.pop()) ++found;
+        return found;
+    }
     int first() const { return Bitboard(*this).pop(); }
     int last_or_zero() const { return highest_bit(high ? high : low | 1) + (high ? 64 : 0); }
 

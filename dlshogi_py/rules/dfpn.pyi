@@ -18,10 +18,9 @@ class Solver:
         """Age the entries: they stay valid, but are the first to be replaced."""
 
     def solve(
-        self, game: Game, plies: int, nodes: int, composed: bool = False, with_reply: bool = False
+        self, game: Game, plies: int, nodes: int, composed: bool = False
     ) -> tuple[Literal["mate", "none", "none_so_short", "unknown"], int, int]:
         """Look for a mate within `plies`. Gives the verdict, the move and the most it takes.
 
-        With `composed`, a futile interposition counts for no plies. With `with_reply`, the lengths
-        include the game's last move, which is the defender's; the move is then of no use.
+        With `composed`, the length is a lower bound for that by composers' rules.
         """

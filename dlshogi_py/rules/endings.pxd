@@ -1,4 +1,5 @@
 # Ways for a game to end other than mate. Verdicts are for the side to move.
+from dlshogi_py.rules.core cimport Move
 from dlshogi_py.rules.position cimport Position
 
 
@@ -23,6 +24,12 @@ cdef bint completed_try(Position* position) noexcept nogil
 cdef int occurrences(Position* position) noexcept nogil
 # The rule: the fourth occurrence is a draw, or a loss for a side that checked throughout.
 cdef Verdict fourfold(Position* position) noexcept nogil
-# The search's shortcut, as in dlshogi: the first recurrence within 16 plies counts, and the same
-# board with a strictly better or worse hand is a win or a loss.
+# To be called on reaching a position that may have stood before.
+cdef void note_a_third_time(Position* position) noexcept nogil
+# Whether a legal move loses by perpetual check, at once or by the opponent's reply.
+cdef bint loses_by_checks(Position* position, Move move) noexcept nogil
+# A shortcut: the first recurrence within `look_back` plies counts, and the same board with a
+# strictly better or worse hand is a win or a loss. `plies` is set to the length of that cycle.
+cdef Verdict recurrence_within(Position* position, int look_back, int* plies) noexcept nogil
+# dlshogi's rule for training data: that shortcut over 16 plies, and else the real rule.
 cdef Verdict recurrence(Position* position) noexcept nogil

@@ -2,9 +2,12 @@
 
 from dlshogi_py.rules.bitboard cimport Bitboard, bit, has, promotion_zone
 from dlshogi_py.rules.core cimport (
-    BISHOP, BLACK, KING, PAWN, ROOK, hand_count, hand_covers, target_of, unpromoted,
+    BISHOP, BLACK, KING, MAX_MOVES, PAWN, ROOK, hand_count, hand_covers, target_of, unpromoted,
 )
-from dlshogi_py.rules.position cimport State, in_check
+from dlshogi_py.rules.movegen cimport legal_moves
+from dlshogi_py.rules.position cimport (
+    AFTER_A_THIRD_TIME, THIRD_TIME, State, do_move, in_check, undo_move,
+)
 
 cdef enum:
     LOOK_BACK = 16
@@ -83,21 +86,48 @@ cdef Verdict fourfold(Position* position) noexcept nogil:
     return UNDECIDED
 
 
-cdef Verdict recurrence(Position* position) noexcept nogil:
+cdef void note_a_third_time(Position* position) noexcept nogil:
+    if occurrences(position) >= 3:
+        position.state.repetitive = AFTER_A_THIRD_TIME | THIRD_TIME
+
+
+cdef bint loses_by_checks(Position* position, Move move) noexcept nogil:
+    cdef Move[MAX_MOVES] replies
+    cdef State state, after_reply
+    cdef int i
+    do_move(position, move, &state)
+    cdef Verdict verdict = fourfold(position)
+    cdef bint lost = verdict == WON
+    if verdict == UNDECIDED and in_check(position):
+        for i in range(legal_moves(position, replies)):
+            do_move(position, replies[i], &after_reply)
+            lost |= fourfold(position) == LOST
+            undo_move(position)
+    undo_move(position)
+    return lost
+
+
+cdef Verdict recurrence_within(Position* position, int look_back, int* plies) noexcept nogil:
     cdef State* now = position.state
     cdef State* state = two_back(now)
-    cdef int _plies
-    for _plies in range(4, LOOK_BACK + 1, 2):
+    cdef int back
+    for back in range(4, look_back + 1, 2):
         if state != NULL:
             state = two_back(state)
         if state == NULL:
             break
         if state.board_key == now.board_key:
+            plies[0] = back
             if state.hand == now.hand:
                 return judge_cycle(now, state)
             if hand_covers(now.hand, state.hand):
                 return WON
             if hand_covers(state.hand, now.hand):
                 return LOST
-    # A longer cycle can still end the game by the real rule.
-    return fourfold(position) if now.repetitive else UNDECIDED
+    return UNDECIDED
+
+
+cdef Verdict recurrence(Position* position) noexcept nogil:
+    cdef int plies
+    cdef Verdict verdict = recurrence_within(position, LOOK_BACK, &plies)
+    return fourfold(position) if verdict == UNDECIDED and position.state.repetitive else verdict

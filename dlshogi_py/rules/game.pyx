@@ -156,9 +156,7 @@ cdef class Game:
             raise UserError(f"a game is limited to {MAX_PLIES} moves")
         self.states.resize(self.states.size() + 1)
         do_move(&self.position, move, &self.states.back())
-        # Testing for a fourth occurrence is slow, so searches do it only once there is a third.
-        if endings.occurrences(&self.position) >= 3:
-            self.position.state.repetitive = True
+        endings.note_a_third_time(&self.position)
 
     def push(self, Move move):
         if not movegen.is_legal(&self.position, move):
@@ -175,6 +173,16 @@ cdef class Game:
 
     def fourfold(self):
         return (None, "draw", "win", "loss")[<int>endings.fourfold(&self.position)]
+
+    def without_fouls(self, moves):
+        cdef Position position = self.position
+        return [
+            move for move in moves
+            if not (
+                position.state.repetitive and self.is_legal(move)
+                and endings.loses_by_checks(&position, move)
+            )
+        ]
 
     def can_declare(self, int points):
         return endings.can_declare(&self.position, points)

@@ -11,6 +11,7 @@ cdef struct Mate:
     int plies  # 0 when there is no mate
 
 
+cdef Move mate_in_one(Position* position) noexcept nogil
 # The shortest mate by continuous checks in at most `depth` plies. `halted` may be NULL. Once
 # another thread sets it, the search ends at once: a mate is still true then, but may be missed.
 cdef Mate short_mate(Position* position, int depth, Flag* halted) noexcept nogil

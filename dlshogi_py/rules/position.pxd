@@ -9,6 +9,12 @@ from dlshogi_py.rules.core cimport (
 )
 
 
+cdef enum:
+    # The bits of a State's `repetitive`.
+    AFTER_A_THIRD_TIME = 1  # some position so far has stood three times
+    THIRD_TIME = 2  # this one has
+
+
 # One ply of history, with what undoing its move needs. The caller owns each State. They link
 # backwards, so threads that search one game may share its earlier States.
 cdef struct State:
@@ -19,7 +25,7 @@ cdef struct State:
     State* previous
     Move move  # that led here
     uint8_t captured
-    uint8_t repetitive  # some position so far has stood three times; see Game.play
+    uint8_t repetitive  # testing for a fourth occurrence is slow, and is needless while it is 0
 
 
 cdef struct Position:
@@ -127,6 +133,18 @@ cdef inline void toggle(Position* position, int piece, int square) noexcept nogi
     position.by_kind[0x880000000000000ULL >> 4 * piece_type & 15] ^= mask
 
 
+cdef inline uint64_t board_key_after(Position* position, Move move) noexcept nogil:
+    cdef int target = target_of(move), piece
+    cdef uint64_t key = position.state.board_key ^ keys.side
+    if is_drop(move):
+        return key ^ keys.piece[make_piece(position.side, dropped_type(move))][target]
+    piece = position.board[origin_of(move)]
+    key ^= keys.piece[piece][origin_of(move)]
+    if position.board[target]:
+        key ^= keys.piece[position.board[target]][target]
+    return key ^ keys.piece[piece + (PROMOTED if move & PROMOTION else 0)][target]
+
+
 cdef inline void do_move(Position* position, Move move, State* state) noexcept nogil:
     """Make a legal move. `state` must live until the move is undone."""
     cdef State* previous = position.state
@@ -168,7 +186,7 @@ cdef inline void do_move(Position* position, Move move, State* state) noexcept n
     state.previous = previous
     state.move = move
     state.captured = captured
-    state.repetitive = previous.repetitive
+    state.repetitive = previous.repetitive & AFTER_A_THIRD_TIME
     state.checkers = attackers(position, us, position.kings[us ^ 1], occupancy(position))
 
 

@@ -49,7 +49,8 @@ class GameState:
         most = settings.random_moves
         most = _RANDOM_MOVES * (not openings) if most < 0 else most
         for _ in range(self.rng.randint((most + 1) // 2, most)):
-            self.game.push(self.rng.choice(sorted(self.game.useful_moves())))
+            moves = sorted(self.game.useful_moves())
+            self.game.push(self.rng.choice(self.game.without_fouls(moves) or moves))
             if self.board.outcome(max_moves=settings.max_moves):
                 self.game.pop()
         self._plies = [pack_ply(move, 0, ()) for move in self.game.history()]

@@ -3,6 +3,7 @@ from support.searches import by_move, searched
 
 from dlshogi_py import Board
 from dlshogi_py.engine.main_line import MainLineSolver
+from dlshogi_py.engine.mate_lines import MateLines
 from dlshogi_py.engine.search.audit import check_tree
 from dlshogi_py.engine.search.results import Proven
 from dlshogi_py.engine.search.solved import add_mate
@@ -17,7 +18,7 @@ def solve_main_lines(position, last_move=1000, plies=33):
     search = searched(position, 12, leaf_mate_depth=0)
     assert not any(move.proven for move in by_move(search).values())
     root = game_of(Board(position))
-    solver = MainLineSolver(search, Solver(1 << 22), root, plies, last_move)
+    solver = MainLineSolver(search, Solver(1 << 22), MateLines(), root, plies, last_move)
     while solver.step():
         pass
     check_tree(search, True)

@@ -1,24 +1,28 @@
 import json
-from functools import cache
+import os
+from pathlib import Path
 
+import cshogi
 import pytest
-from support.games import random_game
+from support import brute_mates
+from support.searches import MATE_IN_3
 
 from dlshogi_py import Board
 from dlshogi_py.cli.main import run
 from dlshogi_py.engine.mate_problems import solve_problem
 from dlshogi_py.rules.board import game_of
 from dlshogi_py.rules.dfpn import Solver
-from dlshogi_py.rules.game import Game
 from dlshogi_py.rules.notation import format_move
 
 LANCE = "7l1/7pk/9/9/8+P/9/9/9/8L b 2r2b4g4s4n2l16p 1"
 LONG = "4k4/9/9/9/9/9/9/9/9 b B4G2S9P2rb2s4n4l9p 1"
 
 
-def solved(sfen, solver=None, nodes=10**6, **rules):
+def solved(sfen, solver=None, nodes=10**6, composed=True):
     game = game_of(Board(sfen))
-    return solve_problem(solver or Solver(4 << 20), game, lambda done: done < nodes, **rules)
+    return solve_problem(
+        solver or Solver(4 << 20), game, lambda done: done < nodes, composed=composed
+    )
 
 
 def text(solution):
@@ -30,65 +34,55 @@ def test_futile_interpositions_are_left_out():
     assert len(solved(LANCE, composed=False).line) == 13
 
 
-@cache
-def attacker_mates(setup, plies):
-    """The slow reference for composers' rules."""
-    game = Game(*setup)
-    return plies >= 1 and any(
-        defender_loses(after(setup, move), plies - 1) for move in game.checking_moves()
-    )
+@pytest.mark.parametrize("composed", [True, False])
+def test_a_brute_force_search_agrees_on_existence_and_length(composed):
+    solver, mates, differences = Solver(4 << 20), 0, 0
+    for seed in range(int(os.environ.get("DLSHOGI_PY_TEST_PROBLEMS", 120))):
+        sfen = brute_mates.small_problem(seed)
+        wanted = brute_mates.attack(sfen, 5, composed)
+        found = solved(sfen, solver, 10**7 if wanted <= 5 else 3000, composed)
+        if wanted <= 5:
+            assert (len(found.line), found.shortest) == (wanted, True), sfen
+            mates += 1
+            differences += composed and wanted != brute_mates.attack(sfen, 5, False)
+        else:
+            assert not found.line or len(found.line) > 5, sfen
+        if found.result == "nomate":
+            assert not cshogi.DfPn(15, 5000).search(cshogi.Board(sfen)), sfen
+    assert mates > 20 and (differences > 2 or not composed)
 
 
-def after(setup, move):
-    game = Game(*setup)
-    game.push(move)
-    return (*game.setup()[:3], 1)
+def test_an_interposed_piece_may_be_kept(capsys):
+    found = mate(capsys, Path(__file__).with_name("kept-interposition.sfen"))["problems"]
+    assert [(x["line"][0], len(x["line"]), x["shortest"]) for x in found] == [
+        ("4c2c+", 7, True),
+        ("2c1c+", 7, True),
+    ]
 
 
-@cache
-def defender_loses(setup, plies):
-    board, _, side, _ = setup
-    for reply in Game(*setup).legal_moves():
-        answered, square = after(setup, reply), reply & 127
-        if attacker_mates(answered, plies - 1):
-            continue
-        if board[square] or answered[0][square] & 15 == 8:  # a capture, or the king's move
-            return False
-        hands = bytearray(answered[1])
-        hands[7 * side + (answered[0][square] & 7) - 1] += 1  # the defender gets its piece back
-        king = board.index(8 + 16 * side)
-
-        def is_behind(origin, square=square, king=king):
-            a, b = ((x // 9 - king // 9, x % 9 - king % 9) for x in (origin, square))
-            return a[0] * b[1] == a[1] * b[0] and a[0] * b[0] + a[1] * b[1] > b[0] ** 2 + b[1] ** 2
-
-        captures = [
-            move
-            for move in Game(*answered).checking_moves()
-            if move & 127 == square and is_behind(move >> 7 & 127)
-        ]
-        if not any(
-            defender_loses((after(answered, move)[0], bytes(hands), side, 1), plies)
-            for move in captures
-        ):
-            return False
-    return True
+def test_a_games_position_gets_the_games_rules_and_a_futile_interposition_is_named(capsys):
+    sfen = "l+RB5l/4gsG2/2ks1pn2/4p1p1p/p1Pp1P3/1P2P3P/P2PnGN2/1+pGBK4/L7L b R2SN4P 75"
+    found = mate(capsys, sfen)
+    assert (found["line"], found["rules"]) == (["S*8d", "7c6d", "S*7c"], "game")
+    assert not found["futile"]
+    assert len(mate(capsys, LANCE, "--rules", "game")["line"]) == 13
+    found = mate(capsys, LANCE)
+    assert (found["rules"], found["futile"]) == ("composed", True)
 
 
-def test_composers_lengths_agree_with_the_reference():
-    solver, differences = Solver(4 << 20), 0
-    for seed in range(40):
-        board = Board()
-        for move in random_game(seed, 200):
-            board.push(move)
-            if board.move_number < 100:
-                continue
-            game = game_of(Board(board.sfen()))
-            for plies in (1, 3) if board.move_number % 16 == 0 else (1,):
-                verdict = solver.solve(game, plies, 10**7, composed=True)[0]
-                assert (verdict == "mate") == attacker_mates(game.setup(), plies), board
-                differences += verdict == "mate" and not game.short_mate(plies)
-    assert differences > 3
+def test_a_usi_line_with_its_solution_is_solved_from_the_start(tmp_path, capsys):
+    (path := tmp_path / "a.usi").write_text(f"sfen {MATE_IN_3} moves 1f5b+ 4a5b S*4b\n")
+    assert len(mate(capsys, path)["line"]) == 3
+    path.write_text(f"sfen {MATE_IN_3} moves 1f5b+ 4a5b\n")
+    assert run(["mate", str(path)]) == 0
+    said = capsys.readouterr()
+    assert "mate in 1: S*4b" in said.out and "after a USI line's moves" in said.err
+
+
+def test_the_answer_comes_before_any_shortening(test_data):
+    lines = (test_data / "mates/mate11.jsonl").read_text().splitlines()[:100]
+    found = [solved(json.loads(line)["sfen"], nodes=10_000, composed=False) for line in lines]
+    assert sum(x.result == "mate" for x in found) >= 95
 
 
 def test_a_line_does_not_depend_on_earlier_problems(test_data):
@@ -137,14 +131,16 @@ def test_the_command(tmp_path, capsys):
     ]
     assert len(found["skipped"]) == 1
     assert run(["mate", LANCE, "--language", "ja"]) == 0
-    assert capsys.readouterr().out.endswith("1手詰み: ▲２四と\n")
+    assert capsys.readouterr().out.endswith("1手詰み: ▲２四と (詰将棋のルール: 無駄合いを除く)\n")
     for bad in (["7g7f"], [tmp_path / "b.kif"], [LANCE, "--seconds", "nan"]):
         assert run(["mate", *map(str, bad)]) == 2
 
 
 def test_analyze_sends_a_problem_to_the_solver(capsys):
     assert run(["analyze", LANCE]) == 0
-    assert capsys.readouterr().out.endswith("mate in 1: 1e2d\n")
+    assert capsys.readouterr().out.endswith(
+        "mate in 1: 1e2d (by composers' rules, without futile interpositions)\n"
+    )
     assert run(["analyze", LANCE, "--nodes", "10", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
     assert (found["best_move"], found["mate"], found["line"]) == ("1e2d", 1, ["1e2d"])

@@ -9,7 +9,8 @@ from dlshogi_py.engine.book.base import Book, BookMove
 from dlshogi_py.engine.book.yaneuraou import YaneuraOuBook
 from dlshogi_py.engine.options import Options
 from dlshogi_py.errors import UserError, first_line
-from dlshogi_py.rules.board import Board
+from dlshogi_py.rules.board import Board, game_of
+from dlshogi_py.rules.notation import parse_move
 
 _KINDS: dict[str, type[AperyBook | YaneuraOuBook]] = {".bin": AperyBook, ".db": YaneuraOuBook}
 
@@ -43,7 +44,8 @@ def choose_book_move(
         chosen = rng.choices(moves, counts if any(counts) else None)[0]
     after = board.copy()
     after.push(chosen.move)
-    if after.outcome() is not None:  # a book knows nothing of repetition, and the search does
+    # A book knows nothing of repetition, and the search does.
+    if after.outcome() is not None or not game_of(board).without_fouls([parse_move(chosen.move)]):
         return None
     return (
         chosen if chosen.reply in after.legal_moves() else dataclasses.replace(chosen, reply=None)

@@ -7,7 +7,8 @@ from dlshogi_py.engine.search.children cimport (
     best_edge_below, branch_at, first_child, next_child,
 )
 from dlshogi_py.engine.search.node cimport (
-    BRANCH, LEAF, PENDING, WIN, Edge, Node, Status, in_flight_of, link_of, proof_of, shape_of,
+    BRANCH, IN_A_CYCLE, LEAF, PENDING, REPEATED, WIN, Edge, Node, Status, in_flight_of, link_of,
+    proof_of, shape_of,
 )
 from dlshogi_py.engine.search.proof cimport loses, wins
 from dlshogi_py.engine.search.search cimport Search
@@ -69,7 +70,8 @@ cdef void check_node(Pool* pool, set cells, Node* node, bint pruned) except *:
     require(head.untried.load() == best_edge_below(pool, head.edges, edge), "no edge is skipped")
     # What is left is the node's own: its evaluation, and visits that ended there or were pruned.
     require(visits == 1 or (visits > 1 and (pruned or proof_of(status))), "the visits add up")
-    require(0 <= value_sum <= visits * WIN, "the values add up")
+    if not status & (REPEATED | IN_A_CYCLE):  # such nodes' values are adjusted
+        require(0 <= value_sum <= visits * WIN, "the values add up")
 
 
 def check_tree(Search search not None, bint pruned):

@@ -11,8 +11,8 @@ from dlshogi_py.engine.search.hints cimport prefetch
 from dlshogi_py.engine.search.leaf cimport LeafRules, judge, mate_depth
 from dlshogi_py.engine.search.no_mates cimport NoMates, plies_to_mate, slot_of
 from dlshogi_py.engine.search.node cimport (
-    FRESH, LEAF, PENDING, Node, Status, in_flight_of, link_of, mean_value, move_of, proof_of,
-    reshape, shape_of,
+    FRESH, IN_A_CYCLE, LEAF, PENDING, REPEATED, Node, Status, in_flight_of, link_of, mean_value,
+    move_of, proof_of, reshape, shape_of,
 )
 from dlshogi_py.engine.search.playout cimport (
     Step, back_up, enter, longest_defeat, record, spread_proof,
@@ -21,6 +21,7 @@ from dlshogi_py.engine.search.proof cimport BY_MATE, DRAW, UNPROVEN, Proof, lose
 from dlshogi_py.engine.search.puct cimport Choices, Puct, score_moves, share_visits
 from dlshogi_py.engine.search.tree cimport MAX_DEPTH
 from dlshogi_py.rules.core cimport MAX_MOVES, Move
+from dlshogi_py.rules.endings cimport loses_by_checks, note_a_third_time, occurrences
 from dlshogi_py.rules.features cimport AOBAZERO_PLANES, length_plane, pack_features
 from dlshogi_py.rules.mate cimport Flag
 from dlshogi_py.rules.movegen cimport useful_moves
@@ -78,26 +79,57 @@ cdef inline void finish(Descent* descent, Step* step, int visits, double value) 
         descent.finished += visits if step.parent != NULL else 0  # the root's own is no playout
 
 
-cdef inline Proof examine(Descent* descent, Row* row, int depth) noexcept nogil:
+cdef inline void note_repetition(Descent* descent, Step* step, int cycle) noexcept nogil:
+    """Mark a new node, and those of the cycle that it closes."""
+    cdef int _ply
+    if cycle:
+        for _ply in range(cycle + 1):
+            step.node.status.fetch_or(IN_A_CYCLE)
+            step = step.parent
+    elif occurrences(&descent.position) > 1:
+        step.node.status.fetch_or(REPEATED)
+        step.repeated = True
+        note_a_third_time(&descent.position)
+
+
+cdef inline bint list_root_moves(Descent* descent, Row* row) noexcept nogil:
+    """Whether they are fewer than usual: those that were asked for, or those that are no foul."""
+    cdef const Parameters* parameters = descent.parameters
+    cdef int i, kept = 0
+    if parameters.root_count:
+        row.evaluation.count = parameters.root_count
+        memcpy(row.moves, parameters.root_moves, row.evaluation.count * sizeof(Move))
+        return True
+    cdef int count = useful_moves(&descent.position, row.moves)
+    for i in range(count if descent.position.state.repetitive else 0):
+        if not loses_by_checks(&descent.position, row.moves[i]):
+            row.moves[kept] = row.moves[i]
+            kept += 1
+    row.evaluation.count = kept or count
+    return 0 < kept < count
+
+
+cdef inline Proof examine(Descent* descent, Step* step, Row* row, int depth) noexcept nogil:
     """Lists the position's moves in `row`, unless the rules or a short mate settle it."""
     cdef Position* position = &descent.position
     cdef const LeafRules* rules = &descent.parameters.rules
-    cdef int i
+    cdef int i, cycle = 0
+    if depth == 0:
+        if list_root_moves(descent, row):
+            # Its priors are shared among fewer moves, so it needs a cache entry of its own.
+            for i in range(<int>row.evaluation.count):
+                row.evaluation.key = (row.evaluation.key + row.moves[i]) * 0x9E3779B97F4A7C15ULL
+        return UNPROVEN if row.evaluation.count else BY_MATE
     prefetch(slot_of(descent.no_mates, position))
-    cdef Proof proof = judge(position, rules) if depth else <Proof>UNPROVEN
+    cdef Proof proof = judge(position, rules, depth, &cycle)
+    if not descent.prefetching:
+        note_repetition(descent, step, cycle)
     if proof != UNPROVEN:
         return proof
-    if depth == 0 and descent.parameters.root_count:
-        row.evaluation.count = descent.parameters.root_count
-        memcpy(row.moves, descent.parameters.root_moves, row.evaluation.count * sizeof(Move))
-        # Its priors are shared among fewer moves, so it needs a cache entry of its own.
-        for i in range(<int>row.evaluation.count):
-            row.evaluation.key = (row.evaluation.key + row.moves[i]) * 0x9E3779B97F4A7C15ULL
-        return UNPROVEN
     row.evaluation.count = useful_moves(position, row.moves)
     if row.evaluation.count == 0:
         return BY_MATE
-    if depth == 0 or descent.prefetching:
+    if descent.prefetching:
         return UNPROVEN
     cdef int plies = plies_to_mate(
         descent.no_mates, position, mate_depth(position, rules), descent.halted
@@ -115,7 +147,7 @@ cdef inline bint open_leaf(
     row.evaluation.key = cache_key(parameters, position)
     if cache is not None:
         prefetch(cache.place_of(row.evaluation.key))
-    cdef Proof proof = examine(descent, row, depth)
+    cdef Proof proof = examine(descent, step, row, depth)
     if proof == UNPROVEN and (cache is None or not cache.find(&row.evaluation, row.priors)):
         row.step, row.side = <Step*>NULL if descent.prefetching else step, position.side
         pack_features(
@@ -186,6 +218,9 @@ cdef inline uint32_t visit(
     cdef int i, first = batch.step_count, visits = step.in_flight, staying = 0
     cdef State state
     descent.depth = max(descent.depth, depth)
+    if depth and status & REPEATED:
+        step.repeated = True
+        note_a_third_time(&descent.position)
     if proof_of(status) != UNPROVEN:
         finish(
             descent, step, visits,

@@ -13,13 +13,17 @@ cdef enum:
     LEAF = 2  # its link is its Edges
     BRANCH = 3  # its link is its first Branch
 
+    # A node's marks.
+    REPEATED = 1 << 20  # its position has stood before, at the root or earlier
+    IN_A_CYCLE = 1 << 21  # a line through it was ended at a return to it, or to a node above it
+
     WIN = 1 << 30  # values are whole numbers, which can be added atomically
 
 # A 5-bit exponent and an 11-bit fraction, so that priors compare as integers.
 ctypedef uint16_t Prior
 # prior << 16 | move. Children are made in falling order of this.
 ctypedef uint32_t Edge
-# link << 32 | proof << 24 | shape << 22 | visits in flight. They share a word so that one
+# link << 32 | proof << 24 | shape << 22 | marks | visits in flight. They share a word so that one
 # compare-and-swap can check that nobody is below a node, and cut off what is there.
 ctypedef uint64_t Status
 
@@ -32,7 +36,7 @@ cdef struct Node:
 
 
 cdef inline uint32_t in_flight_of(Status status) noexcept nogil:
-    return status & 0x3FFFFFU
+    return status & 0xFFFFFU
 
 
 cdef inline int shape_of(Status status) noexcept nogil:

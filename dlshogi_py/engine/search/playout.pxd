@@ -9,6 +9,9 @@ from dlshogi_py.engine.search.children cimport branch_of, first_child, next_chil
 from dlshogi_py.engine.search.node cimport WIN, Node, Status, proof_of, with_proof
 from dlshogi_py.engine.search.proof cimport DRAW, UNPROVEN, Proof, loses, one_ply_before, wins
 
+cdef enum:
+    REPETITION_SHARE = 5  # a move that repeats a position of the game loses 1/5 of its lead
+
 
 cdef struct Step:
     Node* node
@@ -17,10 +20,11 @@ cdef struct Step:
     # Results that have yet to be added to the node.
     uint32_t visits
     int64_t value_sum
+    bint repeated  # see REPEATED
 
 
 cdef inline void enter(Step* step, Node* node, Step* parent, uint32_t visits) noexcept nogil:
-    step[0] = Step(node, parent, visits, 0, 0)
+    step[0] = Step(node, parent, visits, 0, 0, False)
     node.status.fetch_add(visits)
 
 
@@ -33,6 +37,9 @@ cdef inline void record(Step* step, uint32_t visits, double value) noexcept nogi
 cdef inline void back_up(Step* step, uint32_t still_in_flight) noexcept nogil:
     """Add the step's results to its node, and hand them to its parent's step."""
     cdef Node* node = step.node
+    cdef int64_t lead = step.value_sum - <int64_t>step.visits * (WIN // 2)
+    if step.repeated and lead > 0:  # or the side that is ahead would as soon shuffle as go on
+        step.value_sum -= lead // REPETITION_SHARE
     if step.visits:
         node.value_sum.fetch_add(step.value_sum)
         node.visits.fetch_add(step.visits)

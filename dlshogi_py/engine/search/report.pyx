@@ -12,7 +12,7 @@ from dlshogi_py.engine.search.node cimport (
     shape_of,
 )
 from dlshogi_py.engine.search.proof cimport (
-    BY_ENTERING, BY_MATE, BY_RECURRENCE, DRAW, UNPROVEN, Proof, loses,
+    BY_ENTERING, BY_MATE, BY_RECURRENCE, DRAW, UNPROVEN, Proof, loses, wins,
 )
 from dlshogi_py.engine.search.search cimport Search
 from dlshogi_py.engine.search.tree cimport MAX_DEPTH, Tree
@@ -89,13 +89,23 @@ def root_moves(Search search not None, int limit=MAX_MOVES):
     return moves
 
 
+cdef inline bint is_by_mate(Node* node) noexcept nogil:
+    return BY_MATE <= proof_of(node.status.load()) < BY_ENTERING
+
+
 cdef Node* best_visited_child(Pool* pool, Node* node) noexcept nogil:
     cdef Node* best = NULL
     cdef Node* child = first_child(pool, node)
     while child != NULL:
-        if child.visits.load() and (best == NULL or rank(child) > rank(best)):
-            best = child
+        if child.visits.load() or is_by_mate(child):
+            best = child if best == NULL or rank(child) > rank(best) else best
         child = next_child(pool, child)
+    if best != NULL and is_by_mate(node):
+        # Where the solver has proved a mate, the tree's own moves may be slower, or fail.
+        if not (is_by_mate(best) and proof_of(best.status.load()) < proof_of(node.status.load())):
+            return NULL
+        if wins(proof_of(best.status.load())) == wins(proof_of(node.status.load())):
+            return NULL
     return best
 
 

@@ -21,7 +21,7 @@ cdef struct BatchPlan:
 @cython.final
 cdef class Search:
     cdef Cache cache
-    cdef Game game
+    cdef readonly Game game
     cdef object settings
     cdef Parameters parameters
     cdef NoMates no_mates

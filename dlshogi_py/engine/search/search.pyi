@@ -13,6 +13,10 @@ class Search:
     def __init__(self, size: int, cache: Cache | None = None) -> None:
         """`size` is the tree's budget in bytes."""
 
+    @property
+    def game(self) -> Game:
+        """At the root. Copy it before making a move."""
+
     def begin(
         self, game: Game, settings: SearchSettings, playouts: int = 0, reuse: bool = True
     ) -> None:

@@ -13,7 +13,7 @@ from dlshogi_py.engine.search.node cimport FRESH, LEAF, PENDING, in_flight_of, r
 from dlshogi_py.engine.search.playout cimport Step, enter, record
 from dlshogi_py.engine.search.priors cimport softmax
 from dlshogi_py.engine.search.puct cimport Puct, narrowed
-from dlshogi_py.engine.search.tree cimport MAX_DEPTH, advance, clear, tidy
+from dlshogi_py.engine.search.tree cimport MAX_DEPTH, advance, clear, forget_cycles, tidy
 from dlshogi_py.inference.direct cimport DirectRunner
 from dlshogi_py.rules.core cimport MAX_MOVES, Move
 from dlshogi_py.rules.features cimport checked_planes
@@ -27,10 +27,15 @@ BAD_OUTPUTS = "the model gave NaN, or a win rate outside 0 to 1"
 
 cdef enum:
     # Each keeps a counter in Node from overflowing.
-    MAX_IN_FLIGHT = 1000000
+    MAX_IN_FLIGHT = 500000
     MAX_VISITS = 2000000000
 
     MAX_NO_MATES = 1 << 19  # keys; more would cost more in cache misses than they save
+
+
+cdef bint has_fouls(Game game):
+    moves = game.useful_moves()
+    return game.without_fouls(moves) != moves
 
 
 @cython.final
@@ -60,10 +65,14 @@ cdef class Search:
         if (
             reuse and settings == self.settings and moves[:len(known)] == known
             and game.start() == self.game.start() and not settings.root_moves
+            and not has_fouls(game)  # which a root leaves out, and other nodes do not
         ):
             for move in moves[len(known):]:
                 with nogil:
                     advance(&self.tree, move)
+            if len(moves) > len(known):
+                with nogil:
+                    forget_cycles(&self.tree)
         else:
             with nogil:
                 clear(&self.tree)

@@ -31,5 +31,7 @@ cdef struct Tree:
 # These two take a time that does not depend on the tree's size. No playout may be in flight.
 cdef void clear(Tree* tree) noexcept nogil
 cdef void advance(Tree* tree, Move move) noexcept nogil
+# After `advance`. A return to what is now the root, or is behind it, no longer ends a line.
+cdef void forget_cycles(Tree* tree) noexcept nogil
 # Frees and prunes enough for that many playouts, unless another thread is doing so.
 cdef void tidy(Tree* tree, int playouts) noexcept nogil

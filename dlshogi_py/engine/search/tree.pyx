@@ -1,16 +1,18 @@
 """Taking parts off the tree: re-rooting, and pruning when it is full."""
 
+from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from dlshogi_py.engine.search.cells cimport (
     NODES_A_CELL, Branch, Cell, Chain, Edges, free_all, release, release_edges, return_chain,
 )
-from dlshogi_py.engine.search.children cimport branch_at, child_for
+from dlshogi_py.engine.search.children cimport branch_at, child_for, first_child, next_child
 from dlshogi_py.engine.search.hints cimport prefetch
 from dlshogi_py.engine.search.node cimport (
-    BRANCH, FRESH, LEAF, Status, in_flight_of, link_of, proof_of, shape_of, with_proof, with_shape,
+    BRANCH, FRESH, IN_A_CYCLE, LEAF, WIN, Status, in_flight_of, link_of, proof_of, shape_of,
+    with_proof, with_shape,
 )
-from dlshogi_py.engine.search.proof cimport UNPROVEN
+from dlshogi_py.engine.search.proof cimport BY_MATE, BY_RECURRENCE, UNPROVEN
 
 cdef enum:
     # Steps of `tidy` for each playout: with room to spare, and when the tree is nearly full.
@@ -78,6 +80,39 @@ cdef void advance(Tree* tree, Move move) noexcept nogil:
     discard(tree, link_of(root.status.exchange(with_proof(child.status.exchange(0), UNPROVEN))))
     restart_sweep(&tree.sweep)
     tree.pruning.release()
+
+
+cdef void forget_cycles_below(Tree* tree, Chain* chain, Node* node) noexcept nogil:
+    """Make each marked child that may owe its result to a cycle as new, and take its visits out."""
+    cdef Node* child = first_child(&tree.pool, node)
+    cdef Status status
+    cdef int64_t visits, value_sum
+    while child != NULL:
+        status = child.status.load()
+        if status & IN_A_CYCLE:
+            visits, value_sum = child.visits.load(), child.value_sum.load()
+            if proof_of(status) == UNPROVEN and shape_of(status) == BRANCH:
+                forget_cycles_below(tree, chain, child)
+            elif not BY_MATE <= proof_of(status) < BY_RECURRENCE:
+                drop_below(tree, chain, child.status.exchange(0))
+                child.visits.store(0)
+                child.value_sum.store(0)
+            visits -= child.visits.load()
+            value_sum -= child.value_sum.load()
+            node.visits.fetch_sub(visits)
+            # What was added may have been less, by REPETITION_SHARE.
+            value_sum = node.value_sum.load() - (visits * WIN - value_sum)
+            node.value_sum.store(min(max(value_sum, 0), <int64_t>node.visits.load() * WIN))
+        child = next_child(&tree.pool, child)
+
+
+cdef void forget_cycles(Tree* tree) noexcept nogil:
+    cdef Chain chain = Chain(0, 0)
+    if tree.root.status.load() & IN_A_CYCLE:
+        tree.pruning.acquire()
+        forget_cycles_below(tree, &chain, &tree.root)
+        return_chain(&tree.pool, &chain)
+        tree.pruning.release()
 
 
 cdef void enter(Sweep* sweep, uint32_t cell) noexcept nogil:

@@ -88,7 +88,9 @@ def _missed_mate(solver: Solver, board: Board, move: str) -> tuple[str, ...]:
     after.push(move)
     if _may_keep_a_mate(solver, after):
         return ()
-    solution = solve_problem(solver, game_of(board), lambda nodes: nodes < _SOLVER_NODES)
+    solution = solve_problem(
+        solver, game_of(board), lambda nodes: nodes < _SOLVER_NODES, composed=False
+    )
     return tuple(map(format_move, solution.line))
 
 

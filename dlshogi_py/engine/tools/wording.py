@@ -43,6 +43,7 @@ _JAPANESE = {
     "{} of {} moves are marked; see {} and {}": "{1}手中{0}手に印。結果は {2} と {3}",
     "mate in {}: {}": "{}手詰み: {}",
     " (not proved shortest)": " (最短とは限りません)",
+    " (by composers' rules, without futile interpositions)": " (詰将棋のルール: 無駄合いを除く)",
     "no mate by checks": "詰みはありません",
     "not solved within the limit": "制限内には解けませんでした",
     "; the record has {} plies": "。棋譜の手順は{}手です",

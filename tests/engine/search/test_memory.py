@@ -109,7 +109,7 @@ def test_the_cache_outlives_a_tree_but_not_a_temperature_or_clearing():
 
 def test_a_repetition_is_not_cached_and_is_found_in_a_cached_position():
     search = Search(8 << 20, Cache(8 << 20))
-    repeating = "startpos moves 5i5h 5a5b 5h5i"
+    repeating = "startpos moves" + " 5i5h 5a5b 5h5i 5b5a" * 2 + " 5i5h 5a5b 5h5i"
     searched("startpos", 10, search=search)
     assert by_move(searched(repeating, 3000, search=search))["5b5a"].proven.result == "draw"
     fresh = Board.from_usi(repeating).sfen()

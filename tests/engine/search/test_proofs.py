@@ -8,7 +8,6 @@ from dlshogi_py.rules.board import game_of
 from dlshogi_py.rules.notation import format_move
 
 EVEN = {"temperature": 100.0}  # so that the fake network's random priors hide no move
-SHUFFLE = "startpos moves 5i5h 5a5b 5h5i"
 NEARLY_DECLARING = "+R+R+B+B1GGGG/SSSS5/9/4K4/9/9/9/9/4k4 b - 1"
 
 
@@ -42,23 +41,19 @@ def test_there_is_nothing_to_search_when_mated():
     assert root_moves(searched(MATED, 0)) == []
 
 
-@pytest.mark.parametrize(
-    ("position", "move", "value"), [(SHUFFLE, "5b5a", 0.2), (f"{SHUFFLE} 5b5a", "5i5h", 0.9)]
-)
-def test_the_first_recurrence_is_worth_the_movers_draw_value(position, move, value):
-    found = by_move(searched(position, 3000, draw_values=(0.9, 0.2)))[move]
-    assert found.proven.result == "draw"
-    assert found.win_rate == pytest.approx(value)
+def test_a_cycle_inside_the_tree_ends_its_line():
+    """Bare kings can draw only so, since no line here is long enough for a fourth occurrence."""
+    for_black, for_white = (
+        root_moves(searched("8k/9/9/9/9/9/9/9/K8 b - 1", 20_000, draw_values=values))[0].win_rate
+        for values in ((1.0, 0.0), (0.0, 1.0))
+    )
+    assert for_black > for_white + 0.05
 
 
-def test_closing_a_cycle_of_checks_loses():
-    position = "4k4/9/9/9/9/9/9/9/K2R5 b - 1 moves 6i5i 5a6a 5i6i 6a5a"
-    assert by_move(searched(position, 5000))["6i5i"].proven[:2] == ("loss", "recurrence")
-
-
-def test_the_same_board_with_a_better_hand_wins():
+def test_a_better_hand_than_before_the_root_proves_nothing():
     position = "8k/9/9/9/9/9/9/9/K8 b P 1 moves P*1b 1a1b 9i9h 1b2a 9h8i 2a2b 8i9i"
-    assert by_move(searched(position, 500, **EVEN))["2b1a"].proven[:2] == ("win", "recurrence")
+    found = by_move(searched(position, 500, **EVEN))["2b1a"]
+    assert found.visits and found.proven is None
 
 
 @pytest.mark.parametrize(("limit", "result"), [(1, "draw"), (2, "win"), (0, "win")])
