@@ -40,10 +40,11 @@ def download(wheels: Path, python: str | None, everything: bool) -> int:
         needed += [x for name in _OPTIONAL for x in extras[name] if not x.startswith(_LARGEST)]
     else:
         needed = [x for x in needed if not x.startswith(_LARGE)]
-        # Its only need is NumPy, which is large.
-        if subprocess.call([*command, "--no-deps", *(x for x in needed if x.startswith("ml_"))]):
+        # All that these need, NumPy, ONNX and torch bring. The last two export the timed networks.
+        alone = [x for x in needed + extras["train"] if x.startswith(("ml_", "onnxscript"))]
+        if subprocess.call([*command, "--no-deps", *alone, "onnx_ir"]):
             return 2
-        needed = [x for x in needed if not x.startswith("ml_")]
+        needed = [x for x in needed if x not in alone]
     return subprocess.call([*command, *needed])
 
 

@@ -18,7 +18,7 @@ _ERRORS = (
 @flags.command("calibrate", "model.onnx -o model.int8.onnx")
 @click.argument("model", type=flags.PATH, required=False)
 @click.option("--data", type=flags.PATH, multiple=True, help="Default: the bundled positions.")
-@click.option("--method", help="minmax, percentile, entropy or mse.")
+@click.option("--method", help="minmax, percentile, headroom, entropy or mse.")
 @click.option("--positions", type=int, help="How many to draw.")
 @click.option("--seed", type=int)
 @click.option("--equalize/--no-equalize", default=None, help="Even out channels. Default: on.")

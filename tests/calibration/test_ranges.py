@@ -41,7 +41,8 @@ def test_mse_balances_rounding_against_clipping():
 
 @pytest.mark.parametrize("method", METHODS)
 def test_an_even_distribution_is_kept_whole(method):
-    assert range_of(method, 3 * even(200_000)) == pytest.approx(3, rel=0.02)
+    wanted = 6 if method == "headroom" else 3
+    assert range_of(method, 3 * even(200_000)) == pytest.approx(wanted, rel=0.02)
 
 
 def test_entropy_cuts_an_outlier_and_keeps_the_bulk():
