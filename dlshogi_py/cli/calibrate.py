@@ -61,7 +61,7 @@ def summary(record: dict[str, Any]) -> str:
             f"Against FP32, on {errors['positions']} positions kept apart"
             + (":" if errors["positions"] >= 100 else " (too few to trust; raise --positions):"),
             *(f"  {label:<34}{errors[key]:8{form}}" for label, key, form in _ERRORS),
-            f"Wrote {record['output']}",
+            f"Wrote {record['output']}, in the {record['form']} form",
         ]
     )
 

@@ -47,11 +47,9 @@ def command(
 
     Give an SFEN, perhaps with `moves ...`, a file of problems, or a folder of such files.
     """
-    from dlshogi_py import Board
-
     words = language.wording(language_name)
     if (path := flags.named_path(position)) is None:
-        problems, skipped = [("", Board.from_usi(" ".join(position)), 0)], list[str]()
+        problems, skipped = [_typed_problem(" ".join(position))], list[str]()
     else:
         problems, skipped = _read_problems(path, last)
     if path is None or (len(problems) == 1 and not skipped and not flags.is_folder(path)):
@@ -74,6 +72,17 @@ def command(
         )
         text = "{} problems: {} mate, {} no mate, {} not solved"
         click.echo(words.say(text, len(results), *counts))
+
+
+def _typed_problem(text: str) -> tuple[str, "Board", int]:
+    from dlshogi_py import Board
+    from dlshogi_py.rules.board import game_of
+
+    board = Board.from_usi(text)
+    start, moves = board.copy(), game_of(board).history()
+    for _ in moves:
+        start.pop()
+    return ("", start, len(moves)) if _is_a_solution(start, moves) else ("", board, 0)
 
 
 def _read_problems(path: Path, last: bool) -> tuple[list[tuple[str, "Board", int]], list[str]]:
@@ -116,7 +125,10 @@ def _read_problems(path: Path, last: bool) -> tuple[list[tuple[str, "Board", int
 
 
 def _is_a_solution(board: "Board", moves: Sequence[int]) -> bool:
-    """Whether the side to move gives check with each of its moves, and makes the last."""
+    """Whether the side to move gives check with each of its moves, and makes the last.
+
+    The side that is then to move is in check, so its own mate is hardly the question.
+    """
     from dlshogi_py.rules.board import game_of
 
     game = game_of(board).copy()

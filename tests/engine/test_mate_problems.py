@@ -72,7 +72,7 @@ def test_a_games_position_gets_the_games_rules_and_a_futile_interposition_is_nam
 
 def test_a_usi_line_with_its_solution_is_solved_from_the_start(tmp_path, capsys):
     (path := tmp_path / "a.usi").write_text(f"sfen {MATE_IN_3} moves 1f5b+ 4a5b S*4b\n")
-    assert len(mate(capsys, path)["line"]) == 3
+    assert len(mate(capsys, path)["line"]) == len(mate(capsys, path.read_text())["line"]) == 3
     path.write_text(f"sfen {MATE_IN_3} moves 1f5b+ 4a5b\n")
     assert run(["mate", str(path)]) == 0
     said = capsys.readouterr()
