@@ -55,7 +55,7 @@ class MateLines:
             search.step()
         if search.mate:
             self.remember(game, search.mate.line)
-        return search.mate and search.mate.line
+        return search.mate.line if search.mate else None
 
     def _defend(self, game: Game, plies: int) -> Line | None:
         longest: Line = ()

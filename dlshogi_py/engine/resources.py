@@ -114,7 +114,8 @@ class Resources:
         book = Path(options.text("Book_File")).absolute() if options["OwnBook"] else None
         self._renew("book", book and self._stamp(book), lambda: self._open_book(book))
         assert self._network is not None and self._memory is not None
-        return LoadedEngine(options, *self._network, *self._memory, self._book, self._notify)
+        evaluator, threads = self._network
+        return LoadedEngine(options, evaluator, threads, *self._memory, self._book, self._notify)
 
     def settle(self) -> None:
         """Wait for the batches that the last search left in flight."""
