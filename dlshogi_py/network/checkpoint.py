@@ -38,7 +38,7 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "hand_planes": checkpoint.network.hand_planes,
         "model": checkpoint.network.state_dict(),
         "ranges": list(checkpoint.ranges),
-        "symmetric": checkpoint.symmetric,
+        **({"symmetric": checkpoint.symmetric} if checkpoint.ranges else {}),
         "training": checkpoint.training,
     }
     # Writing to the file itself, torch reports a full disk as an internal error.

@@ -89,7 +89,8 @@ def test_analyze_prints_a_table_or_json(capsys, result):
     assert run(["analyze", "startpos", "moves", "7g7f", "--nodes", "60", "--lines", "2"]) == 0
     text = capsys.readouterr().out
     assert "White to play" in text
-    assert text.count("%") == 4
+    table, _, form = text.partition("form accurate (policy KL")
+    assert table.count("%") == 4 and "same best move" in form
     found = result("analyze", Board().sfen(), "--nodes", 60, "--option", "usi_hash=8")
     assert set(found["candidates"][0]) == {"move", "visits", "prior", "win_rate", "mate", "line"}
     assert len(found["candidates"]) == 30

@@ -191,7 +191,7 @@ def test_simulated_int8_is_given_no_speed(small, tmp_path, monkeypatch):
     monkeypatch.setattr(comparing, "run_match", stop_before_the_games)
     assert "no games" in small("onnxruntime")
     text = verdict(gpu_study(60, -50) | json.loads((tmp_path / "study/study.json").read_text()))
-    assert "INT8 is only simulated" in text and "times as fast" not in text
+    assert ") is only simulated" in text and "times as fast" not in text
     assert "stronger" not in text and "At equal nodes it is weaker" in text
 
 
