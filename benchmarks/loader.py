@@ -9,9 +9,9 @@ import re
 import time
 from pathlib import Path
 
+from dlshogi_py.data.dataset import Dataset
 from dlshogi_py.data.skips import refuse
 from dlshogi_py.data.sources import find_files
-from dlshogi_py.data.store import open_dataset
 from dlshogi_py.progress import silent
 from dlshogi_py.training.loader import Loader
 from dlshogi_py.training.settings import TrainingSettings
@@ -37,9 +37,9 @@ def main() -> None:
         peak = max(peak, unmapped_bytes())
 
     files, started = find_files(arguments.data, refuse), time.perf_counter()
-    once = len(open_dataset(files, watch, print))
+    once = len(Dataset(files, watch, print))
     print(f"opened {once:,} positions in {time.perf_counter() - started:.1f} s")
-    dataset = open_dataset(files * -(-arguments.positions // once), silent, print)
+    dataset = Dataset(files * -(-arguments.positions // once), silent, print)
     loader = Loader(dataset, TrainingSettings(batch_size=arguments.batch_size))
     started = time.perf_counter()
     for step, _ in enumerate(loader.batches(0, arguments.steps)):

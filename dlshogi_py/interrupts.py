@@ -27,3 +27,24 @@ def stop_requests() -> Iterator[threading.Event]:
     finally:
         for number, handler in zip(numbers, before, strict=True):
             signal.signal(number, handler)
+
+
+@contextmanager
+def endings_as_interrupts() -> Iterator[None]:
+    """For a command: the first SIGTERM or SIGHUP acts as Ctrl-C does, so that it can save."""
+    wanted = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+    in_main = threading.current_thread() is threading.main_thread()
+    numbers = [n for n in wanted if in_main and signal.getsignal(n) == signal.SIG_DFL]
+
+    def handle(*_: object) -> None:
+        for number in numbers:  # a closing terminal sends more than one
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for number in numbers:
+        signal.signal(number, handle)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)

@@ -44,7 +44,7 @@ def write_json(path: Path, content: Mapping[str, Any]) -> None:
     write_whole(path, json.dumps(content, indent=1).encode() + b"\n")
 
 
-def _stored(path: Path) -> dict[str, Any]:
+def stored_run(path: Path) -> dict[str, Any]:
     try:
         stored = dict(json.loads(read_bytes(path, _MAX_BYTES)))
         version, stored["settings"] = stored["format_version"], dict(stored["settings"])
@@ -66,25 +66,25 @@ def stored_as(kind: type[_Record], content: object, path: Path) -> _Record:
 def discard(path: Path) -> None:
     """Forget how a run began. Another program's file of that name is refused, and stays."""
     if path.exists():
-        _stored(path)
+        stored_run(path)
         path.unlink()
 
 
 def changed_settings(path: Path, settings: Mapping[str, Any]) -> list[str]:
     """Those that the run at `path`, if there is one, began with other values of."""
     now = json.loads(json.dumps(settings))
-    return differences(_stored(path)["settings"], now) if path.exists() else []
+    return differences(stored_run(path)["settings"], now) if path.exists() else []
 
 
 def earlier_setting(path: Path, name: str) -> Any:
     """The value that the run at `path` began with; None if there is no such run."""
-    return _stored(path)["settings"].get(name) if path.exists() else None
+    return stored_run(path)["settings"].get(name) if path.exists() else None
 
 
 def replace_setting(path: Path, name: str, value: object) -> None:
     """In the run at `path`, if there is one."""
     if changed_settings(path, {name: value}):
-        stored = _stored(path)
+        stored = stored_run(path)
         write_json(path, stored | {"settings": stored["settings"] | {name: value}})
 
 
@@ -106,7 +106,7 @@ def extended(
         yield
         return
     _refuse_changes(path, {**settings, name: earlier})
-    stored = _stored(path)
+    stored = stored_run(path)
     write_json(path, stored | update(stored) | {"settings": settings})
     try:
         yield
@@ -148,4 +148,4 @@ def begin_or_resume(
             raise in_the_way(found)
         write_json(path, {"format_version": _FORMAT_VERSION, "settings": settings, **begin()})
     _refuse_changes(path, settings)
-    return _stored(path)
+    return stored_run(path)

@@ -1,6 +1,7 @@
 """`make gpu-check`'s runner, and those of its parts that a FAKE GPU can run."""
 
 import json
+from pathlib import PureWindowsPath
 
 import pytest
 from gpu_check import parts, run, sums
@@ -77,3 +78,14 @@ def test_a_gpu_has_not_passed_while_tensorrt_is_unchecked():
     status, reason = run.verdict(results, stand_ins=False)
     assert status == 3 and reason.startswith("TensorRT was NOT checked, and neither of its INT8")
     assert run.verdict(results | {"game": {"status": "out of time"}}, stand_ins=False)[0] == 1
+
+
+def test_the_report_names_no_folder():
+    lines = [
+        'File "/home/a user/src/x.py", line 3',
+        r"cannot open C:\Users\Some One\models\m.onnx: 3/4 done, 5 MB/s",
+        repr(r"D:\my own long name\m.onnx"),
+    ]
+    found = run.without_folders({"log": lines, "n": 3}, [PureWindowsPath(r"D:\my own long name")])
+    hidden = ['File "x.py", line 3', "cannot open m.onnx: 3/4 done, 5 MB/s", "'m.onnx'"]
+    assert found == {"log": hidden, "n": 3}

@@ -8,6 +8,7 @@ import argparse
 import dataclasses
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -22,7 +23,7 @@ from dlshogi_py.inference.cuda.driver import Driver
 from dlshogi_py.inference.loading.gpus import GPU_MODULES
 from dlshogi_py.inference.loading.libraries import LIBRARIES, version_of
 from dlshogi_py.inference.request import available_cores
-from dlshogi_py.usi_client.reaper import end_group, in_own_group
+from dlshogi_py.usi_client.reaper import end_group, start_process
 from gpu_check import parts
 from gpu_check.checks import CheckFailed
 from gpu_check.setting import BUNDLED, Setting
@@ -34,6 +35,10 @@ _WAYS += parts.PEERS[:1]
 _MODULES = {**GPU_MODULES, "cuda-bindings": ("cuda",)}
 _PART_SECONDS = 180
 _INCOMPLETE = 3  # the exit status if all that ran has passed, but a part was skipped
+# The start of a full path, up to its last name.
+_FOLDERS = re.compile(
+    r"""(?<![\w.])(?:[A-Za-z]:|~)?[/\\]+(?:[^\s/\\'"]+(?: [^\s/\\'":]+)?[/\\]+)+"""
+)
 _LEAST_SECONDS = 5  # worth starting a part with
 
 
@@ -105,13 +110,12 @@ def _in_a_process(part: Part, setting: Setting, seconds: float) -> dict[str, Any
         filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")])
     )
     with log.open("wb") as stream:
-        process = subprocess.Popen(
+        process = start_process(
             [sys.executable, "-P", "-u", "-m", "gpu_check.run", "--part", order],
             stdout=stream,
             stderr=stream,
             env=environment,
             cwd=setting.folder,  # in the source folder, `python -m` would take the unbuilt package
-            **in_own_group(),
         )
         try:
             found = {"status": "FAILED", "summary": f"it ended with status {process.wait(seconds)}"}
@@ -135,6 +139,20 @@ def _do_part(order: str) -> None:
         found = {"summary": str(error), "failed": True}
     found["status"] = "FAILED" if found.pop("failed", False) else "passed"
     write_whole(setting.folder / "result.json", json.dumps(found).encode())
+
+
+def without_folders(value: Any, known: list[Path]) -> Any:
+    """For a report that will be published. The `known` ones may have any number of spaces."""
+    if isinstance(value, dict):
+        return {key: without_folders(item, known) for key, item in value.items()}
+    if isinstance(value, list):
+        return [without_folders(item, known) for item in value]
+    if not isinstance(value, str):
+        return value
+    for folder in sorted((str(x) for x in known if x.name), key=len, reverse=True):
+        for spelling in (folder, repr(folder)[1:-1]):
+            value = value.replace(spelling, "/...")
+    return _FOLDERS.sub("", value)
 
 
 def check(setting: Setting, output: Path, seconds: float, only: list[str]) -> int:
@@ -162,8 +180,9 @@ def check(setting: Setting, output: Path, seconds: float, only: list[str]) -> in
         results[name] = found | {"seconds": time.monotonic() - started}
         print(f"{found['status']:11} {name}: {found['summary']}", flush=True)
         report["verdict"] = verdict(results, setting.stand_ins)[1]
-        write_whole(output / "gpu-check.json", json.dumps(report, indent=1).encode())
-        write_whole(output / "gpu-check.md", markdown(report).encode())
+        public = without_folders(report, [output, Path.cwd(), Path.home(), Path(sys.prefix)])
+        write_whole(output / "gpu-check.json", json.dumps(public, indent=1).encode())
+        write_whole(output / "gpu-check.md", markdown(public).encode())
     status, reason = verdict(results, setting.stand_ins)
     print(f"{reason}\nwrote {output / 'gpu-check.json'} and gpu-check.md")
     return status

@@ -31,7 +31,7 @@ def csa_record(
     opening = len(moves) - len(referee.plies)
     record = Record(
         game.start(),
-        b"".join(pack_ply(move, 0, []) for move in moves),
+        b"".join(pack_ply(move, 0, [(move, 1)] * (i >= opening)) for i, move in enumerate(moves)),
         len(moves),
         DRAW if result.winner is None else win_for(result.winner),
         ending,

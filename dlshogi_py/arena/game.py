@@ -59,7 +59,7 @@ def _take_turn(
         referee.forfeit(side, "time")
         return None
     _, move, _, guess = [*reply.words, "", "", ""][:4]
-    referee.play(move, max(reply.when - started, 0), reply.score, reply.nodes)
+    referee.play(move, max(reply.when - started, 0), reply.found.score, reply.found.nodes)
     if referee.result is not None or not engine.spec.ponder:
         return None
     expected = referee.board.copy()

@@ -14,7 +14,7 @@ from typing import Any
 
 from dlshogi_py import run_folder as files
 from dlshogi_py.arena.csa import csa_record
-from dlshogi_py.arena.game_files import game_path, saved_games, summary_comment
+from dlshogi_py.arena.game_files import game_path, option_comments, saved_games, summary_comment
 from dlshogi_py.arena.match_engines import (
     changed_engine,
     check_ini_files_of_0_2,
@@ -140,9 +140,12 @@ def run_match(
     progress: Progress = silent,
     notify: Callable[[str], None] = lambda _: None,
     cluster: Cluster | None = None,
-    check: Callable[[Sequence[Identity]], None] = lambda _: None,
+    check: Callable[[Sequence[Identity]], None] | None = None,
 ) -> tuple[dict[str, Any], Standings]:
-    """`check` sees the two engines before any of their games counts, and may refuse them."""
+    """`check` sees the two engines before any of their games counts, and may refuse them.
+
+    It takes the place of starting them, where the match is over and they need only be verified.
+    """
     match = Match(settings, folder, progress, notify, cluster, check)
     return match.run(), match.standings
 
@@ -179,7 +182,7 @@ class Match:
         progress: Progress,
         notify: Callable[[str], None],
         cluster: Cluster | None,
-        check: Callable[[Sequence[Identity]], None] = lambda _: None,
+        check: Callable[[Sequence[Identity]], None] | None = None,
     ) -> None:
         settings.check()
         if cluster is None:
@@ -213,6 +216,10 @@ class Match:
     def next_game(self, number: int) -> int:
         return number
 
+    def must_verify(self) -> bool:
+        """Whether a run that is over starts its engines, to see that its result is still theirs."""
+        return self._check is None
+
     def count(self, game: GameSummary) -> None:
         self._fingerprints.setdefault(game.fingerprint, game.number)
         self.standings.add(game)
@@ -240,7 +247,7 @@ class Match:
         missing = [n for n in range(1, settings.games + 1) if n not in self.standings.games]
         self._releases = stored_releases(stored, self._path) if self.standings.games else []
         share = None
-        if missing and not self.standings.decision:
+        if missing and not self.standings.is_over:
             pool = self._pool_as_before(openings)
             self._record_engines(stored, pool.engines[0])
             self._record_release(stored, missing[0])
@@ -252,10 +259,15 @@ class Match:
                 self._notify("the last game has no partner, so the Elo leaves it out")
             share = self._play_all(pool, missing, watch)
         else:
-            self._check(identities_of(self._entries, self._path))
+            if self.must_verify():
+                self._verify(self._started_pool(openings).engines[0])
+            if self._check:
+                self._check(identities_of(self._entries, self._path))
+            self._notify(f"no game was played: the run in {folder} is over")
+        if self.standings.only_repeats and len(self.standings.games) < settings.games:
             self._notify(
-                f"no game was played: the run in {folder} is over, and its result is for the "
-                "engines and models as they were then"
+                f"stopped after {len(self.standings.games)} games, since the engines only repeat "
+                "earlier ones; give more openings, in a new folder"
             )
         return self.standings.summary() | {
             "engines": self._entries,
@@ -324,19 +336,26 @@ class Match:
             for change in release_changes(self._releases[-2:]):
                 self._notify(change)
 
+    def _verify(self, engines: Engines) -> None:
+        """No game will be played, so it does not matter what would compute them."""
+        earlier = identities_of(self._entries, self._path)
+        for entry, now, before in zip(self._entries, engines, earlier, strict=True):
+            if change := now.model_change(before) if self._cluster else now.file_change(before):
+                raise changed_engine(f"{entry['name']} {change}", self.folder)
+
     def _check_worker(self, engines: Engines) -> None:
         earlier = identities_of(self._entries, self._path)
         for entry, now, before in zip(self._entries, engines, earlier, strict=True):
-            # The nodes of a cluster may differ in their hardware, but not in the model.
-            if change := now.model_change(before) if self._cluster else now.change(before):
+            if change := now.change(before, any_device=self._cluster is not None):
                 raise changed_engine(f"{entry['name']} {change}", self.folder)
-        self._check(engines)
+        if self._check:
+            self._check(engines)
 
     def _play_all(self, pool: WorkerPool[Referee], missing: list[int], watch: EngineWatch) -> float:
         """Returns this process's CPU time as a share of that plus the engines' thinking time."""
         started, thinking = time.process_time(), 0.0
         try:
-            wanted = takewhile(lambda _: not self.standings.decision, missing)
+            wanted = takewhile(lambda _: not self.standings.is_over, missing)
             # Only this thread saves, so a game cut short by Ctrl-C can never be taken for a crash.
             for finished in pool.work(map(self.next_game, wanted)):
                 watch.look(pool.engines)
@@ -366,7 +385,7 @@ class Match:
         comments = [summary_comment(summary)]
         if isinstance(number, GameWithOptions):
             for engine, options in zip(("first", "second"), number.options, strict=True):
-                comments += [f"the {engine} engine had {n}={x}" for n, x in options.items()]
+                comments += option_comments(engine, options)
         if summary.fingerprint in self._fingerprints:
             comments.append(f"a duplicate of game {self._fingerprints[summary.fingerprint]}")
         names = [entry["name"] for entry in self._entries][:: -1 if first_side else 1]

@@ -9,6 +9,7 @@ from typing import Self
 
 from dlshogi_py.arena.game import play_game
 from dlshogi_py.arena.referee import GameRules, Referee
+from dlshogi_py.engine.options import find_option, parse_value
 from dlshogi_py.jobs.gpu_sharing import device_options, may_use_gpu
 from dlshogi_py.jobs.workers import ThreadWorker, Totals
 from dlshogi_py.rules.board import Board
@@ -45,7 +46,8 @@ class GameWithOptions(int):
 def model_of(spec: EngineSpec) -> Path | None:
     """The model that our own engine is told to load."""
     named = spec.option("DNN_Model")
-    return Path(named) if named and not spec.program else None
+    path = named and not spec.program and parse_value(find_option("DNN_Model"), named)
+    return Path(str(path)) if path else None
 
 
 def _with_copy(spec: EngineSpec, copies: Mapping[Path, Path]) -> EngineSpec:

@@ -42,7 +42,7 @@ def parse_range(text: str) -> Parameter:
 
 
 class Spsa:
-    """Games 1 and 2 are a pair with the same perturbation, and so on. Results come in any order."""
+    """Games 1 and 2 are a pair with the same perturbation, and so on."""
 
     def __init__(self, parameters: Sequence[Parameter], games: int, seed: int) -> None:
         self._parameters, self._games, self._seed = parameters, games, seed

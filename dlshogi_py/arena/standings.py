@@ -21,29 +21,52 @@ class GameSummary:
     nodes: tuple[int, int]
 
 
+# So many pairs in a row that repeat earlier games show that the engines have no others to play.
+_REPEATS_TO_STOP = 5
+
+
 class Standings:
+    """Pairs count in the order of their numbers, or short games would come first."""
+
     def __init__(self, sprt: Sprt | None = None) -> None:
         self.games: dict[int, GameSummary] = {}
+        self.counted: list[tuple[GameSummary, GameSummary]] = []  # the pairs that are evidence
         self.pentanomial = [0] * 5
+        self.repeated_pairs = self._repeats_in_a_row = 0
+        self._seen: set[tuple[int, str, int]] = set()
         self._sprt = sprt
-        # The SPRT takes pairs in the order of their numbers, or short games would count first.
-        # Once it has decided, later pairs do not change it.
-        self._tested = [0] * 5
+        self._tested = [0] * 5  # once the SPRT has decided, later pairs do not change it
         self.decision: str | None = None
+        self.only_repeats = False
+
+    @property
+    def is_over(self) -> bool:
+        return self.decision is not None or self.only_repeats
 
     def add(self, game: GameSummary) -> None:
         self.games[game.number] = game
-        if (points := self.pair_points((game.number - 1) // 2)) is not None:
-            self.pentanomial[points] += 1
-        while self._sprt and not self.decision:
-            if (points := self.pair_points(sum(self._tested))) is None:
-                break
-            self._tested[points] += 1
-            self.decision = self._sprt.decision(self._tested)
+        while True:
+            before = 2 * (len(self.counted) + self.repeated_pairs)
+            first, second = self.games.get(before + 1), self.games.get(before + 2)
+            if first is None or second is None:
+                return
+            self._count(first, second)
 
-    def pair_points(self, pair: int) -> int | None:
-        first, second = (self.games.get(2 * pair + n) for n in (1, 2))
-        return first.half_points + second.half_points if first and second else None
+    def _count(self, first: GameSummary, second: GameSummary) -> None:
+        """A game that the same sides have played before shows nothing new, nor does its pair."""
+        keys = {(x.number % 2, x.fingerprint, x.half_points) for x in (first, second)}
+        if keys & self._seen:
+            self.repeated_pairs += 1
+            self._repeats_in_a_row += 1
+            self.only_repeats |= self._repeats_in_a_row >= _REPEATS_TO_STOP
+            return
+        self._seen |= keys
+        self._repeats_in_a_row = 0
+        self.counted.append((first, second))
+        self.pentanomial[first.half_points + second.half_points] += 1
+        if self._sprt and not self.decision:
+            self._tested = list(self.pentanomial)
+            self.decision = self._sprt.decision(self._tested)
 
     def results(self) -> tuple[int, int, int]:
         counts = Counter(game.half_points for game in self.games.values())
@@ -82,6 +105,8 @@ class Standings:
             "faults": [
                 dict(Counter(g.reason for g in faulty if g.half_points == n)) for n in (0, 2)
             ],
+            "repeated_pairs": self.repeated_pairs,
+            "only_repeats": self.only_repeats,
             "duplicates": len(games) - len({game.fingerprint for game in games}),
             "duplicate_pairs": sum(
                 game.fingerprint == self.games[game.number - 1].fingerprint

@@ -16,8 +16,8 @@ from dlshogi_py.arena.ratings import ratings
 from dlshogi_py.arena.tournament_report import html_page, text_report
 from dlshogi_py.engine.identity import Identity
 from dlshogi_py.errors import UserError, quoted
-from dlshogi_py.files import write_whole
 from dlshogi_py.progress import Progress
+from dlshogi_py.published import publish
 from dlshogi_py.recipes import check_range
 from dlshogi_py.usi_client.managed_engine import ManagedEngine, own_cores
 from dlshogi_py.usi_client.reaper import Reaper
@@ -43,6 +43,10 @@ def _named(engines: Sequence[EngineSpec]) -> list[EngineSpec]:
 
 class _Pairing(Match):
     shared_openings: list[str]
+    has_unverified_engine: bool
+
+    def must_verify(self) -> bool:
+        return self.has_unverified_engine
 
     def openings(self) -> list[str]:
         return self.shared_openings
@@ -78,7 +82,7 @@ def run_tournament(
     def check(pairing: tuple[int, int], now: Sequence[Identity]) -> None:
         for index, engine in zip(pairing, now, strict=True):
             first = seen.setdefault(index, engine)
-            if change := engine.model_change(first) if cluster else engine.change(first):
+            if change := engine.change(first, any_device=cluster is not None):
                 raise changed_engine(f"{engines[index].name} {change}", folder)
 
     def say_once(note: str) -> None:
@@ -111,14 +115,16 @@ def run_tournament(
         files.extended(path, identity, "games", update, lambda: any(x.has_played for x in matches)),
     ):
         openings = files.begin_or_resume(path, identity, begin, _OUTPUTS)["openings"]
-        results = {}
+        results, verified = {}, set[int]()
         for pairing, match in zip(pairings, matches, strict=True):
             match.shared_openings = openings
+            match.has_unverified_engine = not verified.issuperset(pairing)
             results[pairing] = match.run()
+            verified.update(pairing)
         result = _result(engines, results)
         files.write_json(folder / "result.json", result)
-        write_whole(folder / "result.txt", f"{text_report(result)}\n".encode(errors="replace"))
-        write_whole(folder / "report.html", html_page(result).encode(errors="replace"))
+        publish(folder / "result.txt", f"{text_report(result)}\n".encode(errors="replace"), notify)
+        publish(folder / "report.html", html_page(result), notify)
     return result
 
 
@@ -156,7 +162,7 @@ def _result(
             | {"faults": dict(faults), "runs": runs}
         )
     kept = ["games", "wins", "draws", "losses", "pentanomial", "elo", "elo_interval"]
-    kept += ["duplicates", "releases"]
+    kept += ["duplicates", "repeated_pairs", "releases"]
     return {
         "games": sum(result["games"] for result in results.values()),
         "ratings": sorted(rows, key=lambda row: -row["elo"]),

@@ -1,21 +1,14 @@
 """A tournament's ratings and cross table, as text and as a page."""
 
-from html import escape
 from typing import Any
 
 from dlshogi_py.arena.releases import release_changes
 from dlshogi_py.errors import counts_text
+from dlshogi_py.pages import render_page
 from dlshogi_py.tables import text_table
 
 _RATINGS = "Elo against the mean of all the engines"
 _CROSS_TABLE = "Wins, draws and losses of each row against each column"
-_STYLE = """
-body { font: 16px/1.5 system-ui, sans-serif; margin: 2em auto; max-width: 60em; padding: 0 1em }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { border-bottom: 1px solid #ccc; padding: .3em .7em; text-align: right; white-space: nowrap }
-th:nth-child(2), td:nth-child(2) { text-align: left }
-div { overflow-x: auto }
-"""
 
 Rows = list[list[str]]
 
@@ -57,6 +50,7 @@ def _notes(result: dict[str, Any]) -> list[str]:
     ]
     return notes + [
         f"Duplicate games between {' and '.join(x['engines'])}: {x['duplicates']}"
+        + f"; {x['repeated_pairs']} pairs are left out of the ratings" * bool(x["repeated_pairs"])
         for x in result["pairings"]
         if x["duplicates"]
     ]
@@ -74,20 +68,6 @@ def text_report(result: dict[str, Any]) -> str:
     return "\n\n".join([*parts, "\n".join(_notes(result))]).rstrip()
 
 
-def html_page(result: dict[str, Any]) -> str:
-    def row(cells: list[str], tag: str) -> str:
-        return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>\n"
-
-    tables = "".join(
-        f"<h2>{title}</h2>\n<div><table>\n{row(rows[0], 'th')}"
-        + "".join(row(cells, "td") for cells in rows[1:])
-        + "</table></div>\n"
-        for title, rows in _tables(result).items()
-    )
-    notes = "".join(f"<p>{escape(note)}</p>\n" for note in _notes(result))
-    return (
-        '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<title>Tournament</title>\n'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
-        f"<style>{_STYLE}</style>\n<h1>A tournament of {result['games']:,} games</h1>\n"
-        f"{tables}{notes}</html>\n"
-    )
+def html_page(result: dict[str, Any]) -> bytes:
+    values = {"games": result["games"], "tables": _tables(result), "notes": _notes(result)}
+    return render_page("arena/tournament.html", **values)

@@ -3,41 +3,71 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from dlshogi_py.arena.game_files import saved_options
 from dlshogi_py.arena.match import Cluster, Match, MatchSettings
-from dlshogi_py.arena.match_play import GameWithOptions
+from dlshogi_py.arena.match_play import GameWithOptions, model_of
 from dlshogi_py.arena.spsa import Parameter, Spsa, parse_range
 from dlshogi_py.arena.standings import GameSummary
-from dlshogi_py.engine.options import find_option, parse_value
+from dlshogi_py.engine.option_table import OPTIONS
+from dlshogi_py.engine.options import find_option, models_ini
 from dlshogi_py.errors import UserError, quoted
-from dlshogi_py.files import write_whole
+from dlshogi_py.files import weights_file
 from dlshogi_py.progress import Progress
+from dlshogi_py.published import publish
+from dlshogi_py.run_folder import earlier_setting, stored_as
+from dlshogi_py.usi_client.managed_engine import ManagedEngine, own_cores
+from dlshogi_py.usi_client.offers import Offer
+from dlshogi_py.usi_client.reaper import Reaper
 from dlshogi_py.usi_client.spec import EngineSpec
 
 _MAX_PARAMETERS = 1000
 
 
-def parameters_of(engine: EngineSpec, texts: Sequence[str]) -> list[Parameter]:
-    """Each starts from the SPEC's value, if it gives one."""
+def parameters_of(engine: EngineSpec, texts: Sequence[str], folder: Path) -> list[Parameter]:
+    """Each starts from the SPEC's value, or where the run in `folder` did, or from its default."""
     if not 0 < len(texts) <= _MAX_PARAMETERS:
         raise UserError(f"give --parameter NAME=MIN:MAX from 1 to {_MAX_PARAMETERS} times")
-    found: dict[str, Parameter] = {}
-    for parameter in map(parse_range, texts):
-        if parameter.name.lower() in found:
-            raise UserError(f"{parameter.name} is given twice")
+    ranges, found = list(map(parse_range, texts)), dict[str, Parameter]()
+    offers, path = _offers(engine), folder / _Tuning.settings_file
+    stored = stored_as(list[Parameter], earlier_setting(path, "parameters") or [], path)
+    for parameter in ranges:
         if not engine.program:
-            option = find_option(parameter.name)
-            if option.kind != "spin":
+            if (option := find_option(parameter.name)).kind != "spin":
                 raise UserError(f"{option.name} is not a number, so it cannot be tuned")
             parameter = dataclasses.replace(parameter, name=option.name)
-            for share in (0, 1):
-                parse_value(option, parameter.value(share))
+        if parameter.name.lower() in found:
+            raise UserError(f"{parameter.name} is given twice")
+        if (offer := offers.get(parameter.name.lower())) is None:
+            raise UserError(
+                f"{engine.name or engine.program} has no option {quoted(parameter.name)}"
+            )
+        for share in (0, 1):
+            offer.checked(str(parameter.value(share)))
+        start = next((x.start for x in stored if x.name == parameter.name), parameter.start)
         if (text := engine.option(parameter.name)) is not None:
-            parameter = dataclasses.replace(parameter, start=_start(parameter, text))
-        found[parameter.name.lower()] = parameter
+            start = _start(parameter, text)
+        elif not stored:
+            with suppress(ValueError):  # with no number for a default, it starts in the middle
+                start = min(max(parameter.low, float(offer.default)), parameter.high)
+        found[parameter.name.lower()] = dataclasses.replace(parameter, start=start)
     return list(found.values())
+
+
+def _offers(engine: EngineSpec) -> dict[str, Offer]:
+    """This engine's defaults are those that it plays with: after its model's .ini."""
+    if engine.program:
+        with Reaper() as reaper:
+            return ManagedEngine(engine, {}, own_cores(), reaper, pinned=False).offers()
+    model = model_of(engine)
+    ini = models_ini(weights_file(model), lambda _: None) if model else {}
+    return {
+        x.name.lower(): Offer(x.name, x.kind, str(ini.get(x.name, x.default)), x.low, x.high)
+        for x in OPTIONS
+    }
 
 
 def _start(parameter: Parameter, text: str) -> float:
@@ -102,29 +132,29 @@ class _Tuning(Match):
     def next_game(self, number: int) -> GameWithOptions:
         if partner := self._first_of_pair.pop(number - 1, None):
             return GameWithOptions(number, partner.options)
+        if (partner_number := number + (1 if number % 2 else -1)) in self.standings.games:
+            return GameWithOptions(number, saved_options(self.folder, partner_number))
         game = GameWithOptions(number, list(map(_texts, self._spsa.perturbed(number))))
         if number % 2:
             self._first_of_pair[number] = game
         return game
 
     def count(self, game: GameSummary) -> None:
+        had = len(self.standings.counted)
         super().count(game)
-        self._spsa.add(game.number, game.half_points)
+        for counted in (game for pair in self.standings.counted[had:] for game in pair):
+            self._spsa.add(counted.number, counted.half_points)
 
     def status(self) -> str:
         return " ".join(_assignments(self._spsa.values)[:4])
 
     def conclude(self, result: dict[str, Any]) -> dict[str, Any]:
-        # Again in order of number, so that the saved games alone decide the values.
-        spsa = Spsa(self._parameters, self.settings.games, self.settings.seed)
-        for number, game in sorted(self.standings.games.items()):
-            spsa.add(number, game.half_points)
-        lines = _assignments(spsa.values)
-        write_whole(self.folder / "tuned.ini", "".join(f"{line}\n" for line in lines).encode())
+        lines = _assignments(self._spsa.values)
+        publish(self.folder / "tuned.ini", "".join(f"{x}\n" for x in lines).encode(), self._notify)
         engine = result["engines"][0]
         return {
             "start": self._start,
-            "tuned": spsa.values,
+            "tuned": self._spsa.values,
             **{key: result[key] for key in ("games", "draws", "endings", "duplicates", "releases")},
             "faults": dict(sum(map(Counter, result["faults"]), Counter[str]())),
             "engine": engine | {"name": engine["identity"]["name"]},

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from dlshogi_py.engine.scores import MAX_SCORE
 from dlshogi_py.errors import UserError
 from dlshogi_py.rules.board import Board
 
@@ -32,6 +33,7 @@ class Edge:
     count: int = 1
     child: str = ""  # the position after it; empty if the move is not legal, such as `resign`
     checks: bool = False
+    is_edited: bool = False  # by the user, so its score and count stay as they are
 
 
 @dataclass
@@ -55,7 +57,7 @@ class Node:
     def recount(self) -> None:
         """Engines choose by the counts, so they must rank the moves as the scores do."""
         self.edges.sort(key=lambda edge: -edge.score)
-        for edge in self.edges:
+        for edge in (edge for edge in self.edges if not edge.is_edited):
             share = math.exp((edge.score - self.edges[0].score) / _COUNT_SCALE)
             edge.count = max(round(_MOST_COUNT * share), 1)
 
@@ -78,45 +80,57 @@ def _begins_perpetual_check(graph: Graph, start: Node, first: Edge) -> bool:
     return False
 
 
+def _value(node: Node) -> int:
+    return max(edge.score for edge in node.legal_edges)
+
+
 def back_up(graph: Graph) -> None:
     """Give each move that leads to a position of the book that position's minimax value.
 
-    Every value starts as a draw, and is worked out again whenever one below it has changed. So a
-    line that repeats stays a draw, unless one side does better to leave it. A perpetual check is
-    no draw, so such a check keeps the score that the search gave it.
+    A perpetual check loses, unless the checks lead to a better way out than there is at its start.
     """
-    linked = {
-        position: [
-            edge
-            for edge in node.legal_edges
-            if edge.child in graph
-            and graph[edge.child].legal_edges
-            and not (edge.checks and _begins_perpetual_check(graph, node, edge))
-        ]
-        for position, node in graph.items()
-    }
-    parents: dict[str, list[tuple[str, Edge]]] = {position: [] for position in graph}
     before = {position: [edge.score for edge in node.edges] for position, node in graph.items()}
-    for position, edges in linked.items():
-        for edge in edges:
-            edge.score = 0
-            parents[edge.child].append((position, edge))
+    linked: list[tuple[Node, Edge]] = []
+    perpetual: list[tuple[Node, Edge]] = []
+    for node in graph.values():
+        for edge in node.legal_edges:
+            if edge.child in graph and graph[edge.child].legal_edges and not edge.is_edited:
+                endless = edge.checks and _begins_perpetual_check(graph, node, edge)
+                (perpetual if endless else linked).append((node, edge))
+    for _, edge in perpetual:
+        edge.score = -MAX_SCORE
+    _minimax(graph, linked)
+    while way_out := next(
+        (x for node, x in perpetual if -_value(graph[x.child]) > _value(node)), None
+    ):
+        way_out.score = -_value(graph[way_out.child])
+        _minimax(graph, linked)
+    for position, node in graph.items():
+        if before[position] != [edge.score for edge in node.edges]:
+            node.recount()
+    for _, edge in linked:
+        edge.reply = max(graph[edge.child].legal_edges, key=lambda x: x.score).move
+
+
+def _minimax(graph: Graph, linked: list[tuple[Node, Edge]]) -> None:
+    """Every value starts as a draw, and is worked out again whenever one below it has changed.
+
+    So a line that repeats stays a draw, unless one side does better to leave it.
+    """
+    parents: dict[str, list[tuple[str, Edge]]] = {position: [] for position in graph}
+    for node, edge in linked:
+        edge.score = 0
+        parents[edge.child].append((node.position, edge))
     changed = [position for position in graph if parents[position]]
     while changed:
         # All of one round are read before any is written, or a cycle could keep an early guess.
-        values = [(x, max(edge.score for edge in graph[x].legal_edges)) for x in changed]
+        values = [(position, _value(graph[position])) for position in changed]
         again: dict[str, None] = {}
         for position, value in values:
             for parent, edge in parents[position]:
                 if edge.score != -value:
                     edge.score, again[parent] = -value, None
         changed = list(again)
-    for position, node in graph.items():
-        if before[position] != [edge.score for edge in node.edges]:
-            node.recount()
-    for edges in linked.values():
-        for edge in edges:
-            edge.reply = max(graph[edge.child].legal_edges, key=lambda x: x.score).move
 
 
 def cheapest_leaves(graph: Graph, roots: Mapping[str, int], max_move: int) -> Iterator[Board]:

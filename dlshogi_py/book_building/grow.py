@@ -8,26 +8,28 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from dlshogi_py.book_building.db_file import MAX_POSITIONS, keep_original, read_book, write_book
-from dlshogi_py.book_building.graph import Edge, Graph, Node, back_up, cheapest_leaves, position_of
+from dlshogi_py.book_building.db_file import MAX_POSITIONS, BookFile
+from dlshogi_py.book_building.graph import Edge, Node, back_up, cheapest_leaves, position_of
 from dlshogi_py.data.readers import iter_records
 from dlshogi_py.data.samples import SCORE_SCALE
 from dlshogi_py.data.skips import Skips
 from dlshogi_py.data.sources import find_files
 from dlshogi_py.engine.limits import MAX_NODES
-from dlshogi_py.engine.options import Options, read_option_file
+from dlshogi_py.engine.options import Options, models_ini
 from dlshogi_py.engine.resources import request_for
 from dlshogi_py.engine.scores import centipawns
 from dlshogi_py.engine.search.report import best_line, root_moves
 from dlshogi_py.engine.search.search import Search
 from dlshogi_py.errors import UserError
+from dlshogi_py.files import weights_file
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.progress import Progress
-from dlshogi_py.recipes import check_range
+from dlshogi_py.recipes import check_range, differences
 from dlshogi_py.rules.board import Board, game_of
 from dlshogi_py.rules.notation import format_move
 from dlshogi_py.run_folder import sole_use
 from dlshogi_py.selfplay.position_search import PositionSearch
+from dlshogi_py.selfplay.settings import SEARCH_OPTIONS
 
 _MOST_MOVES = 6  # of one position
 _LEAST_VISITS = 0.04  # as a share of the best move's; with fewer, a score is little but noise
@@ -70,11 +72,13 @@ def _edges(search: Search) -> list[Edge]:
     return edges
 
 
-def _with_models_ini(options: Options, notify: Callable[[str], None]) -> Options:
-    ini = Path(f"{options.text('DNN_Model')}.ini")
-    if not (options["DNN_Model"] and ini.is_file()):
-        return options
-    return options.over({n: x for n, x in read_option_file(ini, notify) if n != "DNN_Model"})
+def _check_search(book: BookFile, search: dict[str, Any]) -> None:
+    """Scores of two searches are on two scales, and minimax would favour the bolder one."""
+    if book.search and (changed := differences(book.search, search)):
+        raise UserError(
+            f"{book.path} was grown with other settings ({', '.join(changed)}); "
+            "repeat those, choose another file, or give --mix to add these scores to theirs"
+        )
 
 
 def grow_book(
@@ -85,6 +89,7 @@ def grow_book(
     games: Sequence[Path],
     plies: int,
     max_move: int,
+    mix: bool,
     progress: Progress,
     notify: Callable[[str], None],
 ) -> dict[str, Any]:
@@ -94,21 +99,26 @@ def grow_book(
     if path.suffix.lower() != ".db":
         raise UserError(f"{path}: the book's name must end in .db")
     roots = _roots_of_games(games, plies, notify) if games else {position_of(Board()): 1}
-    options = _with_models_ini(options, notify)
+    model = weights_file(Path(options.text("DNN_Model"))) if options["DNN_Model"] else None
+    options = options.over(models_ini(model, notify) if model else {})
     with sole_use(path.parent, path.name):
-        graph, is_ours = read_book(path) if path.exists() else (Graph(), True)
+        book = BookFile(path)
+        graph = book.graph
         had, runs = len(graph), None
         if had < positions:
-            model = Path(options.text("DNN_Model")) if options["DNN_Model"] else None
             with closing(
                 load_evaluator(model, request_for(options, progress, notify))
             ) as evaluator:
-                if not is_ours:
-                    notify(f"the book as it was is kept in {keep_original(path)}")
+                used = {"model": evaluator.info.model_sha256, "nodes": nodes}
+                used |= {name: options[name] for name in SEARCH_OPTIONS}
+                if not mix:
+                    _check_search(book, used)
+                book.search = used
+                book.adopt(notify)
                 if had:
                     notify(f"going on from the {had:,} positions in {path}")
                 search, runs = PositionSearch(evaluator, options, nodes), str(evaluator.info)
-                _grow(path, graph, roots, positions, max_move, search, progress)
+                _grow(book, roots, positions, max_move, search, progress)
             if len(graph) < positions:
                 notify(f"no more positions can be reached by move {max_move}")
         else:
@@ -128,14 +138,14 @@ def grow_book(
 
 
 def _grow(
-    path: Path,
-    graph: Graph,
+    book: BookFile,
     roots: dict[str, int],
     positions: int,
     max_move: int,
     search: PositionSearch,
     progress: Progress,
 ) -> None:
+    graph = book.graph
     saved_at, saved = time.monotonic(), len(graph)
     try:
         while len(graph) < positions:
@@ -154,9 +164,9 @@ def _grow(
                 graph[node.position] = node
             back_up(graph)
             if time.monotonic() > saved_at + _SAVE_SECONDS:
-                write_book(path, graph)
+                book.write()
                 saved_at, saved = time.monotonic(), len(graph)
     finally:
         if len(graph) > saved:
             back_up(graph)  # Ctrl-C may have cut the last one short
-            write_book(path, graph)
+            book.write()

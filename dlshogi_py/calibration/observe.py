@@ -44,6 +44,8 @@ def observe(
     batches = Reference(model, names, threads).batches(packed) if names else []
     for done, tensors in enumerate(batches, 1):
         for name, values in tensors.items():
+            if not values.size:
+                raise UserError(f"some batches never reach {name}, so it has no range for INT8")
             if not np.abs(values).max() < 1e38:
                 raise UserError(f"the model computes infinity or NaN at {name}")
             observations[name].add(values)

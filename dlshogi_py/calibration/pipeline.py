@@ -1,7 +1,7 @@
 """`calibrate`: an FP32 model to an INT8 one with explicit Q/DQ and a variable batch."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,7 +21,8 @@ from dlshogi_py.onnx_model.model import Model, load_model
 from dlshogi_py.onnx_model.qdq import Layer, find_layers
 from dlshogi_py.onnx_model.record import FORMAT_VERSION, Form, record_of, store_record
 from dlshogi_py.onnx_model.simplify import simplify
-from dlshogi_py.progress import Progress, silent
+from dlshogi_py.progress import Progress, log_note, silent
+from dlshogi_py.published import publish
 from dlshogi_py.recipes import check_range, load_settings
 
 _RANKING_POSITIONS = 64  # for each layer, so that a deep network is ranked within a first start
@@ -127,6 +128,7 @@ def calibrate(
     *,
     recipe: StrPath | None = None,
     progress: Progress = silent,
+    notify: Callable[[str], None] = log_note,
     **settings: object,
 ) -> dict[str, Any]:
     """Write the INT8 form of `model` (None: the bundled network). `settings` beat the recipe."""
@@ -141,6 +143,5 @@ def calibrate(
     quantized = quantize(source, chosen, progress)
     write_whole(Path(output), quantized.SerializeToString())
     # A model's .ini holds its tuned search constants, which suit its INT8 form too.
-    if ini.is_file() and not copy.exists():
-        write_whole(copy, read_bytes(ini, _MAX_INI_BYTES))
+    publish(copy, read_bytes(ini, _MAX_INI_BYTES) if ini.is_file() else None, notify)
     return {"output": str(output), **record_of(quantized)}

@@ -26,6 +26,7 @@ from dlshogi_py.cli import flags, output
     show_default=True,
     help="The last move number that it may reach.",
 )
+@click.option("--mix", is_flag=True, help="Extend a book that another model or search has grown.")
 @flags.engine
 @click.option("-o", "--output", "path", type=flags.PATH, required=True, help="The .db file.")
 @flags.as_json
@@ -35,6 +36,7 @@ def command(
     nodes: int,
     plies: int,
     max_moves: int,
+    mix: bool,
     path: Path,
     as_json: bool,
     **engine: Any,
@@ -49,6 +51,6 @@ def command(
     options = Options(flags.engine_options(engine, output.note))
     with output.progress_bar() as progress:
         result = grow_book(
-            path, positions, nodes, options, games, plies, max_moves, progress, output.note
+            path, positions, nodes, options, games, plies, max_moves, mix, progress, output.note
         )
     output.show(result, as_json)

@@ -42,7 +42,13 @@ def command(
 
     with output.progress_bar() as progress:
         record = calibrate(
-            model, target, recipe=recipe, progress=progress, data=data or None, **settings
+            model,
+            target,
+            recipe=recipe,
+            progress=progress,
+            notify=output.note,
+            data=data or None,
+            **settings,
         )
     if as_json:
         output.show(record, as_json)

@@ -1,10 +1,12 @@
 import os
 from pathlib import Path
+from typing import Any
 
 import click
 
 from dlshogi_py.cli import flags, output
 from dlshogi_py.errors import UserError, counts_text
+from dlshogi_py.interrupts import endings_as_interrupts
 
 _PASSWORD = "CSA_PASSWORD"
 _UNLIMITED_BYOYOMI = 10.0  # seconds a move, where neither the server nor the SPEC sets a limit
@@ -60,13 +62,21 @@ def command(
         host, port, user, password, engine, games, margin / 1000, wait, comments, log
     )
     del os.environ[_PASSWORD]  # or the engine would inherit it
+    session = None
     try:
-        with output.progress_bar() as progress:
+        with endings_as_interrupts(), output.progress_bar() as progress:
             session = Session(settings, folder, progress, output.note)
             session.run()
+    except KeyboardInterrupt:
+        if session is not None:
+            _show(session.result(), folder, as_json)
+        raise
     finally:
         os.environ[_PASSWORD] = password
-    result = session.result()
+    _show(session.result(), folder, as_json)
+
+
+def _show(result: dict[str, Any], folder: Path, as_json: bool) -> None:
     if as_json:
         output.show(result, as_json)
         return

@@ -91,9 +91,9 @@ def _summary(result: dict[str, Any], folder: Path) -> str:
             f"Pairs whose two games are the same: {result['duplicate_pairs']}. There the engines "
             "chose alike at every move; check that their settings differ in a way that matters"
         )
-    if repeated := result["duplicates"] - result["duplicate_pairs"]:
+    if result["repeated_pairs"]:
         lines.append(
-            f"Duplicate games of earlier pairs: {repeated}. They make the interval too narrow; "
-            "use more openings"
+            f"Pairs that repeat an earlier game: {result['repeated_pairs']}. They are no evidence, "
+            "so the Elo leaves them out; use more openings"
         )
     return "\n".join([*lines, f"The games are in {folder / 'games'}"])

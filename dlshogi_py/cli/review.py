@@ -1,7 +1,6 @@
 """`analyze` of a record or a folder of them."""
 
 import dataclasses
-from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
@@ -16,6 +15,7 @@ from dlshogi_py.tables import text_table
 if TYPE_CHECKING:
     from dlshogi_py.data.record import Record
     from dlshogi_py.engine.tools.review import PlayerSummary, Verdict
+    from dlshogi_py.engine.tools.review_places import Place
     from dlshogi_py.engine.tools.wording import Wording
 
 Limits = tuple[int | None, float | None]  # playouts and seconds
@@ -26,7 +26,7 @@ _MAX_GAMES = 10_000
 class _Game(NamedTuple):
     name: str
     record: "Record"
-    kif: Path
+    place: "Place"
 
 
 def review_file(
@@ -39,16 +39,18 @@ def review_file(
     words: "Wording",
     as_json: bool,
 ) -> None:
-    from dlshogi_py.data.sources import ANALYSIS_SUFFIX
     from dlshogi_py.data.writers import KIF_ENCODINGS
+    from dlshogi_py.engine.tools.review_places import Place
     from dlshogi_py.files import refuse_overwriting
 
     if kif is None or flags.is_folder(kif):
-        kif = Path(kif or "", f"{path.stem}{f'-{number}' if number else ''}{ANALYSIS_SUFFIX}")
-    if kif.suffix.lower() not in KIF_ENCODINGS:
+        place = Place.free(kif or Path(), f"{path.stem}{f'-{number}' if number else ''}", record)
+    elif kif.suffix.lower() in KIF_ENCODINGS:
+        place = Place(kif, record)
+    else:
         raise UserError(f"{kif}: the output is a .kif, or a .kifu for UTF-8")
-    refuse_overwriting(path, kif)
-    (game,), totals = _review([_Game("", record, kif)], limits, options, words, as_json)
+    refuse_overwriting(path, place.kif)
+    (game,), totals = _review([_Game("", record, place)], limits, options, words, as_json)
     if as_json:
         output.show(game | totals, as_json)
 
@@ -75,15 +77,14 @@ def review_folder(
 def _games_in(folder: Path, target: Path) -> list[_Game]:
     from dlshogi_py.data.readers import iter_records
     from dlshogi_py.data.skips import Skips
-    from dlshogi_py.data.sources import ANALYSIS_SUFFIX, find_files
+    from dlshogi_py.data.sources import find_files, is_review
     from dlshogi_py.engine.mate_problems import is_composed
+    from dlshogi_py.engine.tools.review_places import Place
     from dlshogi_py.rules.game import Game
 
-    reject, games, taken = Skips(output.note), list[_Game](), Counter[str]()
+    reject, games, taken = Skips(output.note), list[_Game](), set[str]()
     for file in find_files([folder], reject):
-        if (
-            Path(file.stem).suffix == Path(ANALYSIS_SUFFIX).stem
-        ):  # an earlier review, or its picture
+        if is_review(file.name):
             continue
         records = list(islice(iter_records(file, reject), _MAX_GAMES + 1))
         for name, place, record in records:
@@ -93,19 +94,14 @@ def _games_in(folder: Path, target: Path) -> list[_Game]:
                     raise UserError(
                         "it is a problem or a position, which `mate` or `analyze` takes"
                     )
+                free = Place.free(target, file.stem, record, taken)
             except UserError as error:
                 reject(name, "not_a_game", f"{place}: {error}")
                 continue
             if len(games) == _MAX_GAMES:
                 raise UserError(f"{folder} holds more than {_MAX_GAMES:,} games")
-            # Several games of one file, or files that differ only in extension or folder.
-            stem = file.stem
-            while taken[stem.casefold()]:
-                taken[file.stem.casefold()] += 1
-                stem = f"{file.stem}-{taken[file.stem.casefold()]}"
-            taken[stem.casefold()] += 1
-            name += f", {place}" * (len(records) > 1)
-            games.append(_Game(name, record, target / f"{stem}{ANALYSIS_SUFFIX}"))
+            taken.add(free.kif.name.casefold())
+            games.append(_Game(name + f", {place}" * (len(records) > 1), record, free))
     if not games:
         raise UserError(f"{folder} holds no game to review")
     return games
@@ -119,20 +115,25 @@ def _review(
     as_json: bool,
 ) -> tuple[list[dict[str, object]], dict[str, object]]:
     """The JSON of each game, and of them all. Without `as_json`, it is all shown as text."""
-    from dlshogi_py import Engine
+    from dlshogi_py import Engine, __version__
     from dlshogi_py.engine.tools.review import review, summaries
-    from dlshogi_py.engine.tools.review_files import player_names, write_review
+    from dlshogi_py.engine.tools.review_files import player_names, review_kif
     from dlshogi_py.engine.tools.review_picture import draw_review
 
     results, judged = list[dict[str, object]](), []
     with Engine(options=options, notify=output.note) as engine:
-        for name, record, kif in games:
-            engine.clear()
-            with output.progress_bar() as progress:
-                verdicts = review(engine, record, *limits, progress)
-            png = kif.with_suffix(".png")
-            write_review(record, verdicts, kif, words, output.note)
-            draw_review(record, verdicts, png, words, output.note)
+        settings = ascii((__version__, str(engine.info), engine._played_options(), limits, words))
+        for name, record, place in games:
+            kif, png = place.kif, place.picture
+            if not (verdicts := place.verdicts(settings)):
+                engine.clear()
+                with output.progress_bar() as progress:
+                    verdicts = review(engine, record, *limits, progress)
+                text_and_picture = (
+                    review_kif(record, verdicts, kif, words, output.note),
+                    draw_review(record, verdicts, png, words, output.note),
+                )
+                place.write(*text_and_picture, settings, verdicts)
             judged.append((player_names(record, words), verdicts))
             moves = list(map(dataclasses.asdict, verdicts))
             results.append({"moves": moves, "output": str(kif), "picture": str(png)})

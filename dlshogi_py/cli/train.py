@@ -50,4 +50,4 @@ def command(recipe: Path | None, folder: Path, as_json: bool, **given: Any) -> N
                 f"this run had finished; a larger --samples trains it further, "
                 f"and --init {folder} starts another from its weights"
             )
-        output.show(result, as_json)
+        output.show(result if as_json else result | {"score_scales": None}, as_json)

@@ -22,7 +22,7 @@ _EXAMPLE = "--engine option.C_init=144 --parameter C_init=60:240 --games 2000 --
     "ranges",
     multiple=True,
     metavar="NAME=MIN:MAX",
-    help="An option to tune; repeatable. It starts at the SPEC's value, or else in the middle.",
+    help="An option to tune; repeatable. It starts at the SPEC's value, or else at its default.",
 )
 @match_flags.games
 @click.option("-o", "--output", "folder", type=flags.PATH, required=True, help="The run's folder.")
@@ -37,7 +37,7 @@ def command(
         raise UserError("tune takes --engine once; the engine plays against itself")
     spec = specs[0] if specs else ""
     settings, cluster = match_flags.settings_of((spec, spec), given)
-    parameters = parameters_of(settings.engines[0], ranges)
+    parameters = parameters_of(settings.engines[0], ranges, folder)
     with output.progress_bar() as progress:
         result = run_tuning(settings, parameters, folder, progress, output.note, cluster)
     if as_json:

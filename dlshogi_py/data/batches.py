@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dlshogi_py.data.decode import Decoder, pack_hcps
-from dlshogi_py.data.samples import SCORE_SCALE, Samples
+from dlshogi_py.data.samples import Samples
+from dlshogi_py.data.scale import Scale
 from dlshogi_py.rules.features import LABELS, PACKED_BYTES
 from dlshogi_py.rules.planes import HAND_PLANES
 
@@ -16,7 +17,7 @@ class SampleBatch:
     packed: NDArray[np.uint8]  # [n, 664]
     labels: NDArray[np.int16]  # [n, width]: the moves of the policy target
     shares: NDArray[np.float32]  # [n, width], each row summing to 1
-    result: NDArray[np.float32]  # [n]: 1, 0.5 or 0 for the side to move
+    result: NDArray[np.float32]  # [n]: 1, 0.5 or 0 for the side to move; NaN if it is unknown
     value: NDArray[np.float32]  # [n]: the score as a win rate, or the result if there is no score
     logits: NDArray[np.float32] | None = None  # [n, 2187]: a teacher's, if there is one
 
@@ -48,7 +49,7 @@ def make_batch(
     """Decode the samples at `indices`, swapping left and right where `mirrored` is not 0."""
     batch = SampleBatch.empty(len(indices), samples.positions["count"][indices].max(initial=1))
     flags = np.zeros(len(indices), np.uint8) if mirrored is None else mirrored
-    Decoder([samples], [SCORE_SCALE], hand_planes, 1).decode(indices, flags, batch)
+    Decoder([samples], [Scale()], hand_planes, 1).decode(indices, flags, batch)
     return batch
 
 

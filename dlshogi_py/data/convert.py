@@ -5,7 +5,7 @@ import hashlib
 import os
 import struct
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,17 +13,20 @@ from typing import Any
 
 from dlshogi_py.data.compression import inner_suffix
 from dlshogi_py.data.readers import TRAINING_KINDS, is_trainable, iter_records
-from dlshogi_py.data.record import ENDINGS, Record
+from dlshogi_py.data.record import ENDINGS, Record, pack_ply
 from dlshogi_py.data.skips import Skips
-from dlshogi_py.data.sources import ANALYSIS_SUFFIX, find_files
-from dlshogi_py.data.writers import TRAINING_FILES, check_output, open_writer
+from dlshogi_py.data.sources import find_files, is_review
+from dlshogi_py.data.writers import POSITION_BYTES, TRAINING_FILES, check_output, open_writer
 from dlshogi_py.errors import UserError, check_type, counts_text
 from dlshogi_py.files import StrPath, refuse_overwriting
 from dlshogi_py.progress import Progress, log_note, silent
 from dlshogi_py.recipes import check_choice, check_range, load_settings
+from dlshogi_py.rules.game import Game
 from dlshogi_py.rules.notation import lacks_pieces
 
 _DUPLICATES = ("auto", "drop", "keep")
+# In a shuffled file a few positions follow one another by chance, but never so many.
+_LEAST_GAME = 8
 _KEEP_UNFINISHED = "--unfinished-as-draws keeps games without a result"
 
 
@@ -88,14 +91,35 @@ class _Filter:
         self._seen.add(key)
         return True
 
-    def is_test(self, record: Record) -> bool:
-        """By the moves, so that a game falls on the same side in every file and every run."""
+    def sides(self, record: Record) -> Iterator[tuple[bool, Record]]:
+        """Whether it is for testing. That depends on its moves, and not on the file or the run.
+
+        What is left of a game in a shuffled file goes by its positions, so that none has two sides.
+        """
+        if record.kind not in TRAINING_KINDS or record.length >= _LEAST_GAME:
+            yield self._is_test(record), record
+            return
+        parts = _single_positions(record)
+        sides = [self._is_test(dataclasses.replace(x, plies=b"", length=0)) for x in parts]
+        yield from zip(sides, parts, strict=True) if len(set(sides)) > 1 else [(sides[0], record)]
+
+    def _is_test(self, record: Record) -> bool:
         return int.from_bytes(self._key(record)[:8]) < self._settings.test_share * 2**64
 
     def _key(self, record: Record) -> bytes:
         board, hands, side, _ = record.start
         numbers = struct.pack(f"<IB{record.length}H", self._settings.seed, side, *record.moves)
         return hashlib.blake2b(board + hands + numbers, digest_size=16).digest()
+
+
+def _single_positions(record: Record) -> list[Record]:
+    game, parts = Game(*record.start), []
+    plies = map(pack_ply, record.moves, record.scores, record.candidates)
+    for index, (move, ply) in enumerate(zip(record.moves, plies, strict=True)):
+        start = (*game.setup()[:3], record.start[3] and record.start[3] + index)
+        parts.append(dataclasses.replace(record, start=start, plies=ply, length=1))
+        game.push(move)
+    return parts or [record]
 
 
 def convert(
@@ -121,12 +145,13 @@ def convert(
     given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     files = find_files([Path(path) for path in given], skips)
     # Of duplicates the first is kept, and an analysis has our scores in place of the record's.
-    files.sort(key=lambda file: file.name.endswith(ANALYSIS_SUFFIX))
+    files.sort(key=lambda file: is_review(file.name))
     for target in targets:
         check_output(target)
         for file in files:
             refuse_overwriting(file, target)
     for_training = any(inner_suffix(target) in TRAINING_FILES for target in targets)
+    needs_moves = any(inner_suffix(x) not in (*POSITION_BYTES, ".usi", ".sfen") for x in targets)
 
     with ExitStack() as stack:
         writers = [stack.enter_context(open_writer(target)) for target in targets]
@@ -144,8 +169,11 @@ def convert(
                 if for_training and record.length == 0 and record.kind not in TRAINING_KINDS:
                     skips(name, "empty", f"{place}: the game has no move to learn")
                     continue
-                if wanted.is_new(record):
-                    writers[len(writers) > 1 and wanted.is_test(record)].write(record)
+                if record.lone_score is not None and needs_moves:
+                    skips(name, "no_move", f"{place}: the position has no move")
+                elif wanted.is_new(record):
+                    for is_test, part in wanted.sides(record) if test_output else [(False, record)]:
+                        writers[is_test].write(part)
         if not any(writer.games for writer in writers):
             raise UserError(_nothing_left(skips, wanted.counts))
     for note in (note for writer in writers for note in writer.notes):

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from dlshogi_py.data.batches import SampleBatch
 from dlshogi_py.data.samples import Samples
+from dlshogi_py.data.scale import Scale
 
 class Decoder:
     """Over `parts` end to end, each with the scale of its scores."""
@@ -12,7 +13,7 @@ class Decoder:
     def __init__(
         self,
         parts: Sequence[Samples],
-        scales: Sequence[float],
+        scales: Sequence[Scale],
         hand_planes: int,
         temperature: float,
     ) -> None: ...

@@ -1,12 +1,13 @@
 """Turns stored positions into the network's packed input and its targets, without the GIL."""
 
-from libc.math cimport expf, powf
+from libc.math cimport NAN, expf, powf
 from libc.stdint cimport int16_t, int64_t, uint8_t
 from libc.string cimport memset
 from libcpp.algorithm cimport upper_bound
 from libcpp.vector cimport vector
 
-from dlshogi_py.data.records cimport Candidate, Sample
+from dlshogi_py.data.layouts cimport NO_POINTS
+from dlshogi_py.data.records cimport LEVEL, POINTS, WIN_RATE, Candidate, Sample
 from dlshogi_py.rules.core cimport (
     MAX_MOVES, SQUARES, Move, mirror_move, mirror_square, origin_of, target_of,
 )
@@ -25,6 +26,8 @@ cdef struct Part:
     const Candidate* candidates
     size_t candidate_count
     float scale
+    float win_rate_scale
+    bint has_results
 
 
 cdef void mirror(Position* position) noexcept nogil:
@@ -93,7 +96,8 @@ cdef class Decoder:
                 self.owners.append(part)
                 self.parts.push_back(Part(
                     <const Sample*>&samples[0], <const Candidate*>&candidates[0],
-                    len(candidates) // sizeof(Candidate), scale,
+                    len(candidates) // sizeof(Candidate), scale.scores, scale.win_rates,
+                    scale.has_results,
                 ))
                 self.starts.push_back(self.starts.back() + len(samples) // sizeof(Sample))
 
@@ -102,7 +106,8 @@ cdef class Decoder:
         int16_t[:, ::1] legal=None,
     ):
         cdef Move[MAX_MOVES] moves
-        cdef int i, count
+        cdef int i, count, points
+        cdef float scale
         cdef uint8_t[:, ::1] packed = batch.packed
         cdef int16_t[:, ::1] labels = batch.labels
         cdef float[:, ::1] shares = batch.shares
@@ -152,9 +157,11 @@ cdef class Decoder:
                     count = useful_moves(&position, moves)
                     for i in range(legal.shape[1]):
                         legal[row, i] = move_label(moves[i], position.side) if i < count else -1
-                result[row] = value[row] = sample.points / <float>2
-                if sample.score:
-                    value[row] = 1 / (1 + expf(min(-sample.score / part.scale, <float>80)))
+                points = sample.marks & POINTS if part.has_results else <int>NO_POINTS
+                result[row] = value[row] = NAN if points == NO_POINTS else points / <float>2
+                if sample.score or sample.marks & LEVEL:
+                    scale = part.win_rate_scale if sample.marks & WIN_RATE else part.scale
+                    value[row] = 1 / (1 + expf(min(-sample.score / scale, <float>80)))
 
 
 def pack_hcps(

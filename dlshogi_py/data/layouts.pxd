@@ -11,6 +11,10 @@ cdef enum:
     CANDIDATE_SIZE = 4
     MAX_CANDIDATES = 593
     MAX_GAME_MOVES = 512  # dlshogi's loader asserts on a longer game
+    # Our own marks. Other programs pass over them.
+    UNKNOWN_RESULT = 0x20  # in the result byte of a draw; in PackedSfenValue, the padding
+    WIN_RATE_SCORES = 0x80  # in hcpe3's opponent byte: the scores are on dlshogi's scale
+    NO_POINTS = 3
 
 
 cdef inline int u16(const uint8_t* data) noexcept nogil:
@@ -23,8 +27,29 @@ cdef inline void put_u16(uint8_t* data, int value) noexcept nogil:
 
 
 cdef inline int points_for(int side, int result) noexcept nogil:
-    """0, 1 or 2 for a loss, a draw or a win."""
-    return 1 if result == 0 else 2 if result == side + 1 else 0
+    """From a result byte: 0, 1 or 2 for a loss, a draw or a win, or else NO_POINTS."""
+    if result & 3 == 0:
+        return NO_POINTS if result & UNKNOWN_RESULT else 1
+    return 2 if result & 3 == side + 1 else 0
+
+
+cdef inline bint is_no_move(int move) noexcept nogil:
+    """0, as in sets of scores alone, or YaneuraOu's code for a pass, a resignation or a win."""
+    return move < 512 and origin_of(move) == target_of(move)
+
+
+cdef inline const uint8_t* best_candidate(const uint8_t* ply) noexcept nogil:
+    """The move played, unless it has under a tenth of the most visits. NULL if none has any."""
+    cdef const uint8_t* best = NULL
+    cdef const uint8_t* candidate = ply + MOVE_SIZE
+    cdef int _index, most = 0, played = 0
+    for _index in range(u16(ply + 4)):
+        if u16(candidate + 2) > most:
+            best, most = candidate, u16(candidate + 2)
+        if u16(candidate) == u16(ply):
+            played = u16(candidate + 2)
+        candidate += CANDIDATE_SIZE
+    return ply if most and 10 * played >= most else best
 
 
 cdef inline Move from_yaneuraou(int move) noexcept nogil:

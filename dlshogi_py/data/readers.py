@@ -1,7 +1,7 @@
 """Reads any of the formats as games or as samples, a piece at a time."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 
 from dlshogi_py.data.record import DRAW, Record
 from dlshogi_py.data.records import game_samples, hcpe_samples
-from dlshogi_py.data.samples import Samples
-from dlshogi_py.data.skips import Reject, refuse
-from dlshogi_py.data.sources import Source, find_files, packed_as, sources_in
+from dlshogi_py.data.repeats import repeated_games
+from dlshogi_py.data.samples import FROM_RECORD, FROM_REVIEW, Samples
+from dlshogi_py.data.skips import Reject, Skips, refuse
+from dlshogi_py.data.sources import Source, find_files, is_review, packed_as, sources_in
 from dlshogi_py.data.text.reading import text_kind, text_records
 from dlshogi_py.data.transcode import MAX_MOVES_A_GAME, Chain, psv_to_hcpe
 from dlshogi_py.data.validate import Validator
 from dlshogi_py.errors import UserError
-from dlshogi_py.progress import Progress, silent
+from dlshogi_py.progress import Progress, log_note, silent
 from dlshogi_py.rules.game import Game, hcp_setup
 
 MAX_SAMPLES = 200_000_000  # that `read_samples` holds: about 10 GB
@@ -135,8 +136,10 @@ def records_in(
             yield f"line {line}", record
 
 
-def iter_hcpe3_games(path: Path, reject: Reject) -> Iterator[tuple[bytes, int]]:
-    """Each with the number of its first move. An unfinished game has the result of a draw."""
+def iter_hcpe3_games(
+    path: Path, reject: Reject, *, level_scores: bool = True
+) -> Iterator[tuple[bytes, int]]:
+    """Each with the number of its first move. Without `level_scores`, a record's 0 is none."""
     for source in identified_sources(path, reject):
         if source.kind in TRAINING_KINDS:
             yield from ((game, number or 1) for game, number in _training_games(source, reject))
@@ -147,12 +150,13 @@ def iter_hcpe3_games(path: Path, reject: Reject) -> Iterator[tuple[bytes, int]]:
             if not record.length and not Game(*record.start).useful_move_count():
                 reject(source.name, "no_move", f"{place}: the position has no legal move")
             else:
+                record = record.with_level_scores_as_1() if level_scores else record
                 for index, game in enumerate(record.hcpe3_parts()):
                     yield game, record.first_number + index * MAX_MOVES_A_GAME
 
 
 def is_trainable(name: str, place: str, record: Record, reject: Reject) -> bool:
-    if record.ending == "unfinished":
+    if record.ending == "unfinished" and record.kind not in TRAINING_KINDS:
         reject(name, "no_result", f"{place}: the game has no result")
         return False
     return _has_hcp(name, place, record, reject)
@@ -172,7 +176,8 @@ def _samples_of(source: Source, reject: Reject) -> Iterator[Samples]:
     if source.kind == "hcp":
         reject(source.name, "no_result", "holds positions alone, with no move to learn")
     elif source.kind == "hcpe3":
-        yield from (Samples.of(*game_samples(games)) for games in _sound_parts(source, reject))
+        for parts in _sound_parts(source, reject):
+            yield Samples.of(*game_samples((game, 1, ()) for game in parts))
     elif source.kind in _BINARY:
         for run in map(b"".join, _sound_parts(source, reject)):
             yield _psv_samples(run) if source.kind == "psv" else Samples.of(*hcpe_samples(run))
@@ -182,9 +187,11 @@ def _samples_of(source: Source, reject: Reject) -> Iterator[Samples]:
             for line, record in text_records(source, reject)
             if is_trainable(source.name, f"line {line}", record, reject)
         )
-        while some := list(islice(games, 256)):
-            numbers = [record.first_number for record in some]
-            yield Samples.of(*game_samples([record.hcpe3() for record in some], numbers))
+        while some := [(x.hcpe3(), x.first_number, x.level_plies) for x in islice(games, 256)]:
+            samples = Samples.of(*game_samples(some))
+            positions = samples.positions.copy()
+            positions["marks"] |= FROM_RECORD | FROM_REVIEW * is_review(source.name)
+            yield Samples(positions, samples.candidates)
 
 
 def _psv_samples(records: bytes) -> Samples:
@@ -199,18 +206,29 @@ def _refuse_with_advice(name: str, reason: str, detail: str) -> None:
     refuse(name, reason, detail + advice * (reason in ("no_result", "puzzle")))
 
 
-def iter_samples(path: Path, reject: Reject = _refuse_with_advice) -> Iterator[Samples]:
+def iter_samples(path: Path, reject: Reject = _refuse_with_advice) -> Iterator[tuple[str, Samples]]:
+    """Those that have a move to learn, each part after the name of its file."""
     for source in identified_sources(path, reject):
-        yield from _samples_of(source, reject)
+        for part in _samples_of(source, reject):
+            has_move = part.positions["count"] > 0
+            for _ in range(len(part) - has_move.sum()):
+                reject(source.name, "no_move", "a position has no move; `relabel` gives it one")
+            yield source.name, Samples(part.positions[has_move], part.candidates)
 
 
-def read_samples(paths: Sequence[Path], progress: Progress = silent) -> Samples:
-    """All of them in memory. Any fault is an error."""
+def read_samples(
+    paths: Sequence[Path], progress: Progress = silent, notify: Callable[[str], None] = log_note
+) -> Samples:
+    """All of them in memory, each record once. Any fault is an error."""
     parts: list[Samples] = []
-    total, files = 0, find_files(paths, refuse)
+    total, files, skips = 0, find_files(paths, refuse), Skips()
+
+    def reject(name: str, reason: str, detail: str) -> None:
+        (skips if reason == "no_move" else _refuse_with_advice)(name, reason, detail)
+
     for index, path in enumerate(files):
         progress("reading data", index, len(files))
-        for part in iter_samples(path):
+        for _, part in iter_samples(path, reject):
             parts.append(part)
             total += len(part)
             if total > MAX_SAMPLES:
@@ -218,7 +236,13 @@ def read_samples(paths: Sequence[Path], progress: Progress = silent) -> Samples:
     progress("reading data", len(files), len(files))
     if total == 0:
         raise UserError(f"no position with a move to learn in {', '.join(map(str, paths))}")
-    return Samples.join(parts)
+    samples = Samples.join(parts)
+    games, repeats = repeated_games([samples])
+    if skips.counts:
+        notify(f"left out, since they have no move: {skips.counts.total():,} positions")
+    if games:
+        notify(f"left out, since they repeat another record: {games:,} games")
+    return Samples(np.delete(samples.positions, repeats), samples.candidates) if games else samples
 
 
 def iter_positions(path: Path) -> Iterator[NDArray[np.uint8]]:
@@ -242,6 +266,6 @@ def _text_positions(source: Source) -> Iterator[NDArray[np.uint8]]:
     for line, record in text_records(source, refuse):
         _has_hcp(source.name, f"line {line}", record, _refuse_with_advice)
         if record.length:
-            yield Samples.of(*game_samples([record.hcpe3()])).positions["hcp"]
+            yield Samples.of(*game_samples([(record.hcpe3(), 1, ())])).positions["hcp"]
         else:
             yield np.frombuffer(Game(*record.start).hcp(), np.uint8).reshape(1, 32)

@@ -1,11 +1,12 @@
 """A game, whatever format it came from."""
 
+import dataclasses
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from dlshogi_py.data.transcode import MAX_MOVES_A_GAME, moves_and_scores
+from dlshogi_py.data.transcode import MAX_MOVES_A_GAME, chosen_moves, moves_and_scores
 from dlshogi_py.rules.game import Game, hcp_setup
 from dlshogi_py.rules.notation import format_sfen
 
@@ -27,7 +28,8 @@ ENDINGS = (
     "other",
     "unfinished",
 )
-_FLAGS = {"repetition": 0x04, "declaration": 0x08, "move_limit": 0x10}
+UNKNOWN_RESULT = 0x20
+_FLAGS = {"repetition": 0x04, "declaration": 0x08, "move_limit": 0x10, "unfinished": UNKNOWN_RESULT}
 _HEADER = struct.Struct("<32sHBB")
 
 
@@ -73,15 +75,23 @@ class Record:
     variations: Variations = Variations()
     expected_lines: tuple[str, ...] = ()  # none, or for each move the text after its score in CSA
     number_offset: int = 0  # the number that a KIF gave its first move, less one
+    level_plies: frozenset[int] = frozenset()  # those whose score of 0 is a score
+    bookmarks: tuple[tuple[int, str], ...] = ()  # a KIF's, each after so many moves
+    lone_score: int | None = None  # of a training file's position that has no move
 
     @classmethod
     def from_hcpe3(cls, game: bytes, kind: str = "hcpe3", first_number: int = 0) -> "Record":
         hcp, length, result, opponent = _HEADER.unpack_from(game)
         ending = next((name for name, flag in _FLAGS.items() if result & flag), "other")
         start, plies = (*hcp_setup(hcp)[:3], first_number), game[_HEADER.size :]
-        return cls(
+        if result & 3 and ending == "unfinished":  # the bit is some other program's
+            ending = "other"
+        record = cls(
             start, plies, length, result & 3, ending, kind, opponent=opponent, flags=result & ~3
         )
+        if plies.startswith(b"\0\0"):
+            return dataclasses.replace(record, plies=b"", length=0, lone_score=record.scores[0])
+        return record
 
     @property
     def sfen(self) -> str:
@@ -111,8 +121,26 @@ class Record:
         return found
 
     @property
-    def black_scores(self) -> list[int]:
-        return [-x if (self.start[2] + ply) % 2 else x for ply, x in enumerate(self.scores)]
+    def known_scores(self) -> list[int | None]:
+        return [x if x or ply in self.level_plies else None for ply, x in enumerate(self.scores)]
+
+    @property
+    def black_scores(self) -> list[int | None]:
+        known = enumerate(self.known_scores)
+        return [x and (-x if (self.start[2] + ply) % 2 else x) for ply, x in known]
+
+    @property
+    def targets(self) -> list[bool]:
+        """For each move, whether a network should learn to play it."""
+        return chosen_moves(self.plies)
+
+    def with_level_scores_as_1(self) -> "Record":
+        """For training files, in which a score of 0 is none."""
+        if not self.level_plies:
+            return self
+        scores = [0 if x is None else x or 1 for x in self.known_scores]
+        plies = b"".join(map(pack_ply, self.moves, scores, self.candidates))
+        return dataclasses.replace(self, plies=plies, level_plies=frozenset())
 
     @property
     def last_side(self) -> int:
@@ -121,6 +149,9 @@ class Record:
 
     def hcpe3(self, *, flagged: bool = True) -> bytes:
         """Raises UserError if the start is that of a puzzle, such as one that lacks a king."""
+        if self.lone_score is not None:  # see transcode.Chain
+            ply = struct.pack("<HhH", 0, self.lone_score, 0)
+            return self._header(Game(*self.start), 1, flagged) + ply
         return self._header(Game(*self.start), self.length, flagged) + self.plies
 
     def hcpe3_parts(self) -> list[bytes]:
@@ -138,4 +169,6 @@ class Record:
 
     def _header(self, game: Game, length: int, flagged: bool) -> bytes:
         flags = _FLAGS.get(self.ending, 0) if self.flags is None else self.flags
-        return _HEADER.pack(game.hcp(), length, self.result | flags * flagged, self.opponent)
+        flags = flags & ~(0 if self.result else UNKNOWN_RESULT) if flagged else 0
+        flags |= UNKNOWN_RESULT * (self.ending == "unfinished")
+        return _HEADER.pack(game.hcp(), length, self.result | flags, self.opponent)

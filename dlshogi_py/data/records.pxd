@@ -1,12 +1,19 @@
 from libc.stdint cimport int16_t, uint8_t, uint16_t, uint64_t
 
 
+cdef enum:  # a sample's marks; samples.py explains them
+    POINTS = 3
+    WIN_RATE = 4
+    LEVEL = 8
+    FIRST_OF_GAME = 16
+
+
 cdef packed struct Sample:
     uint8_t hcp[32]
     uint64_t first  # index of its first candidate
     uint16_t count
     int16_t score  # for the side to move
-    uint8_t points  # the game's result for the side to move: 0 lost, 1 drawn, 2 won
+    uint8_t marks
     uint16_t move_number  # 0 if the format has none
 
 

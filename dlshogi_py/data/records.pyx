@@ -1,10 +1,11 @@
 """Turns sound hcpe records and hcpe3 games into samples and their candidates."""
 
-from libc.string cimport memcpy
+from libc.string cimport memcmp, memcpy, memset
 from libcpp.vector cimport vector
 
 from dlshogi_py.data.layouts cimport (
-    CANDIDATE_SIZE, GAME_HEADER_SIZE, HCPE_SIZE, MOVE_SIZE, points_for, u16,
+    CANDIDATE_SIZE, GAME_HEADER_SIZE, HCPE_SIZE, MOVE_SIZE, WIN_RATE_SCORES, is_no_move, points_for,
+    u16,
 )
 from dlshogi_py.rules.core cimport Move, hand_covers
 from dlshogi_py.rules.endings cimport DRAWN, UNDECIDED, Verdict, recurrence
@@ -16,23 +17,33 @@ cdef class Collector:
     cdef vector[Sample] samples
     cdef vector[Candidate] candidates
     cdef vector[State] states
+    cdef uint8_t[HCP_SIZE] expected  # the position that would continue the last hcpe record's game
 
     cdef void add_hcpe(self, const uint8_t* data) except *:
         cdef Sample sample
+        cdef Position position
+        cdef State[2] states
         memcpy(sample.hcp, data, HCP_SIZE)
         sample.first = self.candidates.size()
-        sample.count = 1
+        sample.count = not is_no_move(u16(data + 34))
         sample.score = <int16_t>u16(data + 32)
-        sample.points = points_for(data[0] & 1, data[36] & 3)
+        sample.marks = points_for(data[0] & 1, data[36])
+        sample.marks |= FIRST_OF_GAME if memcmp(data, self.expected, HCP_SIZE) else 0
         sample.move_number = 0
         self.samples.push_back(sample)
-        self.candidates.push_back(Candidate(u16(data + 34), 1))
+        memset(self.expected, 0, HCP_SIZE)
+        if sample.count:
+            self.candidates.push_back(Candidate(u16(data + 34), 1))
+            read_hcp(data, &position, &states[0])
+            do_move(&position, u16(data + 34), &states[1])
+            write_hcp(&position, self.expected)
 
-    cdef void add_game(self, const uint8_t* data, int first_number) except *:
+    cdef void add_game(self, const uint8_t* data, int first_number, level_plies) except *:
         cdef Position position
         cdef Sample sample
         cdef int plies = u16(data + 32)
-        cdef int result = data[34] & 3
+        cdef int result = data[34]
+        cdef int marks = FIRST_OF_GAME | (WIN_RATE if data[35] & WIN_RATE_SCORES else 0)
         cdef int ply, visits, _index
         cdef Move move
         self.states.resize(plies + 1)
@@ -44,7 +55,8 @@ cdef class Collector:
             sample.first = self.candidates.size()
             sample.count = u16(data + 4)
             sample.score = <int16_t>u16(data + 2)
-            sample.points = points_for(position.side, result)
+            sample.marks = marks | points_for(position.side, result)
+            sample.marks |= LEVEL if level_plies and ply in level_plies else 0
             sample.move_number = min(first_number + ply, 65535)
             data += MOVE_SIZE
             visits = 0
@@ -55,6 +67,7 @@ cdef class Collector:
             do_move(&position, move, &self.states[ply + 1])
             if visits > 0 and teaches(&position):
                 self.samples.push_back(sample)
+                marks &= ~FIRST_OF_GAME
             else:
                 self.candidates.resize(sample.first)
 
@@ -93,8 +106,8 @@ def hcpe_samples(bytes records not None):
     return collector.result()
 
 
-def game_samples(list games not None, first_numbers=None):
+def game_samples(games):
     cdef Collector collector = Collector()
-    for game, number in zip(games, first_numbers or [1] * len(games), strict=True):
-        collector.add_game(<bytes?>game, min(number, 65535))
+    for game, number, level_plies in games:
+        collector.add_game(<bytes?>game, min(number, 65535), level_plies)
     return collector.result()

@@ -13,19 +13,27 @@ SAMPLE = np.dtype(
         ("first", "<u8"),
         ("count", "<u2"),
         ("score", "<i2"),
-        ("points", "u1"),
+        ("marks", "u1"),
         ("move_number", "<u2"),
     ]
 )
 CANDIDATE = np.dtype([("move", "<u2"), ("visits", "<u2")])
+# The bits of a sample's marks.
+POINTS = 3  # the result for the side to move: 0 lost, 1 drawn, 2 won, 3 unknown
+WIN_RATE = 4  # its score stands for a network's win rate, so its scale is known
+LEVEL = 8  # its score of 0 is a score, where 0 usually means none
+FIRST_OF_GAME = 16
+FROM_RECORD, FROM_REVIEW = 32, 64  # it was read from text; from what `analyze` wrote
 
 # dlshogi's scale between scores and win rates: win rate = sigmoid(score / SCORE_SCALE).
 SCORE_SCALE = 756.0864962951762
 
 
 def hashed_bytes(positions: NDArray[np.void]) -> bytes:
-    """Without the move numbers, which the digests in stored training runs do not cover."""
-    return positions.view("u1").reshape(-1, SAMPLE.itemsize)[:, :-2].tobytes()
+    """Without the move numbers and marks, which the digests in stored training runs lack."""
+    rows = positions.view("u1").reshape(-1, SAMPLE.itemsize)[:, :-2].copy()
+    rows[:, -1] &= POINTS
+    return rows.tobytes()
 
 
 @dataclass(frozen=True)

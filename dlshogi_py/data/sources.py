@@ -28,7 +28,14 @@ KINDS = {
     ".hcpe3": "hcpe3",
 }
 ANALYSIS_SUFFIX = ".analysis.kif"  # of what `analyze` writes
-_OUR_NOTES = {"manifest.json", "match.json", "result.json"}  # beside the games of our own runs
+# What our own runs write beside their games.
+_OUR_NOTES = re.compile(
+    r"(manifest|match|result|tournament|tune|study|report|loop)\.json|report\.html"
+    r"|(traffic|[0-9]{5,6})\.log|events\.out\.tfevents\..*|.*\.(bak|ini|onnx|png|pt)|(elo|metrics)\.csv"
+)
+# These names could well be a user's games, so they are ours only beside the second file.
+_OURS_BESIDE = {"result.txt": "tournament.json"}
+_OURS_BESIDE |= dict.fromkeys(("openings.usi", "rating-openings.usi"), "model.onnx")
 _TARS = (".tar", ".tgz", ".txz", ".tbz2")
 _MAX_NESTING = 3  # archives in archives
 _MAGIC = {
@@ -81,9 +88,15 @@ def _walk(folder: Path, reject: Reject) -> Iterator[Path]:
         )
         yield from (
             Path(parent, name)
-            for name in sorted(set(names) - _OUR_NOTES)
-            if not _hidden(PurePath(name))
+            for name in sorted(names)
+            if not (_hidden(PurePath(name)) or _OUR_NOTES.fullmatch(name))
+            and not (name in _OURS_BESIDE and _OURS_BESIDE[name] in names)
         )
+
+
+def is_review(name: str) -> bool:
+    """Whether `analyze` gave the file its name."""
+    return PurePath(name).stem.endswith(PurePath(ANALYSIS_SUFFIX).stem)
 
 
 def has_known_extension(path: PurePath) -> bool:
@@ -118,7 +131,7 @@ def _unpacked(name: str, opener: _Opener, depth: int) -> Iterator[Source | tuple
             if depth == _MAX_NESTING:
                 raise UserError(f"is an archive inside {depth} others; unpack it first")
             for inner, member in (_zip_members if suffix == ".zip" else _tar_members)(stream):
-                if not _hidden(inner) and inner.name not in _OUR_NOTES:
+                if not _hidden(inner) and not _OUR_NOTES.fullmatch(inner.name):
                     yield from _unpacked(f"{name}/{inner.as_posix()}", member, depth + 1)
     except UserError as error:
         yield name, str(error)

@@ -7,6 +7,7 @@ all that. A file that fails its CRC is made again.
 import hashlib
 import json
 import mmap
+import os
 import struct
 import tempfile
 import zlib
@@ -18,19 +19,18 @@ from typing import Any
 
 import filelock
 import numpy as np
-from numpy.typing import NDArray
 
 from dlshogi_py.data.readers import iter_samples
 from dlshogi_py.data.samples import CANDIDATE, SAMPLE, Samples, hashed_bytes
-from dlshogi_py.data.scale import tally_scores
+from dlshogi_py.data.scale import OWN_SPAN, Span
 from dlshogi_py.data.skips import SHOWN, Skips
 from dlshogi_py.data.sources import find_files
 from dlshogi_py.errors import UserError, counts_text, first_line
 from dlshogi_py.files import whole_file
-from dlshogi_py.folders import cache_folder
+from dlshogi_py.folders import cache_folder, note_use, trim_cache
 from dlshogi_py.progress import Progress
 
-VERSION = 3  # a file of another version is made again
+VERSION = 4  # a file of another version is made again
 _MAX_FILES = 20_000  # each stays open and mapped
 _GROUP_BELOW = 1 << 18  # smaller files, such as single games, share a cache file
 _GROUP_FILES = 4096
@@ -43,26 +43,13 @@ class Stored:
     samples: Samples
     digest: str  # of the samples, whatever file they came from
     width: int  # the most candidates of a sample
-    tally: NDArray[np.int64]  # see scale.py
+    spans: list[Span]
 
 
-@dataclass(frozen=True)
-class Dataset:
-    parts: list[Stored]
-    skipped: dict[str, int]
-
-    def __len__(self) -> int:
-        return sum(len(part.samples) for part in self.parts)
-
-    @property
-    def digest(self) -> str:
-        return hashlib.sha256("".join(part.digest for part in self.parts).encode()).hexdigest()
-
-
-def open_dataset(
+def open_stored(
     inputs: Sequence[Path], progress: Progress, notify: Callable[[str], None]
-) -> Dataset:
-    """Unpack whatever is not in the cache yet. Bad games are skipped, and told of every time."""
+) -> tuple[list[Stored], dict[str, int]]:
+    """Unpack whatever is not in the cache yet. Bad games are skipped, told of, and counted."""
     skips = Skips()
     groups = _groups(find_files(inputs, skips))
     if len(groups) > _MAX_FILES:
@@ -90,6 +77,7 @@ def open_dataset(
                         found = _open(path, stamps)
             if found is None:
                 raise UserError(f"{path} was changed by another program; run the command again")
+            note_use(path)
             parts += [found[0]] * bool(len(found[0].samples))
             skips.counts.update(found[1]["skipped"])
             skips.examples += found[1]["examples"]
@@ -98,6 +86,8 @@ def open_dataset(
             f"cannot unpack the data into {folder}: {first_line(error)}; "
             "set DLSHOGI_PY_CACHE to another folder"
         ) from error
+    if swept:
+        trim_cache()
     if not parts:
         cause = skips.examples[0] if skips.examples else ", ".join(map(str, inputs))
         raise UserError(f"there is no usable position: {cause}")
@@ -105,7 +95,7 @@ def open_dataset(
         notify(f"skipped {example}")
     if skips.counts:
         notify(f"skipped in all: {counts_text(skips.counts)}")
-    return Dataset(parts, dict(skips.counts))
+    return parts, dict(skips.counts)
 
 
 def _names(files: list[Path]) -> list[str]:
@@ -146,7 +136,7 @@ def _unpack(
 ) -> None:
     skips, digests = Skips(), (hashlib.sha256(), hashlib.sha256())
     positions = candidates = width = 0
-    tally = tally_scores(np.empty(0, SAMPLE))
+    spans: list[Span] = []
     crc = 0
 
     def write(content: bytes | memoryview) -> None:
@@ -155,7 +145,7 @@ def _unpack(
         crc = zlib.crc32(content, crc)
 
     with whole_file(path) as stream, tempfile.TemporaryFile(dir=path.parent) as later:
-        for part in (part for file in files for part in iter_samples(file, skips)):
+        for name, part in (found for file in files for found in iter_samples(file, skips)):
             moved = part.positions.copy()
             moved["first"] += candidates
             write(moved.view("u1").data)
@@ -164,17 +154,36 @@ def _unpack(
             digests[1].update(part.candidates.view("u1").data)
             positions, candidates = positions + len(part), candidates + len(part.candidates)
             width = max(width, int(moved["count"].max(initial=0)))
-            tally += tally_scores(moved)
+            _add_span(spans, Span.of(os.path.abspath(name), moved))  # noqa: PTH100 (it drops ..)
             tick(positions)
         later.seek(0)
         while chunk := later.read(_CHUNK_BYTES):
             write(chunk)
         trailer |= {"version": VERSION, "positions": positions, "candidates": candidates}
         trailer |= {"digest": "".join(digest.hexdigest() for digest in digests), "width": width}
-        trailer |= {"tally": tally.tolist(), "skipped": skips.counts, "examples": skips.examples}
+        _join_small(spans)
+        trailer["spans"] = [[x.name, x.count, x.decided, x.tally.tolist()] for x in spans]
+        trailer |= {"skipped": skips.counts, "examples": skips.examples}
         text = json.dumps(trailer).encode()
         write(text + _LENGTH.pack(len(text)))
         stream.write(_CRC.pack(crc))
+
+
+def _add_span(spans: list[Span], span: Span) -> None:
+    if spans and spans[-1].name == span.name:
+        spans[-1].extend(span)
+    else:
+        _join_small(spans)
+        spans.append(span)
+
+
+def _join_small(spans: list[Span]) -> None:
+    """Once the last file is whole. A span of several files has the name of all in their folder."""
+    if spans and spans[-1].count < OWN_SPAN:
+        spans[-1].name = str(Path(spans[-1].folder, "*"))
+        if len(spans) > 1 and spans[-2].name == spans[-1].name:
+            last = spans.pop()
+            spans[-1].extend(last)
 
 
 def _map(path: Path) -> tuple[mmap.mmap, dict[str, Any]]:
@@ -203,8 +212,9 @@ def _open(path: Path, stamps: list[list[int]]) -> tuple[Stored, dict[str, Any]] 
             return None
         positions = np.frombuffer(content, SAMPLE, trailer["positions"])
         candidates = np.frombuffer(content, CANDIDATE, trailer["candidates"], positions.nbytes)
-        samples, tally = Samples(positions, candidates), np.array(trailer["tally"])
-        return Stored(samples, trailer["digest"], trailer["width"], tally), trailer
+        spans = [Span(name, n, won, np.array(tally)) for name, n, won, tally in trailer["spans"]]
+        samples = Samples(positions, candidates)
+        return Stored(samples, trailer["digest"], trailer["width"], spans), trailer
     except (FileNotFoundError, ValueError, LookupError, TypeError, struct.error):
         return None
 

@@ -5,7 +5,7 @@ from libcpp.vector cimport vector
 
 from dlshogi_py.data.layouts cimport (
     CANDIDATE_SIZE, GAME_HEADER_SIZE, HCPE_SIZE, MAX_CANDIDATES, MOVE_SIZE, PSV_SIZE,
-    from_yaneuraou, u16,
+    from_yaneuraou, is_no_move, u16,
 )
 from dlshogi_py.rules.core cimport MAX_MOVES, Move
 from dlshogi_py.rules.hcp cimport HCP_SIZE, read_hcp, read_packed_sfen
@@ -31,7 +31,7 @@ cdef const char* record_fault(const uint8_t* data, int size) noexcept nogil:
         fault = read_hcp(data, &position, &state)
     if fault != NULL or size == HCP_SIZE:
         return fault
-    if not is_legal(
+    if not is_no_move(u16(data + 34)) and not is_legal(
         &position, from_yaneuraou(u16(data + 34)) if size == PSV_SIZE else u16(data + 34)
     ):
         return "its move is illegal"

@@ -34,6 +34,7 @@ _JOINED = TRAINING_FILES | {
     ".usi": lambda record: usi_text(record).encode(),
     ".sfen": lambda record: usi_text(record).encode(),
 }
+POSITION_BYTES = {".hcpe": 38, ".psv": 40, ".bin": 40}  # the formats that hold no games
 KIF_ENCODINGS = {".kif": "cp932", ".kifu": "utf-8"}
 
 
@@ -71,17 +72,17 @@ def check_output(path: Path) -> None:
 
 
 class Writer:
-    def __init__(self, path: Path, put: Callable[[Record], None]) -> None:
+    def __init__(self, path: Path, put: Callable[[Record], int]) -> None:
+        """`put` returns the number of moves that it wrote."""
         self.path, self._put = path, put
-        self.games = self.moves = 0
+        self.games = self.moves = 0  # as they are in the file
         self.notes: list[str] = []  # for the user, once the file is written
         self._is_kif = path.suffix.lower() in KIF_ENCODINGS
         self.dropped_variations = 0
 
     def write(self, record: Record) -> None:
-        self._put(record)
+        self.moves += self._put(record)
         self.games += 1
-        self.moves += record.length
         if not (self._is_kif and keeps_variations(record)):
             self.dropped_variations += record.variations.count
 
@@ -100,11 +101,16 @@ def open_writer(path: Path) -> Iterator[Writer]:
 
 @contextmanager
 def _joined_writer(path: Path) -> Iterator[Writer]:
-    encode = _JOINED[inner_suffix(path)]
+    suffix = inner_suffix(path)
     with whole_file(path) as raw, compressing(raw, path.suffix.lower()) as stream:
 
-        def put(record: Record) -> None:
-            stream.write(encode(record))
+        def put(record: Record) -> int:
+            stream.write(content := _JOINED[suffix](record.with_level_scores_as_1()))
+            return (
+                len(content) // POSITION_BYTES[suffix]
+                if suffix in POSITION_BYTES
+                else record.length
+            )
 
         yield Writer(path, put)
 
@@ -115,11 +121,12 @@ def _csa_writer(path: Path) -> Iterator[Writer]:
     unfit: set[str] = set()
     changed_names: set[str] = set()
 
-    def put(record: Record) -> None:
+    def put(record: Record) -> int:
         changed_names.update(name for name in record.names if "," in name)
         text = "/\n" * (writer.games > 0) + csa_text(record)
         unfit.update(outside_cp932(text))
         waiting.write(text)
+        return record.length
 
     with (
         whole_file(path) as raw,
@@ -143,12 +150,13 @@ def _kif_writer(path: Path) -> Iterator[Writer]:
     """A KIF holds one game, so for several `path` becomes a folder."""
     suffix, unfit = path.suffix.lower(), set[str]()
 
-    def put(record: Record) -> None:
+    def put(record: Record) -> int:
         if writer.games == 1 and path.exists():
             raise UserError(f"several games go into a folder, and {path} exists already")
         text = kif_text(record)
         unfit.update(outside_cp932(text))
         (folder / f"{writer.games + 1:06}{suffix}").write_bytes(encode_kif(text, suffix))
+        return record.length
 
     with partial_beside(path, Path.mkdir) as folder:
         yield (writer := Writer(path, put))

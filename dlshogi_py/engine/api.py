@@ -11,6 +11,7 @@ from typing import Self
 
 from dlshogi_py.engine.analysis import ALL_MOVES, Analysis
 from dlshogi_py.engine.limits import MAX_NODES
+from dlshogi_py.engine.option_table import OPTIONS
 from dlshogi_py.engine.options import Options, find_option, read_option_file
 from dlshogi_py.engine.resources import Resources
 from dlshogi_py.engine.running_search import RunningSearch
@@ -64,6 +65,11 @@ class Engine:
         with self._lock:
             self._check_open()
             return self._resources.loaded(self._options).evaluator.info
+
+    def _played_options(self) -> dict[str, object]:
+        """With the model's .ini applied."""
+        options = self._resources.loaded(self._options).options
+        return {option.name: options[option.name] for option in OPTIONS}
 
     def set_option(self, name: str, value: object) -> None:
         with self._lock:

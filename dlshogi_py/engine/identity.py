@@ -33,6 +33,7 @@ class Identity:
     precision: str | None = None
     on_gpu: bool | None = None
     program_sha256: str | None = None  # of an outside engine
+    script_sha256: str | None = None  # of the file that such a program runs
 
     @classmethod
     def of(cls, evaluator: "Evaluator") -> Self:
@@ -75,16 +76,26 @@ class Identity:
             return "plays with other constants, since its model's .ini has changed"
         return None
 
-    def change(self, earlier: "Identity") -> str | None:
-        """As `model_change`, and also what computes the network."""
-        if found := self.model_change(earlier):
-            return found
-        if _differ(self.program_sha256, earlier.program_sha256):
+    def file_change(self, earlier: "Identity") -> str | None:
+        """As `model_change`, and also the program."""
+        if self._differs(earlier, "program_sha256", "script_sha256"):
             return "is no longer the same program"
-        fields = ("backend", "precision", "on_gpu")
-        if any(_differ(getattr(self, name), getattr(earlier, name)) for name in fields):
+        return self.model_change(earlier)
+
+    def change(self, earlier: "Identity", *, any_device: bool = False) -> str | None:
+        """As `file_change`, and also what computes the network.
+
+        The nodes of a cluster may have `any_device`, and builds of their own.
+        """
+        fields = ("precision",) if any_device else ("backend", "precision", "on_gpu")
+        if found := self.model_change(earlier) if any_device else self.file_change(earlier):
+            return found
+        if self._differs(earlier, *fields):
             return f"runs {self._arithmetic()}, and not {earlier._arithmetic()}"
         return None
+
+    def _differs(self, earlier: "Identity", *fields: str) -> bool:
+        return any(_differ(getattr(self, name), getattr(earlier, name)) for name in fields)
 
     def _arithmetic(self) -> str:
         return f"{self.precision} on {self.backend}" + " with a GPU" * bool(self.on_gpu)

@@ -54,7 +54,7 @@ def parse_value(option: Option, value: object) -> Value:
     else:
         expected = "a file name"
         if "\0" not in text and len(text) <= 4096:
-            return "" if text == "<empty>" else text
+            return "" if text == "<empty>" else os.path.expanduser(text)  # noqa: PTH111
     raise UserError(f"{option.name} must be {expected}, not {quoted(text)}")
 
 
@@ -102,6 +102,13 @@ def read_option_file(path: Path, notify: Callable[[str], None]) -> Iterator[tupl
     if ignored:
         names = ", ".join(dict.fromkeys(ignored))
         notify(f"{path}: these options of the newer dlshogi have no meaning here: {names}")
+
+
+def models_ini(model: Path, notify: Callable[[str], None]) -> dict[str, Value]:
+    """The options in the file beside it, if there is one."""
+    if not os.path.exists(path := Path(f"{model}.ini")):  # noqa: PTH110 (pathlib's may raise)
+        return {}
+    return {name: value for name, value in read_option_file(path, notify) if name != "DNN_Model"}
 
 
 class Options:

@@ -1,6 +1,5 @@
 """What a player needs in memory. Each part is made again only when its options change."""
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from dlshogi_py.engine.book.base import Book
 from dlshogi_py.engine.book.lookup import open_book
 from dlshogi_py.engine.mate_lines import MateLines
 from dlshogi_py.engine.option_table import Value
-from dlshogi_py.engine.options import Options, read_option_file
+from dlshogi_py.engine.options import Options, models_ini
 from dlshogi_py.engine.search.cache import Cache
 from dlshogi_py.engine.search.search import Search
 from dlshogi_py.engine.search_threads import SearchThreads
@@ -147,16 +146,14 @@ class Resources:
             self._keys[part] = key
 
     def _ini(self, model: Path | None, chosen: Options) -> None:
-        self._suggested = {}
-        path = Path(f"{model}.ini")
-        if model is not None and os.path.exists(path):  # noqa: PTH110 (pathlib's may raise)
-            self._suggested = dict(read_option_file(path, self._notify))
-            self._suggested.pop("DNN_Model", None)
+        self._suggested = {}  # in case the file cannot be read
+        self._suggested = models_ini(model, self._notify) if model else {}
+        if self._suggested:
             options = chosen.over(self._suggested)
             used = [name for name, value in self._suggested.items() if options[name] == value]
             others = ", ".join(name for name in self._suggested if name not in used)
             yours = f"; your own value wins for {others}" if others else ""
-            self._notify(f"{path} sets {', '.join(used) or 'nothing'}{yours}")
+            self._notify(f"{model}.ini sets {', '.join(used) or 'nothing'}{yours}")
 
     def _open_network(self, model: Path | None, options: Options) -> None:
         self.close()

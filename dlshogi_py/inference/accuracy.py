@@ -21,21 +21,28 @@ class Network(Protocol):
 
 def measure_accuracy(
     evaluator: Network, samples: Samples, progress: Progress = silent
-) -> dict[str, float]:
-    """As dlshogi counts them: the best of all 2187 labels, and a draw as a win."""
-    sums = np.zeros(4)
+) -> dict[str, float | None]:
+    """As dlshogi counts them: the best of all 2187 labels, and a draw as a win.
+
+    The value's figures are of the positions whose result is known, and None if there are none.
+    """
+    sums, known = np.zeros(4), 0
     for start in range(0, len(samples), _CHUNK):
         indices = np.arange(start, min(start + _CHUNK, len(samples)), dtype=np.int64)
         batch = make_batch(samples, indices, hand_planes=evaluator.hand_planes)
         logits, win_rate = evaluator.run(batch.packed)
         policy = batch.policy
+        has_result = ~np.isnan(batch.result)
+        result, win_rate = batch.result[has_result], win_rate[has_result]
+        known += len(result)
         safe = win_rate.astype(np.float64).clip(1e-7, 1 - 1e-7)
         sums += [
             np.sum(logits.argmax(axis=1) == policy.argmax(axis=1)),
-            np.sum((win_rate >= 0.5) == (batch.result >= 0.5)),
+            np.sum((win_rate >= 0.5) == (result >= 0.5)),
             -np.sum(policy * log_softmax(logits)),
-            -np.sum(batch.result * np.log(safe) + (1 - batch.result) * np.log(1 - safe)),
+            -np.sum(result * np.log(safe) + (1 - result) * np.log(1 - safe)),
         ]
         progress("evaluating", start + len(indices), len(samples))
     names = ("policy_accuracy", "value_accuracy", "policy_loss", "value_loss")
-    return dict(zip(names, (sums / len(samples)).tolist(), strict=True))
+    counted = zip(names, sums.tolist(), (len(samples), known) * 2, strict=True)
+    return {name: total / count if count else None for name, total, count in counted}

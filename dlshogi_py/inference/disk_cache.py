@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from dlshogi_py.errors import UserError, first_line
-from dlshogi_py.folders import cache_folder
+from dlshogi_py.folders import cache_folder, note_use, trim_cache
 
 Loaded = TypeVar("Loaded")
 _DIGEST_BYTES = 32
@@ -33,6 +33,7 @@ class Entry:
             stored = self.path.read_bytes()
         except OSError:
             return None
+        note_use(self.path)
         digest, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
         return content if hashlib.sha256(content).digest() == digest else None
 
@@ -67,6 +68,8 @@ class Entry:
             with partial.open("wb") as stream:
                 stream.writelines([hashlib.sha256(content).digest(), content])
             partial.replace(self.path)
+            note_use(self.path)
+            trim_cache()
         except OSError as error:
             self._notify(
                 f"cannot write {self.path.absolute()}: {first_line(error)}; "

@@ -18,7 +18,7 @@ from dlshogi_py.engine.options import MAX_INI_BYTES
 from dlshogi_py.errors import UserError, first_line, quoted
 from dlshogi_py.extras import require
 from dlshogi_py.files import read_bytes, weights_file, write_whole
-from dlshogi_py.folders import cache_folder
+from dlshogi_py.folders import cache_folder, note_use, trim_cache
 from dlshogi_py.inference.loading.load import is_checkpoint
 from dlshogi_py.jobs.workers import TURN_SECONDS, Engines, Result, Totals, Turn, Worker, summed
 from dlshogi_py.onnx_model.model import MAX_MODEL_BYTES, load_model, parse_model
@@ -99,8 +99,10 @@ def _stored(name: str, parts: Mapping[str, bytes]) -> Path:
     digest = hashlib.sha256(b"".join(parts.values())).hexdigest()[:32]
     path = cache_folder() / "sent" / digest / name
     for suffix, content in parts.items():
-        if not Path(f"{path}{suffix}").exists():
-            write_whole(Path(f"{path}{suffix}"), content)
+        note_use(copy := Path(f"{path}{suffix}"))
+        if not copy.exists():
+            write_whole(copy, content)
+            trim_cache()
     return path
 
 

@@ -42,8 +42,8 @@ class ThreadWorker(Generic[Result]):
         self, loops: Sequence[Callable[[Totals], None]], capacity: int, engines: Engines
     ) -> None:
         self.capacity, self.engines, self.closed = capacity, engines, False
-        self._numbers: queue.SimpleQueue[int] = queue.SimpleQueue()
-        self._done: queue.SimpleQueue[tuple[int, Result] | Exception] = queue.SimpleQueue()
+        self._numbers: queue.Queue[int] = queue.Queue()
+        self._done: queue.Queue[tuple[int, Result] | Exception] = queue.Queue()
         self._counts = [Totals(float) for _ in loops]
         self._threads = [
             threading.Thread(target=self._run, args=arguments, daemon=True)

@@ -25,8 +25,10 @@ class Chunk:
         policy_weight: float,
         value_weight: float,
         old_scale: float,
+        are_win_rates: bool,
     ) -> bytes:
         """The games, with that much of the new labels. A row of `moves` begins with its best.
 
-        A position with no shares, or a win rate of NaN, keeps that old label.
+        A position with no shares, or a win rate of NaN, keeps that old label. `are_win_rates` marks
+        the new scores as a network's, so that no scale is fitted to them.
         """

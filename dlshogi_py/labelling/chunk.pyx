@@ -8,7 +8,9 @@ from libcpp.pair cimport pair
 from libcpp.string cimport string
 from libcpp.vector cimport vector
 
-from dlshogi_py.data.layouts cimport CANDIDATE_SIZE, GAME_HEADER_SIZE, MOVE_SIZE, put_u16, u16
+from dlshogi_py.data.layouts cimport (
+    CANDIDATE_SIZE, GAME_HEADER_SIZE, MOVE_SIZE, WIN_RATE_SCORES, put_u16, u16,
+)
 from dlshogi_py.rules.core cimport MAX_MOVES, Move
 from dlshogi_py.rules.features cimport (
     LABEL_COUNT, PACKED_SIZE, checked_planes, move_label, pack_features,
@@ -163,11 +165,13 @@ cdef class Chunk:
 
     def relabelled(
         self, const uint16_t[:, ::1] moves, const float[:, ::1] shares, const float[::1] win_rates,
-        float policy_weight, double value_weight, double old_scale,
+        float policy_weight, double value_weight, double old_scale, bint are_win_rates,
     ):
         cdef string out
+        cdef const uint8_t* header
         cdef const uint8_t* data
-        cdef int game, _ply, row = 0, width = moves.shape[1]
+        cdef int game, _ply, old_score, row = 0, width = moves.shape[1]
+        cdef bint has_move
         cdef double scale = SCORE_SCALE
         if not (
             len(moves) == len(shares) == len(win_rates) == self.count and shares.shape[1] == width
@@ -175,21 +179,29 @@ cdef class Chunk:
             raise ValueError("the labels do not match the chunk")
         with nogil:
             for game in range(<int>self.games.size()):
-                data = self.games[game] + GAME_HEADER_SIZE
-                if u16(self.games[game] + 32) == 0 and shares[row, 0] == 0:
-                    row += 1  # it has no move, and got none
+                header = self.games[game]
+                data = header + GAME_HEADER_SIZE
+                has_move = u16(header + 32) and u16(data)
+                if not has_move and shares[row, 0] == 0:
+                    row += 1  # nor did it get one
                     continue
-                out.append(<const char*>self.games[game], GAME_HEADER_SIZE)
-                if u16(self.games[game] + 32) == 0:
-                    put_u16(<uint8_t*>&out[out.size() - 4], 1)
-                    data = NULL
-                for _ply in range(positions_in(self.games[game])):
-                    append_u16(&out, moves[row, 0] if data == NULL else u16(data))
+                out.append(<const char*>header, GAME_HEADER_SIZE)
+                put_u16(<uint8_t*>&out[out.size() - 4], positions_in(header))
+                if value_weight:
+                    out[out.size() - 1] = (
+                        header[35] & ~WIN_RATE_SCORES | (WIN_RATE_SCORES if are_win_rates else 0)
+                    )
+                for _ply in range(positions_in(header)):
+                    old_score = <int16_t>u16(data + 2) if u16(header + 32) else 0
+                    append_u16(&out, u16(data) if has_move else moves[row, 0])
                     append_u16(&out, mixed_score(
-                        0 if data == NULL else <int16_t>u16(data + 2), win_rates[row],
-                        value_weight, old_scale, scale,
+                        old_score, win_rates[row], value_weight,
+                        scale if header[35] & WIN_RATE_SCORES else old_scale, scale,
                     ))
-                    append_policy(&out, data, &moves[row, 0], &shares[row, 0], width, policy_weight)
-                    data = data if data == NULL else next_ply(data)
+                    append_policy(
+                        &out, data if has_move else NULL, &moves[row, 0], &shares[row, 0], width,
+                        policy_weight,
+                    )
+                    data = next_ply(data) if has_move else data
                     row += 1
         return <bytes>out

@@ -25,11 +25,13 @@ def positions_in(games: Games) -> int:
     return sum(max(int.from_bytes(game[32:34], "little"), 1) for game, _ in games)
 
 
-def chunks(files: Sequence[Path], size: int, reject: Reject) -> Iterator[NumberedGames]:
+def chunks(
+    files: Sequence[Path], size: int, reject: Reject, *, level_scores: bool
+) -> Iterator[NumberedGames]:
     """Each has at least `size` positions, but for the last."""
     number, games, count = 0, Games(), 0
     for file in files:
-        for entry in iter_hcpe3_games(file, reject):
+        for entry in iter_hcpe3_games(file, reject, level_scores=level_scores):
             games.append(entry)
             count += entry[0][32] | entry[0][33] << 8 or 1
             if count >= size:

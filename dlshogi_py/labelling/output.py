@@ -21,12 +21,17 @@ class Written:
     identity: Identity | None = None
 
 
+def hidden_files(path: Path) -> tuple[Path, Path]:
+    """The games so far, and the note."""
+    return path.with_name(f".{path.name}.part"), path.with_name(f".{path.name}.json")
+
+
 class GrowingOutput:
     """Hidden files beside `path`, which itself appears only when it is complete."""
 
     def __init__(self, path: Path, settings: Mapping[str, Any]) -> None:
         self._path = path
-        self._part, self._note = (path.with_name(f".{path.name}.{x}") for x in ("part", "json"))
+        self._part, self._note = hidden_files(path)
         self.remedy = f"or delete {self._part} to start again"
         if not (self._part.exists() and self._part.stat().st_size):  # there is nothing to lose
             files.discard(self._note)

@@ -19,14 +19,15 @@ from dlshogi_py.files import StrPath, path_list, refuse_overwriting, weights_fil
 from dlshogi_py.jobs.ray_pool import RayPool, model_files
 from dlshogi_py.jobs.workers import Engines, EngineWatch, LocalPool, WorkerPool
 from dlshogi_py.labelling.inputs import NumberedGames, chunks, positions_in
-from dlshogi_py.labelling.output import GrowingOutput
+from dlshogi_py.labelling.output import GrowingOutput, hidden_files
+from dlshogi_py.labelling.release_0_3 import take_over
 from dlshogi_py.labelling.settings import RelabelSettings
 from dlshogi_py.labelling.workers import local_worker, remote_worker
 from dlshogi_py.progress import Progress, log_note, silent
 from dlshogi_py.recipes import load_settings
-from dlshogi_py.run_folder import sole_use
+from dlshogi_py.run_folder import earlier_setting, sole_use
 from dlshogi_py.selfplay.run import cluster_needs
-from dlshogi_py.selfplay.settings import as_settings
+from dlshogi_py.selfplay.settings import as_settings, with_models_ini
 
 SAVE_SECONDS = 1.0
 # Positions of a chunk. They are part of a stored run, which counts its progress in chunks.
@@ -53,13 +54,21 @@ def relabel(
     files = find_files(path_list("inputs", inputs), skips)
     for file in files:
         refuse_overwriting(file, path)
-    identity = {k: v for k, v in dataclasses.asdict(chosen).items() if k not in _FREE}
     size = _ENGINE_CHUNK if chosen.engine else _SEARCH_CHUNK if chosen.nodes else _RAW_CHUNK
     with sole_use(path.parent, path.name):
         try:
+            take_over(path, partial(chunks, files, size, Skips(), level_scores=False))
+            # A run goes on as it began, and release 0.3 read no .ini and no score of 0.
+            if earlier_setting(hidden_files(path)[1], "marks_scale") is False:
+                chosen = dataclasses.replace(chosen, marks_scale=False)
+            else:
+                ini = with_models_ini(chosen.as_selfplay(), notify, searches=chosen.nodes > 0)
+                named = {x: getattr(ini, x) for x in ("options", "backend", "precision")}
+                chosen = dataclasses.replace(chosen, **named)
+            identity = {k: v for k, v in dataclasses.asdict(chosen).items() if k not in _FREE}
             with closing(GrowingOutput(path, identity)) as out:
                 run = _Run(chosen, out, progress, notify)
-                speed = run.label(chunks(files, size, skips))
+                speed = run.label(chunks(files, size, skips, level_scores=chosen.marks_scale))
                 if not out.written.positions:
                     cause = skips.examples[0] if skips.examples else "the input is empty"
                     raise UserError(f"there is no position to label: {cause}")

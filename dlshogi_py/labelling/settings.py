@@ -6,7 +6,7 @@ from pathlib import Path
 from dlshogi_py.data.samples import SCORE_SCALE
 from dlshogi_py.errors import UserError
 from dlshogi_py.recipes import check_range
-from dlshogi_py.selfplay.settings import SelfplaySettings
+from dlshogi_py.selfplay.settings import SEARCH_OPTIONS, SelfplaySettings
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class RelabelSettings:
     policy_weight: float = 1.0  # this and the next are the new labels' shares
     value_weight: float = 1.0
     score_scale: float = SCORE_SCALE  # of the old scores
+    marks_scale: bool = True  # whether a network's scores are marked as being on dlshogi's scale
     # These say where and how fast, so they may change when a run goes on.
     backend: str = "auto"
     threads: int = 0
@@ -42,6 +43,9 @@ class RelabelSettings:
                 "give a model or an engine, not both; an engine's options go in its SPEC"
             )
         self.as_selfplay().check()
+        for name in self.as_selfplay().named_options():
+            if name in SEARCH_OPTIONS and not self.nodes:
+                raise UserError(f"{name} is an option of the search, so it needs --nodes")
 
     def as_selfplay(self) -> SelfplaySettings:
         """A teacher is loaded, and spread over cores and clusters, as in self-play."""

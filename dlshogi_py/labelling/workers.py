@@ -55,7 +55,8 @@ class _Labels:
     def games(self) -> bytes:
         settings = self._settings
         weights = settings.policy_weight, settings.value_weight, settings.score_scale
-        return self.chunk.relabelled(self.moves, self.shares, self.win_rates, *weights)
+        marked = settings.marks_scale and not settings.engine
+        return self.chunk.relabelled(self.moves, self.shares, self.win_rates, *weights, marked)
 
 
 def _boards(games: Games) -> Iterator[Board]:
@@ -176,7 +177,7 @@ class _EngineWorker(_LabelWorker):
             raise UserError(
                 f"{engine.name} played the illegal move {quoted(word)} in {board.sfen()}"
             )
-        score = reply.score
+        score = reply.found.score
         win_rate = None if score is None else 1 / (1 + math.exp(-score / SCORE_SCALE))
         labels.set(row, target, 1.0 if word == "win" else win_rate)
 

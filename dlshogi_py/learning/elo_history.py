@@ -3,27 +3,34 @@
 import csv
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from dlshogi_py.files import write_whole
 from dlshogi_py.pictures import BLUE, picture
+from dlshogi_py.published import publish
 
 Row = dict[str, Any]
 FIRST: Row = {"generation": 0, "elo": 0.0, "elo_error": 0.0, "accepted": True}
 
 
-def next_row(best: Row, number: int, match: Mapping[str, Any], least_score: float) -> Row:
-    """Each generation is measured against the best before it, so the errors add up."""
-    score = (match["wins"] + match["draws"] / 2) / match["games"]
+def next_row(best: Row, number: int, gate: Mapping[str, Any], least_score: float) -> Row:
+    pairs = gate["pentanomial"]
+    score = sum(half * count for half, count in enumerate(pairs)) / (4 * sum(pairs))
     return {
         "generation": number,
-        "elo": round(best["elo"] + match["elo"], 1),
-        "elo_error": round(math.hypot(best["elo_error"], match["elo_error"]), 1),
+        **rating(best, gate),
         "accepted": score >= least_score,
         "against": best["generation"],
-        **{key: match[key] for key in ("wins", "draws", "losses")},
+        **{key: gate[key] for key in ("wins", "draws", "losses")},
+    }
+
+
+def rating(opponent: Row, match: Mapping[str, Any]) -> Row:
+    """Each generation is measured against the best before it, so the errors add up."""
+    return {
+        "elo": round(opponent["elo"] + match["elo"], 1),
+        "elo_error": round(math.hypot(opponent["elo_error"], match["elo_error"]), 1),
     }
 
 
@@ -31,13 +38,13 @@ def best_of(rows: Sequence[Row]) -> Row:
     return [row for row in rows if row["accepted"]][-1]
 
 
-def write_elo_history(rows: Sequence[Row], folder: Path) -> None:
+def write_elo_history(rows: Sequence[Row], folder: Path, notify: Callable[[str], None]) -> None:
     text = io.StringIO()
     writer = csv.DictWriter(text, list(rows[-1]), lineterminator="\n")
     writer.writeheader()
     writer.writerows(rows)
-    write_whole(folder / "elo.csv", text.getvalue().encode())
-    with picture(folder / "elo.png") as axes:
+    publish(folder / "elo.csv", text.getvalue().encode(), notify)
+    with picture(png := io.BytesIO()) as axes:
         for accepted, style, color in ((True, "o-", BLUE), (False, "x", "#6b7280")):
             if some := [row for row in rows if row["accepted"] == accepted]:
                 numbers, elos, errors = ([row[key] for row in some] for key in list(FIRST)[:3])
@@ -45,5 +52,6 @@ def write_elo_history(rows: Sequence[Row], folder: Path) -> None:
                 axes.errorbar(
                     numbers, elos, errors, fmt=style, color=color, elinewidth=0.6, label=label
                 )
-        axes.set(xlabel="generation", ylabel="Elo, summed over the gating matches")
+        axes.set(xlabel="generation", ylabel="Elo over generation 0")
         axes.legend(frameon=False, loc="upper left")
+    publish(folder / "elo.png", png.getvalue(), notify)

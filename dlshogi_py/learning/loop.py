@@ -13,6 +13,7 @@ from typing import Any
 
 from dlshogi_py import run_folder as files
 from dlshogi_py.arena.match import Cluster, MatchSettings, run_match
+from dlshogi_py.arena.openings import read_openings
 from dlshogi_py.arena.referee import GameRules
 from dlshogi_py.calibration.pipeline import quantize
 from dlshogi_py.engine.identity import Identity
@@ -21,10 +22,11 @@ from dlshogi_py.extras import require
 from dlshogi_py.files import StrPath, read_bytes, write_whole
 from dlshogi_py.inference.choices import GPU_BACKENDS
 from dlshogi_py.jobs.gpu_sharing import games_that_fit
-from dlshogi_py.learning.elo_history import FIRST, Row, best_of, next_row, write_elo_history
+from dlshogi_py.learning.elo_history import FIRST, Row, best_of, next_row, rating, write_elo_history
 from dlshogi_py.learning.recipe import Recipe, load_recipe
 from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.progress import Progress, log_note, silent
+from dlshogi_py.published import publish
 from dlshogi_py.selfplay.game_state import GameState
 from dlshogi_py.selfplay.run import run_selfplay
 from dlshogi_py.selfplay.settings import SelfplaySettings
@@ -34,6 +36,7 @@ from dlshogi_py.training.export import export
 from dlshogi_py.usi_client.managed_engine import own_cores
 from dlshogi_py.usi_client.spec import EngineSpec, Limit
 
+_RATING_SEEDS = 10_000  # past the last generation, so that no gate has the same
 _OUTPUTS = ("best.onnx", "best.int8.onnx", "elo.csv", "elo.png", "gen-[0-9][0-9][0-9][0-9]")
 
 
@@ -79,6 +82,10 @@ class _Loop:
         self._gated = stored.setdefault("gated", {})
         rows: list[Row] = stored["rows"]
         self._start()
+        if not stored.get("rated_apart"):
+            self._rate_again(rows)
+            stored["rated_apart"] = True
+            files.write_json(path, stored)
         for number in range(len(rows), self._recipe.loop.generations + 1):
             rows.append(row := self._generation(number, best_of(rows)))
             files.write_json(path, stored)
@@ -139,16 +146,37 @@ class _Loop:
             save_checkpoint(home / "train" / "last.pt", Checkpoint(first, {}))
             export(home / "train", home / "model.onnx")
 
+    def _rate_again(self, rows: list[Row]) -> None:
+        """Up to release 0.3 the gates gave the ratings. One whose models are gone still does."""
+        before = [dict(row) for row in rows]
+        for row, old in zip(rows[1:], before[1:], strict=True):
+            players = row["generation"], row["against"]
+            if row["accepted"] and all(self._model(x)[0].exists() for x in players):
+                self._notify(f"generation {players[0]}: rating match against {players[1]}")
+                match = self._match("rating", *players, self._progress, self._notify)
+            else:
+                opponent = before[row["against"]]
+                error = abs(old["elo_error"] ** 2 - opponent["elo_error"] ** 2) ** 0.5
+                match = {"elo": old["elo"] - opponent["elo"], "elo_error": error}
+            row |= rating(rows[row["against"]], match)
+
+    def _gate_options(self, number: int) -> dict[str, str]:
+        """The options in which a gate differs from play, as they were in that generation's."""
+        name = "Softmax_Temperature"
+        engines = files.earlier_setting(self._home(number) / "gate" / "match.json", "engines")
+        chosen = self._recipe.selfplay.engine_options().text(name)
+        return {name: engines[0]["options"][name] if engines else chosen}
+
     def _publish(self, rows: list[Row]) -> None:
         self._check_gated(number := best_of(rows)["generation"])
         best = self._home(number)
         for name in ("model.onnx", "model.int8.onnx"):
             target = self._folder / name.replace("model", "best")
-            if (best / name).exists():
-                write_whole(target, read_bytes(best / name, 1 << 31))
-            else:
-                target.unlink(missing_ok=True)
-        write_elo_history(rows, self._folder)
+            content = read_bytes(best / name, 1 << 31) if (best / name).exists() else None
+            write_whole(target, content) if content else target.unlink(missing_ok=True)
+            ini = "".join(f"{option}={x}\n" for option, x in self._gate_options(number).items())
+            publish(Path(f"{target}.ini"), content and ini.encode(), self._notify)
+        write_elo_history(rows, self._folder, self._notify)
 
     def _generation(self, number: int, best: Row) -> Row:
         recipe, home, seed = self._recipe, self._home(number), self._seed(number)
@@ -191,37 +219,52 @@ class _Loop:
             write_whole(home / "model.int8.onnx", quantized.SerializeToString())
 
         stage(f"gating match against generation {best['generation']}")
-        match = self._gate(number, best["generation"], progress, notify)
-        return next_row(best, number, match, recipe.gate.least_score) | {
+        gate = self._match("gate", number, best["generation"], progress, notify)
+        row = next_row(best, number, gate, recipe.gate.least_score)
+        if row["accepted"]:  # partly by luck, so the games that chose it would flatter it
+            stage(f"rating match against generation {best['generation']}")
+            row |= rating(best, self._match("rating", number, best["generation"], progress, notify))
+        return row | {
             "positions": played["positions"],
             "policy_loss": round(trained["policy_loss"], 4),
             "value_loss": round(trained["value_loss"], 4),
             "seconds": round(time.monotonic() - started),
         }
 
-    def _gate(
-        self, number: int, best: int, progress: Progress, notify: Callable[[str], None]
+    def _openings(self, name: str, number: int) -> Path:
+        """Random ones by default, since a loop from nothing may use no other network."""
+        gate, home = self._recipe.gate, self._home(number)
+        if name == "gate" and gate.openings:
+            return gate.openings[0]
+        path = home / ("openings.usi" if name == "gate" else "rating-openings.usi")
+        start = SelfplaySettings(seed=self._seed(-number - _RATING_SEEDS * (name != "gate")))
+        lines = [GameState(pair, start, ()).board.usi() for pair in range(gate.games)]
+        if gate.openings:
+            # On the gate's own openings the engines would play its games again.
+            pairs, rules = (gate.games + 1) // 2, GameRules(self._recipe.selfplay.max_moves)
+            drawn = read_openings(
+                gate.openings[0], 2 * pairs, self._seed(number), rules, self._notify
+            )
+            lines = drawn[pairs:] if len(drawn) == 2 * pairs else lines
+        write_whole(path, "".join(f"{line}\n" for line in lines).encode())
+        return path
+
+    def _match(
+        self, name: str, number: int, best: int, progress: Progress, notify: Callable[[str], None]
     ) -> dict[str, Any]:
-        recipe, gate, folder = self._recipe, self._recipe.gate, self._home(number) / "gate"
+        recipe, gate, folder = self._recipe, self._recipe.gate, self._home(number) / name
+        seed = self._seed(number if name == "gate" else number + _RATING_SEEDS)
 
         def player(generation: int) -> EngineSpec:
             model, precision = self._model(generation)
             options = {"DNN_Model": str(model), "Precision": precision}
             options |= {"Backend": recipe.selfplay.backend, "USI_Hash": "128"}
-            options |= {
-                "Softmax_Temperature": recipe.selfplay.engine_options().text("Softmax_Temperature")
-            }
+            options |= self._gate_options(number)
             return EngineSpec(
                 Limit(nodes=gate.nodes), name=f"generation {generation}", options=options
             )
 
-        openings = gate.openings[0] if gate.openings else self._home(number) / "openings.usi"
-        if not gate.openings:  # random ones, since a loop from nothing may use no other network
-            random_start = SelfplaySettings(seed=self._seed(-number))
-            lines = (
-                GameState(pair, random_start, ()).board.usi() + "\n" for pair in range(gate.games)
-            )
-            write_whole(openings, "".join(lines).encode())
+        openings = self._openings(name, number)
         cluster = Cluster(recipe.loop.ray, gate.concurrency) if recipe.loop.ray else None
         self._check_gated(best)
         players = (player(number), player(best))
@@ -241,14 +284,14 @@ class _Loop:
             gate.games,
             GameRules(recipe.selfplay.max_moves),
             openings,
-            self._seed(number),
+            seed,
             1 if cluster else gate.concurrency or games_that_fit(players, len(own_cores())),
         )
         if files.changed_settings(folder / "match.json", settings.identity()):
             # The folder has moved, or the machine has changed. The match would refuse to go on,
             # and that would end the loop, so the gate is played again instead.
             aside = f"{folder}-{int(time.time())}"
-            notify(f"the gate's settings have changed; its games so far go to {aside}")
+            notify(f"the {name}'s settings have changed; its games so far go to {aside}")
             try:
                 folder.rename(aside)
             except OSError as error:

@@ -34,7 +34,7 @@ def _game(record: Record) -> RecordedGame:
         record.sfen,
         tuple(map(format_move, record.moves)),
         None if record.ending == "unfinished" else _RESULTS[record.result],
-        tuple(score or None for score in record.scores),
+        tuple(record.known_scores),
         tuple({format_move(move): n for move, n in ply} for ply in record.candidates),
         record.names,
         record.ending,

@@ -115,7 +115,7 @@ def evaluate(
     notify: Callable[[str], None] = log_note,
 ) -> dict[str, Any]:
     """How often a network names the move played in `data`, and the winner."""
-    samples = read_samples(path_list("data", data), progress)
+    samples = read_samples(path_list("data", data), progress, notify)
     with Network(model, backend, precision, progress=progress, notify=notify) as network:
         accuracy = measure_accuracy(network._evaluator, samples, progress)
     return {"positions": len(samples), **accuracy, **dataclasses.asdict(network.info)}

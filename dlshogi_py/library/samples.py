@@ -2,15 +2,14 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dlshogi_py.data.batches import SampleBatch
-from dlshogi_py.data.decode import Decoder
-from dlshogi_py.data.scale import fit_scales
-from dlshogi_py.data.store import open_dataset
+from dlshogi_py.data.dataset import Dataset
 from dlshogi_py.errors import UserError
 from dlshogi_py.files import StrPath, path_list
 from dlshogi_py.progress import Progress, log_note, silent
@@ -31,10 +30,9 @@ class Samples:
         notify: Callable[[str], None] = log_note,
     ) -> None:
         self._paths = [path.absolute() for path in path_list("paths", paths)]
-        dataset = open_dataset(self._paths, progress, notify)
-        self._count, self._width = len(dataset), max(part.width for part in dataset.parts)
-        scales = fit_scales([part.tally for part in dataset.parts])[1]
-        self._decoder = Decoder([part.samples for part in dataset.parts], scales, HAND_PLANES, 1)
+        self._dataset = dataset = Dataset(self._paths, progress, notify)
+        dataset.tell_of_labels(fitted=True)
+        self._count, self._decoder = len(dataset), dataset.decoder(HAND_PLANES)
 
     def __len__(self) -> int:
         return self._count
@@ -56,7 +54,7 @@ class Samples:
 
     def __reduce__(self) -> tuple[object, ...]:
         """A DataLoader's worker maps the same cache files, and is sent no copy of the data."""
-        return _reopened, (self._paths,)
+        return _reopened, (self._paths, self._dataset.digest)
 
     def _rows(self, wanted: Sequence[int]) -> Arrays:
         if len(wanted) > _MAX_ROWS:
@@ -68,12 +66,24 @@ class Samples:
         for index in indices[(indices < -self._count) | (indices >= self._count)]:
             raise IndexError(f"there is no sample {index}: there are {self._count:,}")
         indices[indices < 0] += self._count
-        batch = SampleBatch.empty(len(indices), self._width)
-        self._decoder.decode(indices, np.zeros(len(indices), np.uint8), batch)
+        batch = SampleBatch.empty(len(indices), self._dataset.width)
+        stored = self._dataset.stored_indices(indices)
+        self._decoder.decode(stored, np.zeros(len(indices), np.uint8), batch)
         input1, input2 = unpack_planes(batch.packed)
-        targets: Arrays = {"policy": batch.policy, "value": batch.value, "result": batch.result}
-        return {"input1": input1, "input2": input2, "packed": batch.packed, **targets}
+        # With no NaN among them, so that a loss which mixes the two needs no special case.
+        has_result, has_value = ~np.isnan(batch.result), ~np.isnan(batch.value)
+        value = np.nan_to_num(batch.value, nan=0.5)
+        return {
+            **{"input1": input1, "input2": input2, "packed": batch.packed, "policy": batch.policy},
+            **{"value": value, "result": np.where(has_result, batch.result, value)},
+            **{"has_value": has_value, "has_result": has_result},
+        }
 
 
-def _reopened(paths: Sequence[StrPath]) -> Samples:
-    return Samples(paths, notify=lambda _: None)  # the first process has told of what was skipped
+def _reopened(paths: Sequence[Path], digest: str) -> Samples:
+    samples = Samples(
+        paths, notify=lambda _: None
+    )  # the first process has told of what was skipped
+    if samples._dataset.digest != digest:
+        raise UserError(f"{', '.join(map(str, paths))} has changed since these Samples were made")
+    return samples

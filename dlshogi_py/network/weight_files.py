@@ -13,9 +13,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from dlshogi_py import bundled
 from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.network import dlshogi_keys as keys
 from dlshogi_py.network import recognition
+from dlshogi_py.network.activation_check import check_activation
 from dlshogi_py.network.checkpoint import Checkpoint, build_network, is_ours, parse_checkpoint
 from dlshogi_py.network.names import LEGACY_NAMES, MAX_PARAMETERS, NAME, Shape, parse_name
 from dlshogi_py.network.pickles import read_saved
@@ -123,7 +125,10 @@ def _network_of(
         shape = told
     if shape.family == "exp__by":
         weights = _with_split_matrices(weights)
-    return build_network(parse_name(shape.name), weights["l1_2.weight"].shape[1], weights)
+    network = build_network(parse_name(shape.name), weights["l1_2.weight"].shape[1], weights)
+    if not legacy and saved_name is None and path != bundled.WEIGHTS:
+        check_activation(network)
+    return network
 
 
 def _size(shape: Shape) -> tuple[int, int, int]:

@@ -60,6 +60,8 @@ def _products(graph: Graph, node: NodeProto, shapes: Mapping[str, tuple[int, ...
 def _obstacle(graph: Graph, node: NodeProto, shapes: Mapping[str, tuple[int, ...]]) -> str | None:
     if node.input[1] not in graph.constants:
         return "attention or computed weights"
+    if _is_routed(graph, node.input[0], shapes):
+        return "only some positions reach it"
     if node.op_type != "Conv":
         if not _is_on_squares(graph, node, shapes):
             return "dense layer"
@@ -69,6 +71,19 @@ def _obstacle(graph: Graph, node: NodeProto, shapes: Mapping[str, tuple[int, ...
     if graph.constants[node.input[1]].shape[2:] == (1, 1) and _is_head(graph, node, shapes):
         return "head"
     return None
+
+
+def _is_routed(graph: Graph, name: str, shapes: Mapping[str, tuple[int, ...]]) -> bool:
+    """Whether its rows depend on the input, as an expert's do. A batch may then have none."""
+    pending, seen = [name], set()
+    while pending:
+        name = pending.pop()
+        if name not in seen and name not in shapes and (node := graph.producer(name)):
+            if node.op_type in ("NonZero", "Compress", "Unique"):
+                return True
+            seen.add(name)
+            pending += node.input
+    return False
 
 
 def _is_on_squares(graph: Graph, node: NodeProto, shapes: Mapping[str, tuple[int, ...]]) -> bool:

@@ -24,4 +24,5 @@ cdef class Halving:
     cdef int next_arm(self) noexcept nogil
     cdef int most_visits(self) noexcept nogil
     cdef int best_with(self, int visits) noexcept nogil
+    cdef int winner(self, const double* policy, double cutoff) noexcept nogil
     cdef void improve(self, double* policy) noexcept nogil

@@ -51,6 +51,18 @@ cdef class Halving:
                     best, best_score = i, score
         return best
 
+    cdef int winner(self, const double* policy, double cutoff) noexcept nogil:
+        """The paper's, unless only its noise put it ahead of a clearly better arm.
+
+        A win rate from so few visits can hide a blunder, so the improved policy must agree too.
+        """
+        cdef int i, chosen = self.best_with(self.most_visits()), best = chosen
+        for i in range(self.considered):
+            best = i if self.arms[i].visits and policy[i] > policy[best] else best
+        if cutoff < 1 and policy[chosen] < policy[best] / 10:
+            return best
+        return best if self.arms[best].value - self.arms[chosen].value > cutoff else chosen
+
     cdef void improve(self, double* policy) noexcept nogil:
         """softmax(logits + sigma(completed values)), where an unvisited arm takes v_mix."""
         cdef int i, count = self.arms.size(), visits = 0, most = self.most_visits()

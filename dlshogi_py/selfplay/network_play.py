@@ -46,7 +46,7 @@ class _Player:
         state, settings = self._state, self._worker.settings
         assert state is not None
         early = state.moves_played < settings.temperature_moves
-        move, win_rate, target = self.root.result(settings.temperature * early)
+        move, win_rate, target = self.root.result(settings.temperature * early, settings.cutoff)
         if not state.resigns_at(win_rate):
             # A score of 0 would be read as none.
             state.play(move, centipawns(win_rate, SCORE_SCALE) or 1, target if self._full else ())

@@ -33,5 +33,6 @@ cdef class RootSearch:
     cdef void draw_arms(self) noexcept nogil
     cdef void note_last_arm(self) noexcept nogil
     cdef double win_rate(self, Node* child) noexcept nogil
-    cdef tuple gumbel_result(self)
-    cdef tuple puct_result(self, Node* best, double temperature)
+    cdef tuple gumbel_result(self, double cutoff)
+    cdef tuple puct_result(self, Node* best, double temperature, double cutoff)
+    cdef Node* leader(self, Node* best, double cutoff, double* floor) noexcept

@@ -15,5 +15,10 @@ class RootSearch:
     ) -> None:
         """`game` is not copied, and must stay as it is until the search is over."""
 
-    def result(self, temperature: float) -> tuple[int, float, list[tuple[int, int]]]:
-        """The move to play, the mover's win rate, and the policy target as moves with visits."""
+    def result(
+        self, temperature: float, cutoff: float = 1
+    ) -> tuple[int, float, list[tuple[int, int]]]:
+        """The move to play, the mover's win rate, and the policy target as moves with visits.
+
+        The move's own win rate is at most `cutoff` below the best.
+        """

@@ -148,41 +148,67 @@ cdef class RootSearch:
             return value_of(&self.search.parameters, proof, self.search.game.position.side)
         return mean_value(child) if child.visits.load() else 0.5
 
-    def result(self, double temperature):
+    def result(self, double temperature, double cutoff=1):
         cdef Node* best = self.best_child()
         if self.active or best == NULL:
             raise RuntimeError("no search has ended here")
         if loses(proof_of(best.status.load())):
             return move_of(best), 1.0, [(move_of(best), 1)]
-        return self.gumbel_result() if self.gumbel else self.puct_result(best, temperature)
+        if self.gumbel:
+            return self.gumbel_result(cutoff)
+        return self.puct_result(best, temperature, cutoff)
 
-    cdef tuple gumbel_result(self):
+    cdef tuple gumbel_result(self, double cutoff):
         cdef double[MAX_MOVES] policy
-        cdef int i, chosen = self.halving.best_with(self.halving.most_visits())
         self.halving.improve(policy)
+        cdef int i, chosen = self.halving.winner(policy, cutoff)
         target = [
             (self.moves[i], <int>(POLICY_VISITS * policy[i] + 0.5))
             for i in range(<int>self.moves.size()) if POLICY_VISITS * policy[i] >= 0.5
         ]
         return self.moves[chosen], self.halving.arms[chosen].value, target
 
-    cdef tuple puct_result(self, Node* best, double temperature):
+    cdef Node* leader(self, Node* best, double cutoff, double* floor) noexcept:
+        """The most visited move whose win rate reaches `floor`, which is `cutoff` below the best.
+
+        Noise can give a poor move the most visits. But with few visits a win rate is mostly luck,
+        so the best is sought among the moves that have half as many as the most visited.
+        """
         cdef Tree* tree = &self.search.tree
         cdef Node* child = first_child(&tree.pool, &tree.root)
-        cdef Node* chosen = best
-        cdef double visits, weight, total = 0, most = best.visits.load()
+        cdef Node* leader = NULL
+        floor[0] = self.win_rate(best) - cutoff
+        while child != NULL:
+            if 2 * child.visits.load() >= max(best.visits.load(), 1):
+                floor[0] = max(floor[0], self.win_rate(child) - cutoff)
+            child = next_child(&tree.pool, child)
+        child = first_child(&tree.pool, &tree.root)
+        while child != NULL:
+            if self.win_rate(child) >= floor[0] and (leader == NULL or rank(child) > rank(leader)):
+                leader = child
+            child = next_child(&tree.pool, child)
+        return leader
+
+    cdef tuple puct_result(self, Node* best, double temperature, double cutoff):
+        cdef Tree* tree = &self.search.tree
+        cdef Node* child = first_child(&tree.pool, &tree.root)
+        cdef double floor, visits, weight, total = 0, most = best.visits.load()
         cdef double shrink = min(1.0, 65535 / max(most, 1.0))
+        # The win rate of a move with fewer visits does not show that it is close to the best.
+        cdef double least = max(2.0, most / 10) if cutoff < 1 else 0
         if wins(proof_of(best.status.load())):  # every move that was tried loses
             return move_of(best), 0.0, [(move_of(best), 1)]
+        cdef Node* leader = self.leader(best, cutoff, &floor)
+        cdef Node* chosen = leader
         target = []
         while child != NULL:
             visits = child.visits.load()
             if visits * shrink >= 1 and not wins(proof_of(child.status.load())):
                 target.append((move_of(child), <int>(visits * shrink)))
-                if temperature > 0:
+                if temperature > 0 and visits >= least and self.win_rate(child) >= floor:
                     weight = pow(visits / most, 1 / temperature)
                     total += weight
                     if uniform(&self.rng) * total < weight:
                         chosen = child
             child = next_child(&tree.pool, child)
-        return move_of(chosen), self.win_rate(best), target
+        return move_of(chosen), self.win_rate(leader), target

@@ -28,7 +28,13 @@ from dlshogi_py.rules.board import Board, game_of
 from dlshogi_py.rules.game import Game
 from dlshogi_py.selfplay.game_state import Played
 from dlshogi_py.selfplay.network_play import NetworkWorker
-from dlshogi_py.selfplay.settings import SEARCH_OPTIONS, SelfplaySettings, as_settings
+from dlshogi_py.selfplay.settings import (
+    NETWORK_ONLY,
+    SEARCH_OPTIONS,
+    SelfplaySettings,
+    as_settings,
+    with_models_ini,
+)
 from dlshogi_py.selfplay.shards import Shards
 from dlshogi_py.selfplay.teacher_play import TeacherWorker
 
@@ -57,13 +63,19 @@ def run_selfplay(
 ) -> dict[str, Any]:
     settings.check()
     openings = _openings(settings, notify)
-    identity = _identity(settings, openings)
+    _model_hash(settings)  # a bad model is refused before the folder is made
     with files.sole_use(folder):
         manifest = folder / "manifest.json"
         if not any(folder.glob("*.hcpe3")):  # so there is nothing to lose
             files.discard(manifest)
         elif not manifest.exists():
             raise UserError(f"{folder} has games but no manifest.json; choose another folder")
+        if manifest.exists() and _take_over(manifest):
+            has_own_cutoff = settings.cutoff != SelfplaySettings.cutoff or settings.engine
+            settings = settings if has_own_cutoff else dataclasses.replace(settings, cutoff=1)
+        else:
+            settings = with_models_ini(settings, notify)
+        identity = _identity(settings, openings)
         about = {"made_by": f"dlshogi-py {__version__}", "seeds": "game n has seed * 2**64 + n"}
         stored = files.begin_or_resume(manifest, identity, lambda: about | {"runs": []})
         shards = Shards(folder, settings.games, settings.shard_games)
@@ -84,6 +96,18 @@ def run_selfplay(
                     raise
     summary = {"output": str(folder), **shards.tally.summary(), "resumed_from": resumed}
     return summary | speeds | {"runs": stored["runs"]}
+
+
+def _take_over(manifest: Path) -> bool:
+    """Whether the run began before release 0.4, with no cutoff and without the model's .ini."""
+    stored = files.stored_run(manifest)
+    if "cutoff" not in (settings := stored["settings"]):
+        settings["cutoff"], stored["began_before_0_4"] = 1, True
+        if settings.get("engine"):  # these never reached a teacher, and are now refused
+            unused = settings.keys() & {*NETWORK_ONLY} - {"options"}
+            settings |= {name: getattr(SelfplaySettings, name) for name in unused}
+        files.write_json(manifest, stored)
+    return "began_before_0_4" in stored
 
 
 def _check_and_record(manifest: Path, stored: dict[str, Any], engines: Engines) -> None:

@@ -1,11 +1,13 @@
 """What a self-play run can be told; docs/selfplay.md explains each setting."""
 
-from collections.abc import Mapping
+import dataclasses
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from dlshogi_py.engine.options import Options, find_option
+from dlshogi_py.engine.options import Options, find_option, models_ini
 from dlshogi_py.errors import UserError, quoted
+from dlshogi_py.files import weights_file
 from dlshogi_py.recipes import check_choice, check_range
 from dlshogi_py.usi_client.spec import EngineSpec, Limit, parse_spec
 
@@ -24,6 +26,10 @@ _MACHINE_OPTIONS = (
     "USI_Hash",
     "Eval_Cache",
     "Torch_Compile",
+)
+NETWORK_ONLY = (
+    *("model", "backend", "precision", "options", "root", "dirichlet_alpha", "noise_share"),
+    *("temperature", "temperature_moves", "cutoff", "considered", "fast_nodes", "mate_nodes"),
 )
 
 
@@ -49,6 +55,7 @@ class SelfplaySettings:
     noise_share: float = 0.25
     temperature: float = 1.0
     temperature_moves: int = 30
+    cutoff: float = 0.03  # of win rate, below the best move's; 1 lets any move be played
     considered: int = 16
     fast_nodes: int = 0  # 0 makes every search a full one
     full_share: float = 0.25
@@ -82,6 +89,7 @@ class SelfplaySettings:
             ("noise_share", 0, 1),
             ("temperature", 0, 100),
             ("temperature_moves", 0, 512),
+            ("cutoff", 0, 1),
             ("considered", 1, 256),
             ("fast_nodes", 0, self.nodes),
             ("full_share", 0.001, 1),
@@ -100,11 +108,9 @@ class SelfplaySettings:
         self.engine_options()
         if self.engine:
             self.teacher()
-            if self.model or self.options or self.fast_nodes or self.root != "puct":
-                raise UserError(
-                    "a teacher takes no model, options, root or fast_nodes; "
-                    "put option.NAME=VALUE in its SPEC"
-                )
+            for name in NETWORK_ONLY:
+                if getattr(self, name) != getattr(SelfplaySettings, name):
+                    raise UserError(f"a teacher takes no {name}; put option.NAME=VALUE in its SPEC")
         elif self.multipv > 1:
             raise UserError("multipv is for a teacher, which --engine names")
 
@@ -116,16 +122,37 @@ class SelfplaySettings:
             raise UserError("a teacher plays by nodes or byoyomi, and does not ponder")
         return spec
 
-    def engine_options(self) -> Options:
-        options = Options(_DEFAULT_OPTIONS)
+    def named_options(self) -> dict[str, str]:
+        named = {}
         for word in self.options.split():
             name, equals, value = word.partition("=")
             if not equals:
                 raise UserError(f"an option is written NAME=VALUE, not {quoted(word)}")
             check_choice("an option", find_option(name).name, SEARCH_OPTIONS + _MACHINE_OPTIONS)
-            options.set(name, value)
+            named[find_option(name).name] = value
+        return named
+
+    def engine_options(self) -> Options:
+        options = Options(_DEFAULT_OPTIONS | self.named_options())
         cores = self.threads or (0 if self.ray else self.workers)
         named = {"Backend": self.backend, "Precision": self.precision, "Threads": cores}
         for name, chosen in (named | {"Draw_Ply": self.max_moves}).items():
             options.set(name, chosen)
         return options
+
+
+def with_models_ini(
+    settings: SelfplaySettings, notify: Callable[[str], None], *, searches: bool = True
+) -> SelfplaySettings:
+    """The model's .ini fills in what the settings leave open, as it does in play."""
+    ini = models_ini(weights_file(settings.model[0]), notify) if settings.model else {}
+    usable = {*_MACHINE_OPTIONS, *SEARCH_OPTIONS * searches} - settings.named_options().keys()
+    usable |= {x for x in ("Backend", "Precision") if getattr(settings, x.lower()) == "auto"}
+    taken = {name: value for name, value in ini.items() if name in usable}
+    if taken:
+        notify(f"{settings.model[0]}.ini sets {', '.join(taken)}")
+    backend = str(taken.pop("Backend", settings.backend))
+    precision = str(taken.pop("Precision", settings.precision))
+    options = " ".join([*(f"{name}={x}" for name, x in taken.items()), settings.options])
+    options = options if taken else settings.options
+    return dataclasses.replace(settings, options=options, backend=backend, precision=precision)

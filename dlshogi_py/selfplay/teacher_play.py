@@ -94,7 +94,7 @@ class TeacherWorker(ThreadWorker[Played]):
             try:
                 while state.end is None:
                     self._move(state, reply := ask(engine, state.board))
-                    counts["playouts"] += reply.nodes
+                    counts["playouts"] += reply.found.nodes
                 engine.check_game()
                 engine.client.send("gameover draw")
                 return state.played()
@@ -112,11 +112,11 @@ class TeacherWorker(ThreadWorker[Played]):
             state.resign()
         elif word not in legal:  # a true declaration has ended the game already
             raise _BadAnswer(f"the illegal move {quoted(word)}")
-        elif reply.score is None:
+        elif reply.found.score is None:
             state.play(parse_move(word), 0, [(parse_move(word), 1)])
-        elif not state.resigns_at(1 / (1 + math.exp(-reply.score / SCORE_SCALE))):
+        elif not state.resigns_at(1 / (1 + math.exp(-reply.found.score / SCORE_SCALE))):
             target = reply_target(reply, legal, self._settings.score_temperature)
-            state.play(parse_move(word), reply.score or 1, target)
+            state.play(parse_move(word), reply.found.score or 1, target)
 
 
 def ask(engine: ManagedEngine, board: Board) -> Reply:
@@ -131,9 +131,10 @@ def ask(engine: ManagedEngine, board: Board) -> Reply:
 
 def reply_target(reply: Reply, legal: Sequence[str], temperature: float) -> list[tuple[int, int]]:
     """Of a reply whose move is legal. That move comes first."""
-    scores = {move: score for move, score in reply.lines if move in legal}
-    played = {reply.words[1]: reply.score or 0}
-    return soft_target(played | scores if len(scores) > 1 else played, temperature)
+    lines = {move: score for move, score in reply.found.lines if move in legal}
+    best = lines.pop(move := reply.words[1], 0)
+    # The engine knows something against a line that it scores higher and does not play.
+    return soft_target({move: best} | {x: min(lines[x], best - 1) for x in lines}, temperature)
 
 
 def soft_target(scores: dict[str, int], temperature: float) -> list[tuple[int, int]]:

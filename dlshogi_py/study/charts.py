@@ -34,9 +34,9 @@ def _speed(axes: Axes, study: Study) -> None:
 
 def _layers(axes: Axes, study: Study) -> None:
     errors = [row["policy_kl"] for row in study["layer_errors"]]
-    axes.bar(range(1, len(errors) + 1), errors, color=_COLORS["int8"])
+    axes.bar(range(1, len(errors) + 1), [100 * x / (sum(errors) or 1) for x in errors], color=BLUE)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="convolution, from the stem", ylabel="policy KL", xlim=(0.4, len(errors) + 0.6))
+    axes.set(xlabel="INT8 layer, from the input", ylabel="%", xlim=(0.4, len(errors) + 0.6))
 
 
 def _values(axes: Axes, study: Study) -> None:
@@ -66,7 +66,7 @@ def _elo(axes: Axes, study: Study) -> None:
 CHARTS: dict[str, Callable[[Axes, Study], None]] = {
     "Elo and its 95% interval, as games accrue": _elo,
     "Speed by batch size, from the slowest run to the fastest": _speed,
-    "Error by layer, with only that layer in INT8": _layers,
+    "Each layer's share of the error": _layers,
     "Win-rate error against FP32": _values,
 }
 
@@ -77,7 +77,7 @@ def svg_chart(draw: Callable[[Axes, Study], None], study: Study) -> str:
     axes.spines[["top", "right"]].set_visible(False)
     draw(axes, study)
     text = io.StringIO()
-    with matplotlib.rc_context({"svg.fonttype": "none"}):
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": draw.__name__}):
         figure.savefig(
             text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
         )

@@ -1,7 +1,9 @@
 """`compare`: the whole study of INT8 against FP16, which can be stopped and taken up again."""
 
 import dataclasses
+import math
 from collections.abc import Callable, Mapping, Sequence
+from datetime import date
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -11,15 +13,16 @@ from dlshogi_py.arena.referee import GameRules
 from dlshogi_py.arena.standings import Standings
 from dlshogi_py.arena.stats import estimate
 from dlshogi_py.errors import UserError
-from dlshogi_py.files import write_whole
 from dlshogi_py.inference.choices import GPU_BACKENDS
 from dlshogi_py.inference.request import available_cores
 from dlshogi_py.jobs.gpu_sharing import games_a_gpu
 from dlshogi_py.onnx_model.model import Model, load_model
 from dlshogi_py.progress import Progress
+from dlshogi_py.published import publish
 from dlshogi_py.recipes import load_settings
 from dlshogi_py.run_folder import (
     begin_or_resume,
+    changed_settings,
     earlier_setting,
     replace_setting,
     sole_use,
@@ -69,14 +72,17 @@ def compare(
     }
     notify = cache(notify)  # each stage loads the models again, and would repeat their notes
     with sole_use(folder):
+        identity["model"] = model.sha256
+        _extend(folder / "study.json", identity)
         study = begin_or_resume(
             folder / "study.json",
-            identity | {"model": model.sha256},
+            identity,
             lambda: measure(model, folder, settings, progress, notify),
             _OUTPUTS,
         )
         study["ini_copy_sha256"] = share_ini(model.path, folder, study.get("ini_copy_sha256"))
         write_json(folder / "study.json", study)
+        study["network"] = {"name": _network_name(model), "parameters": _parameters(model)}
         for side in study["sides"].values():
             _complete(side)
         sides = _sides(study, model, folder)
@@ -101,16 +107,37 @@ def compare(
                 match, folder / key, _titled(limit, progress), notify, check=check
             )
             study[key] = result | {"limit": str(limit), "history": _history(standings)}
+        # That of the last game, so that a study which is over gives the same page again.
+        played = max(x.stat().st_mtime for x in folder.glob("equal_*/games/*.csa"))
+        study["date"] = date.fromtimestamp(played).isoformat()
         study |= {"verdict": verdict(study), "report": str(folder / "report.html")}
         write_json(folder / "report.json", study)
-        write_whole(folder / "report.html", render_report(study).encode("utf-8", "replace"))
+        publish(folder / "report.html", render_report(study), notify)
     return study
+
+
+def _extend(path: Path, identity: Mapping[str, Any]) -> None:
+    """Raise the numbers of games, if nothing else has changed."""
+    earlier = {name: earlier_setting(path, name) for name in ("node_games", "time_games")}
+    if path.exists() and not changed_settings(path, {**identity, **earlier}):
+        for name, games in earlier.items():
+            replace_setting(path, name, max(games, identity[name]))
 
 
 def games_at_a_time(study: Mapping[str, Any], engines: Sequence[EngineSpec]) -> int:
     """On a CPU each game gets one core."""
     cores = available_cores()
     return min(cores, games_a_gpu(engines)) if study["sides"]["int8"]["on_gpu"] else cores
+
+
+def _network_name(model: Model) -> str | None:
+    return next(
+        (x.value for x in model.proto.metadata_props if x.key == "dlshogi_py.network"), None
+    )
+
+
+def _parameters(model: Model) -> int:
+    return sum(math.prod(tensor.dims) for tensor in model.proto.graph.initializer)
 
 
 def _complete(side: dict[str, Any]) -> None:
@@ -134,10 +161,10 @@ def _titled(limit: Limit, progress: Progress) -> Progress:
 
 def _history(standings: Standings) -> list[list[float]]:
     """Games, Elo and its interval, as the pairs accrue."""
-    counts, pairs, rows = [0] * 5, len(standings.games) // 2, []
-    for pair in range(pairs):
-        counts[standings.pair_points(pair) or 0] += 1
+    counts, pairs, rows = [0] * 5, len(standings.counted), []
+    for index, (first, second) in enumerate(standings.counted):
+        counts[first.half_points + second.half_points] += 1
         found = estimate(counts)
-        if found and (pairs - 1 - pair) % (1 + pairs // _MAX_POINTS) == 0:
-            rows.append([2 * pair + 2, found.elo, found.low, found.high])
+        if found and (pairs - 1 - index) % (1 + pairs // _MAX_POINTS) == 0:
+            rows.append([2 * index + 2, found.elo, found.low, found.high])
     return rows

@@ -8,7 +8,8 @@ from dlshogi_py.arena.stats import games_to_resolve
 
 Study = Mapping[str, Any]
 _BUSY_ENOUGH = 0.8  # below this share of the GPU's own rate, the search is what limits the speed
-_SMALLEST_ELO = 10.0  # a smaller difference would take too many games to be worth resolving
+_PRECISIONS = (20, 10)  # in Elo either way; the first that a match has yet to reach is advised
+_RARE_FORFEITS = 0.01  # of the games; so few move the result by 4 Elo at most
 
 
 def elo_text(match: Mapping[str, Any]) -> str:
@@ -59,36 +60,52 @@ def _is_resolved(match: Mapping[str, Any]) -> bool:
     return bool(low > 0 or high < 0)
 
 
+def _forfeits(match: Mapping[str, Any]) -> int:
+    return sum(sum(causes.values()) for causes in match["faults"])
+
+
+def is_reliable(match: Mapping[str, Any]) -> bool:
+    return bool(_forfeits(match) <= _RARE_FORFEITS * match["games"])
+
+
 def _strength(match: Mapping[str, Any]) -> str:
+    if not is_reliable(match):
+        return (
+            f"the run is unreliable ({_forfeits(match)} of {match['games']:,} games forfeited, as "
+            "on a busy computer), so play it again in a new folder"
+        )
     finding = "the difference is not resolved"
     if _is_resolved(match):
         finding = f"it is {'stronger' if match['elo'] > 0 else 'weaker'}"
     low, high = match["elo_interval"]
     facts = [f"{match['elo']:+.0f} Elo, {low:+.0f} to {high:+.0f}", f"{match['games']:,} games"]
-    forfeits = sum(sum(causes.values()) for causes in match["faults"])
-    facts += [f"{forfeits} forfeited"] * bool(forfeits)
-    facts += [f"{match['duplicates']} duplicated"] * bool(match["duplicates"])
+    facts += [f"{_forfeits(match)} forfeited"] * bool(_forfeits(match))
+    repeats = 2 * match["repeated_pairs"]
+    facts += [f"{repeats} of them left out as repeats"] * bool(repeats)
     return f"{finding} ({', '.join(facts)})"
 
 
-def _more_games(match: Mapping[str, Any]) -> tuple[int, float]:
-    """How many, rounded up to two digits, and the difference in Elo that they would resolve."""
-    elo = max(abs(match["elo"]), _SMALLEST_ELO)
-    more = max(games_to_resolve(match["pentanomial"], elo) - match["games"], 2)
-    unit = 10 ** max(len(str(more)) - 2, 0)
-    return unit * math.ceil(more / unit), elo
+def _advice(flag: str, match: Mapping[str, Any]) -> str | None:
+    """The measured difference is mostly noise, so the games are counted for a precision."""
+    if _is_resolved(match) or not is_reliable(match):
+        return None
+    for elo in _PRECISIONS:
+        if (games := games_to_resolve(match["pentanomial"], elo)) > match["games"]:
+            unit = 10 ** max(len(str(games)) - 2, 0)
+            return f"{flag} {unit * math.ceil(games / unit)} for {elo} Elo either way"
+    return None
 
 
 def verdict(study: Study) -> str:
     """What ran and how fast; how strong it is; and what would settle whatever is left open."""
-    matches = {"equal time": study["equal_time"], "equal nodes": study["equal_nodes"]}
+    matches = {"time": study["equal_time"], "nodes": study["equal_nodes"]}
     if is_simulated(study):
-        del matches["equal time"]
-    findings = "; at ".join(f"{limit} {_strength(match)}" for limit, match in matches.items())
-    sentences = [_speed(study), f"At {findings}."]
-    needs = {limit: _more_games(x) for limit, x in matches.items() if not _is_resolved(x)}
-    if needs:
-        counts = " and ".join(f"{n:,} more games at {limit}" for limit, (n, _) in needs.items())
-        sizes = " and ".join(dict.fromkeys(f"{elo:.0f}" for _, elo in needs.values()))
-        sentences.append(f"About {counts} would resolve {sizes} Elo.")
+        del matches["time"]
+    findings = "; at equal ".join(f"{limit} {_strength(x)}" for limit, x in matches.items())
+    sentences = [_speed(study), f"At equal {findings}."]
+    advice = [_advice(f"--{limit.removesuffix('s')}-games", x) for limit, x in matches.items()]
+    if any(match["repeated_pairs"] for match in matches.values()):
+        sentences.append("A narrower interval needs more openings, in a new folder.")
+    elif any(advice):
+        sentences.append(f"To narrow that, go on with {', and '.join(filter(None, advice))}.")
     return " ".join(sentences)

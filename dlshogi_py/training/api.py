@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dlshogi_py.extras import require
-from dlshogi_py.files import StrPath, refuse_overwriting
+from dlshogi_py.files import StrPath, refuse_overwriting, weights_file
 from dlshogi_py.progress import Progress, log_note, silent
 from dlshogi_py.recipes import load_settings
 from dlshogi_py.training.cpu.process import let_idle_threads_sleep
@@ -30,8 +30,9 @@ def run_training(
     settings: TrainingSettings, folder: Path, progress: Progress, notify: Callable[[str], None]
 ) -> dict[str, Any]:
     settings.check()
-    for init in settings.init:
-        refuse_overwriting(init / "last.pt" if init.is_dir() else init, folder / "last.pt")
+    for source in map(weights_file, (*settings.init, *settings.teacher)):
+        for name in ("last.pt", "best.pt"):
+            refuse_overwriting(source, folder / name)
     let_idle_threads_sleep()
     require("torch", "train")
     from dlshogi_py.training.devices import pick_device

@@ -5,6 +5,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -136,6 +137,7 @@ class Learner:
         """The policy and value loss, left on the device so that nothing waits for it."""
         settings = self._settings
         value = settings.score_weight * batch.value + (1 - settings.score_weight) * batch.result
+        value = np.where(np.isnan(value), batch.value, value)  # with no result, the score alone
         arrays: list[NDArray[Any]] = [batch.packed, batch.labels, batch.shares, value]
         if settings.logit_loss_weight and batch.logits is not None:
             arrays.append(batch.logits)

@@ -7,9 +7,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import numpy as np
 
 from dlshogi_py.data.batches import SampleBatch
-from dlshogi_py.data.decode import Decoder
-from dlshogi_py.data.scale import fit_scales
-from dlshogi_py.data.store import Dataset
+from dlshogi_py.data.dataset import Dataset
 from dlshogi_py.rules.planes import HAND_PLANES
 from dlshogi_py.training.order import shuffle
 from dlshogi_py.training.settings import TrainingSettings
@@ -35,24 +33,23 @@ class Loader:
         hand_planes: int = HAND_PLANES,
         teacher: Teacher | None = None,
     ) -> None:
-        self._settings, self._count = settings, len(dataset)
+        self._settings, self._dataset, self._count = settings, dataset, len(dataset)
         size = settings.batch_size // ranks
         self._rows = slice(rank * size, (rank + 1) * size)
         # One width for the whole run, since XLA and torch.compile want fixed shapes.
-        self._width = max(part.width for part in dataset.parts)
-        self.score_scale, scales = settings.score_scale, [settings.score_scale] * len(dataset.parts)
-        if not settings.score_scale:
-            self.score_scale, scales = fit_scales([part.tally for part in dataset.parts])
-        parts = [part.samples for part in dataset.parts]
-        self._decoder = Decoder(parts, scales, hand_planes, settings.policy_temperature)
+        self._width = dataset.width
+        self._decoder = dataset.decoder(
+            hand_planes, settings.policy_temperature, settings.score_scale
+        )
         self._teacher, self._teachers_decoder = teacher, None
         if teacher and teacher.evaluator.hand_planes != hand_planes:
-            self._teachers_decoder = Decoder(parts, scales, teacher.evaluator.hand_planes, 1)
+            self._teachers_decoder = dataset.decoder(teacher.evaluator.hand_planes)
 
     def batch(self, step: int) -> SampleBatch:
         settings, size = self._settings, self._settings.batch_size
         indices = step * size + np.arange(size, dtype=np.int64)[self._rows]
         shuffle(indices, self._count, settings.seed, WINDOW)
+        indices = self._dataset.stored_indices(indices)
         coins = np.random.default_rng([settings.seed, 1, step])
         mirrored = coins.integers(1 + settings.mirror, size=size, dtype=np.uint8)[self._rows]
         batch = SampleBatch.empty(len(indices), self._width)

@@ -8,8 +8,8 @@ from pathlib import Path
 import torch
 
 from dlshogi_py import bundled
+from dlshogi_py.data.dataset import Dataset
 from dlshogi_py.data.samples import hashed_bytes
-from dlshogi_py.data.store import Dataset
 from dlshogi_py.errors import UserError
 from dlshogi_py.network.checkpoint import Checkpoint, load_checkpoint
 from dlshogi_py.network.names import ATTENTION_FAMILIES, parse_name
@@ -17,6 +17,7 @@ from dlshogi_py.network.resnet import PolicyValueNetwork
 from dlshogi_py.network.weight_files import open_weights
 from dlshogi_py.recipes import differences
 from dlshogi_py.rules.planes import HAND_PLANES, NYUGYOKU_HAND_PLANES
+from dlshogi_py.run_folder import in_the_way
 from dlshogi_py.training.loader import Loader
 from dlshogi_py.training.qat import measure_ranges
 from dlshogi_py.training.settings import DEFAULT_NETWORK, TrainingSettings
@@ -121,6 +122,13 @@ def earlier_run(
             f"folder, where --init {path.parent} starts from its weights{advice}"
         )
     return checkpoint
+
+
+def refuse_strangers(folder: Path) -> None:
+    """For a new run. With last.pt beside them, those files are of a run that never got going."""
+    for path in (folder / "best.pt", folder / "metrics.csv"):
+        if path.exists() and not (folder / "last.pt").exists():
+            raise in_the_way(path)
 
 
 def _from_version_1(

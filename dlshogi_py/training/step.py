@@ -30,4 +30,6 @@ def losses(outputs: tuple[Tensor, Tensor], labels: Tensor, shares: Tensor, value
     """Policy and value cross-entropy. As in dlshogi, the softmax spans all 2187 labels."""
     logits, logit = (output.float() for output in outputs)
     policy = -(logits.log_softmax(1).gather(1, labels.long()) * shares).sum(1).mean()
-    return torch.stack([policy, functional.binary_cross_entropy_with_logits(logit[:, 0], value)])
+    known = (~value.isnan()).float()  # a position with no score and no result teaches its move
+    win = functional.binary_cross_entropy_with_logits(logit[:, 0], value.nan_to_num(), known)
+    return torch.stack([policy, win])

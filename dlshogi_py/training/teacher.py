@@ -44,11 +44,12 @@ class Teacher:
         shares = np.exp(scores - scores.max(axis=1, keepdims=True))
         shares *= self._weight / shares.sum(axis=1, keepdims=True)
         labels, rest = labels.clip(0), 1 - self._weight
+        value = np.where(np.isnan(batch.value), win_rates, batch.value)
         return SampleBatch(
             batch.packed,
             np.hstack([labels, batch.labels]),
             np.hstack([shares, rest * batch.shares]),
             self._weight * win_rates + rest * batch.result,
-            self._weight * win_rates + rest * batch.value,
+            self._weight * win_rates + rest * value,
             logits,
         )

@@ -12,8 +12,8 @@ from typing import Any
 
 import torch
 
+from dlshogi_py.data.dataset import Dataset
 from dlshogi_py.data.samples import Samples, hashed_bytes
-from dlshogi_py.data.store import open_dataset
 from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
@@ -62,19 +62,19 @@ class Trainer:
         self._shape, self._planes = first.shape, first.hand_planes
         settings = dataclasses.replace(settings, nyugyoku=self._planes == NYUGYOKU_HAND_PLANES)
         self._settings = settings
-        self._dataset = dataset = open_dataset(settings.data, progress, notify)
-        self._test = None
-        if settings.test_data and ranks.rank == 0:
+        self._dataset = dataset = Dataset(settings.data, progress, notify)
+        self._test = tests = None
+        if settings.test_data:
             try:
-                tests = open_dataset(settings.test_data, progress, notify)
+                tests = Dataset(settings.test_data, progress, notify)
             except UserError as error:
                 raise UserError(f"--test-data, which may be left out: {error}") from error
-            self._test = validation.spaced_samples(tests)
+            self._test = validation.spaced_samples(tests) if ranks.rank == 0 else None
+        dataset.tell_of_labels(fitted=not settings.score_scale)
         self._steps = -(-(settings.samples or len(dataset)) // settings.batch_size)
         self._teacher = self._load_teacher(resources) if settings.teacher else None
         teacher_sha256 = self._teacher.evaluator.info.model_sha256 if self._teacher else None
         self._identity = resume.identity_of(settings, dataset, first, teacher_sha256)
-        self._warm_up_steps = settings.warm_up * self._steps
         self._best: dict[str, Any] = {}  # the lowest test loss so far, and where it was
         if ranks.mean(
             torch.tensor(
@@ -89,6 +89,14 @@ class Trainer:
         earlier = ranks.lead(
             lambda: resume.earlier_run(self._path, self._identity, dataset, self._steps)
         )
+        # A run goes on with the samples that it began with, and release 0.3 left no test game out.
+        self._apart = earlier is None or bool(earlier.training.get("tests_apart"))
+        if tests is not None and self._apart:
+            dataset.leave_out_tests(tests)
+            self._steps = -(-(settings.samples or len(dataset)) // settings.batch_size)
+        self._warm_up_steps = settings.warm_up * self._steps
+        if earlier is None:
+            ranks.lead(lambda: resume.refuse_strangers(folder))
         start = earlier or Checkpoint(
             first, {}, ranks.lead(lambda: resume.first_ranges(first, settings, dataset))
         )
@@ -140,7 +148,8 @@ class Trainer:
             "ranks": self._ranks.size,
             "positions": len(self._dataset),
             "skipped": self._dataset.skipped,
-            "score_scale": loader.score_scale,
+            "score_scale": self._settings.score_scale or self._dataset.mean_scale,
+            "score_scales": None if self._settings.score_scale else self._dataset.scales,
             "samples": self._step * size,
             "resumed_from": first_step * size,
             "samples_per_second": (self._step - first_step) * size / max(seconds, 1e-9),
@@ -259,6 +268,7 @@ class Trainer:
         state |= {
             "warm_up_steps": self._warm_up_steps,
             "best": self._best,
+            "tests_apart": self._apart,
             "run": self._identity,
             "step": self._step,
             "steps": self._steps,
@@ -272,7 +282,7 @@ class Trainer:
 
     def _note_if_best(self, metrics: dict[str, float], test: Samples) -> bool:
         """Losses compare only on the same positions, so other test data starts afresh."""
-        loss = metrics["test_policy_loss"] + metrics["test_value_loss"]
+        loss = metrics["test_policy_loss"] + metrics.get("test_value_loss", 0)
         digest = zlib.crc32(hashed_bytes(test.positions))
         if self._best.get("test") == digest and self._best["loss"] <= loss:
             return False
@@ -284,6 +294,8 @@ class Trainer:
         try:
             self._learner.restore(state)
             self._step = int(state["step"])
+            if not self._settings.samples:  # one pass, of which other test data may leave out more
+                self._steps = max(self._steps, int(state.get("steps", self._step)))
             check_range("its step", self._step, 0, self._steps)
             # A run that is trained further keeps the warm-up that it had.
             warm_up_steps = self._settings.warm_up * state.get("steps", self._steps)

@@ -7,8 +7,8 @@ import torch
 from numpy.typing import NDArray
 
 from dlshogi_py.data.batches import SampleBatch
+from dlshogi_py.data.dataset import Dataset
 from dlshogi_py.data.samples import Samples
-from dlshogi_py.data.store import Dataset
 from dlshogi_py.inference.accuracy import measure_accuracy
 from dlshogi_py.network.arithmetic import Arithmetic
 from dlshogi_py.network.checkpoint import Checkpoint
@@ -24,8 +24,7 @@ TEST_POSITIONS = 10_000
 def spaced_samples(dataset: Dataset) -> Samples:
     """At most about TEST_POSITIONS, spread evenly."""
     stride = -(-len(dataset) // TEST_POSITIONS)
-    parts = (part.samples for part in dataset.parts)
-    return Samples.join([Samples(part.positions[::stride], part.candidates) for part in parts])
+    return Samples.join([Samples(x.positions[::stride], x.candidates) for x in dataset.samples])
 
 
 class _Runner:
@@ -47,7 +46,7 @@ def measure(checkpoint: Checkpoint, samples: Samples, device: Device) -> dict[st
         network.arithmetic = QuantizedArithmetic(network, checkpoint.ranges, checkpoint.symmetric)
     metrics = measure_accuracy(_Runner(network, device), samples)
     network.cpu().arithmetic = Arithmetic()
-    return {f"test_{name}": value for name, value in metrics.items()}
+    return {f"test_{name}": value for name, value in metrics.items() if value is not None}
 
 
 def recompute_norms(

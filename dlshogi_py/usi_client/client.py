@@ -2,21 +2,22 @@
 
 import os
 import queue
-import re
+import signal
 import subprocess
+import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from dlshogi_py.engine.identity import DRIVEN_VARIABLE
-from dlshogi_py.engine.scores import MAX_SCORE
 from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.files import decode_text
-from dlshogi_py.usi_client.reaper import Reaper, end_group, in_own_group
+from dlshogi_py.usi_client.reaper import Reaper, end_group, start_process
+from dlshogi_py.usi_client.reports import Findings, Reports
 from dlshogi_py.usi_client.spec import EngineSpec
 
 _MAX_LINE_BYTES = 1 << 16
@@ -24,11 +25,6 @@ _MAX_BYTES_A_SECOND = 1 << 20  # on average since the last command, after a firs
 _FREE_BYTES = 16 << 20
 _KEPT = (b"usiok", b"readyok", b"bestmove", b"id name", b"option name")
 _MAX_KEPT_LINES = 1000
-_SCORE = re.compile(rb"\bscore (cp|mate) ([-+]?)([0-9]{0,9})")
-_LINE = re.compile(rb"\bmultipv ([0-9]{1,3})")
-_MOVE = re.compile(rb"\bpv +([!-~]{4,5})")
-_MOVES = re.compile(rb"\bpv((?: +[1-9PLNSBRG][a-i*][1-9][a-i]\+?)+)")
-_NODES = re.compile(rb"\bnodes ([0-9]{1,18})")
 
 
 class EngineFault(Exception):
@@ -40,24 +36,7 @@ class EngineFault(Exception):
 class Reply:
     words: list[str]
     when: float  # taken by the reading thread, so a busy referee costs the engine no time
-    score: int | None = None  # the last of its best line, for the side to move
-    nodes: int = 0
-    lines: tuple[tuple[str, int], ...] = ()  # the first move and the score of each MultiPV line
-    pv: tuple[str, ...] = ()  # its best line, which may not be legal
-
-
-def _score_and_nodes(info: bytes) -> tuple[int | None, int]:
-    score, nodes = _SCORE.search(info), _NODES.search(info)
-    value = None
-    if score is not None and (score[1] == b"mate" or score[3]):
-        value = MAX_SCORE if score[1] == b"mate" else min(int(score[3]), MAX_SCORE)
-        value *= -1 if score[2] == b"-" else 1
-    return value, int(nodes[1]) if nodes else 0
-
-
-def _lines(infos: Iterable[bytes]) -> tuple[tuple[str, int], ...]:
-    found = ((_MOVE.search(info), _score_and_nodes(info)[0]) for info in infos)
-    return tuple((move[1].decode(), score) for move, score in found if move and score is not None)
+    found: Findings = field(default_factory=Findings)
 
 
 class Client:
@@ -68,14 +47,13 @@ class Client:
         self._log = log
         pipe = subprocess.PIPE
         try:
-            self._process = subprocess.Popen(
+            self._process = start_process(
                 spec.command,
                 cwd=spec.folder,
                 env=os.environ | {DRIVEN_VARIABLE: "1"},
                 stdin=pipe,
                 stdout=pipe,
                 stderr=subprocess.STDOUT,
-                **in_own_group(),
             )
         except OSError as error:
             raise UserError(f"cannot start {spec.command[0]}: {first_line(error)}") from error
@@ -83,10 +61,11 @@ class Client:
         self._reaper = reaper
         self._remarks: deque[str] = deque(maxlen=_MAX_KEPT_LINES)
         self.last_line = b""
-        self._infos: dict[int, bytes] = {}  # the last of each line, by its number
+        self._reports = Reports()
         self._bytes, self._since = 0, time.monotonic()
-        self._replies: queue.SimpleQueue[Reply | EngineFault] = queue.SimpleQueue()
-        self._commands: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        # Not SimpleQueue, whose `get` waits for ever if a signal outlasts its time-out.
+        self._replies: queue.Queue[Reply | EngineFault] = queue.Queue()
+        self._commands: queue.Queue[str | None] = queue.Queue()
         for work in (self._read, self._write):
             threading.Thread(target=work, daemon=True).start()
 
@@ -128,6 +107,8 @@ class Client:
 
     def _write(self) -> None:
         # In a thread, because an engine that stops reading would block the writer.
+        if sys.platform != "win32":  # or a dead engine would kill a host that has SIGPIPE on
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGPIPE])
         assert self._process.stdin is not None
         with suppress(OSError), self._process.stdin as stream:
             for text in iter(self._commands.get, None):
@@ -154,14 +135,8 @@ class Client:
         if line.startswith(b"info string"):
             self._remarks.append(decode_text(line[12:]))
         elif line.startswith(b"info"):
-            if b" score " in line:
-                number = _LINE.search(line)
-                self._infos[int(number[1]) if number else 1] = line
+            self._reports.add(line)
         elif line.startswith(_KEPT):
-            words, now, infos = decode_text(line).split(), time.monotonic(), self._infos
-            best = infos.get(1, b"")
-            pv = tuple(found[1].decode().split()) if (found := _MOVES.search(best)) else ()
-            self._replies.put(
-                Reply(words, now, *_score_and_nodes(best), _lines(infos.values()), pv)
-            )
-            self._infos = {}
+            words, now = decode_text(line).split(), time.monotonic()
+            self._replies.put(Reply(words, now, self._reports.findings("".join(words[1:2]))))
+            self._reports = Reports()

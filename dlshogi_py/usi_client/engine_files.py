@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from dlshogi_py.usi_client.spec import EngineSpec
 
 # As dlshogi, YaneuraOu, Apery and Fairy-Stockfish name a model, or a folder of weights.
 _MODEL_OPTIONS = ("dnn_model", "evaldir", "eval_dir", "evalfile")
+_SCRIPT_SUFFIXES = (".py", ".js", ".jar", ".rb", ".pl", ".sh")
 _WEIGHT_SUFFIXES = (".bin", ".nnue", ".onnx")  # engines also keep caches in that folder
 
 
@@ -16,9 +18,16 @@ def program_digest(spec: EngineSpec) -> str:
     return _digest(Path(spec.program))
 
 
-def model_digest(spec: EngineSpec) -> str | None:
-    """Of the weights that the SPEC's options name; None if they name none."""
+def script_digest(spec: EngineSpec) -> str | None:
+    """For a program such as `python`, whose engine is an argument."""
+    scripts = [x for x in spec.arguments if x.lower().endswith(_SCRIPT_SUFFIXES)]
+    return _digest(Path(spec.program).parent / scripts[0]) if scripts else None
+
+
+def model_digest(spec: EngineSpec, defaults: Mapping[str, str]) -> str | None:
+    """Of the weights that the SPEC's options name, or else the engine's `defaults`; or None."""
     named = [value for name, value in spec.options.items() if name.lower() in _MODEL_OPTIONS]
+    named = named or [defaults[name] for name in _MODEL_OPTIONS if defaults.get(name)]
     if not named:
         return None
     files = []

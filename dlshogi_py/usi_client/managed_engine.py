@@ -4,6 +4,7 @@ import dataclasses
 import os
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -13,13 +14,13 @@ from dlshogi_py.errors import UserError, quoted
 from dlshogi_py.files import decode_text
 from dlshogi_py.inference.request import available_cores
 from dlshogi_py.usi_client.client import Client, EngineFault
-from dlshogi_py.usi_client.engine_files import model_digest, program_digest
+from dlshogi_py.usi_client.engine_files import model_digest, program_digest, script_digest
+from dlshogi_py.usi_client.offers import ALWAYS_OFFERED, Offer
 from dlshogi_py.usi_client.reaper import Reaper
 from dlshogi_py.usi_client.spec import EngineSpec
 
 _USI_SECONDS = 30.0
 _LOAD_SECONDS = 3600.0  # a first start may calibrate a model and build its engine
-_ALWAYS_KNOWN = {"usi_hash", "usi_ponder"}
 _CAUSES = {"crash": "ended", "hang": "did not answer", "flood": "flooded its output"}
 _OUR_NAME = "dlshogi-py"
 
@@ -52,7 +53,7 @@ class ManagedEngine:
         self._pinned = pinned and hasattr(os, "sched_setaffinity")
         self._client: Client | None = None
         self._log = log
-        self._unnamed: set[str] = set()  # its options that `spec` leaves alone, in lower case
+        self._offers: dict[str, Offer] = {}  # by their names in lower case
         self._is_ours = not spec.program  # a program may also turn out to be, by its `id name`
         self._program_sha256: str | None = None
         self._unread: list[str] = []  # the last remarks of a process that has ended
@@ -92,7 +93,15 @@ class ManagedEngine:
         """Between games, in place of the earlier suggestions."""
         self._suggested = options
         if self._client is not None:
-            self._send_options({n: v for n, v in options.items() if n.lower() in self._unnamed})
+            self._send_options(self._acceptable(options))
+
+    def offers(self) -> dict[str, Offer]:
+        """Of an engine that is not running. It is started only as far as to list them."""
+        try:
+            self._start(load=False)
+        finally:
+            self.stop()
+        return self._offers
 
     def check_game(self) -> None:
         """This engine resigns when it cannot search. Such a game must not count."""
@@ -120,8 +129,12 @@ class ManagedEngine:
     def _identity(self, remarks: list[str]) -> Identity:
         found = Identity()
         if not self._is_ours:
-            model = model_digest(self.spec)
-            found = Identity(model_sha256=model, program_sha256=self._program_sha256)
+            defaults = {name: offer.default for name, offer in self._offers.items()}
+            found = Identity(
+                model_sha256=model_digest(self.spec, defaults),
+                program_sha256=self._program_sha256,
+                script_sha256=script_digest(self.spec),
+            )
         for remark in remarks if self._is_ours else []:
             if remark.startswith("backend "):  # all that release 0.2 says; later ones say both
                 found = Identity.from_release_0_2(remark)
@@ -133,7 +146,7 @@ class ManagedEngine:
         self.client.send("isready")
         return self.client.wait_for("readyok", time.monotonic() + seconds) is not None
 
-    def _start(self) -> None:
+    def _start(self, *, load: bool = True) -> None:
         self.stop()
         self._program_sha256 = program_digest(self.spec) if self.spec.program else None
         if self._pinned:  # a child inherits the cores of the thread that starts it
@@ -145,9 +158,11 @@ class ManagedEngine:
             if self._pinned:
                 os.sched_setaffinity(0, before)
         try:
-            self._set_options(self._handshake())
-            if not self._is_ready(_LOAD_SECONDS):
-                raise EngineFault("hang")
+            self._handshake()
+            if load:
+                self._set_options()
+                if not self._is_ready(_LOAD_SECONDS):
+                    raise EngineFault("hang")
         except EngineFault as fault:
             clues = self._clues(decode_text(client.last_line))
             raise UserError(f"{self._label} {_CAUSES[fault.cause]} while starting{clues}") from None
@@ -160,33 +175,47 @@ class ManagedEngine:
                 return f"{clues}; it runs in its own folder, so give {name} as a full path"
         return clues
 
-    def _handshake(self) -> set[str]:
-        """Returns the names of the engine's options, in lower case."""
+    def _handshake(self) -> None:
         self.client.send("usi")
-        declared, deadline = set[str](), time.monotonic() + _USI_SECONDS
+        self._offers, deadline = dict(ALWAYS_OFFERED), time.monotonic() + _USI_SECONDS
         while (reply := self.client.receive(deadline)) is not None:
             if reply.words[0] == "usiok":
-                return declared
+                return
             if reply.words[0] == "id":
                 self.name = self.spec.name or " ".join(reply.words[2:])[:80]
                 self._is_ours = reply.words[2:3] == [_OUR_NAME]
             elif reply.words[0] == "option":
-                declared.add("".join(reply.words[2:3]).lower())
+                offer = Offer.parse(reply.words)
+                self._offers[offer.name.lower()] = offer
         raise EngineFault("hang")
 
-    def _set_options(self, declared: set[str]) -> None:
-        for name in self.spec.options:
-            if name.lower() not in declared | _ALWAYS_KNOWN:
-                raise UserError(f"{self._label} has no option {quoted(name)}")
+    def _set_options(self) -> None:
         wanted = {
             **self._suggested,
             "Threads": len(self._cores),
             "USI_Ponder": str(self.spec.ponder).lower(),
             "Stochastic_Ponder": "false",  # or it would think when it had not been told to
         }
-        unnamed = self._unnamed = declared - {name.lower() for name in self.spec.options}
-        options = {n: v for n, v in wanted.items() if n.lower() in unnamed} | self.spec.options
-        self._send_options(options)
+        self._send_options(self._acceptable(wanted) | self.spec.options)
 
-    def _send_options(self, options: Mapping[str, object]) -> None:
-        self.client.send(*(f"setoption name {n} value {v}" for n, v in options.items()))
+    def _acceptable(self, suggested: Mapping[str, object]) -> dict[str, str]:
+        """Those that the engine takes, and that its SPEC leaves alone."""
+        taken = {}
+        for name, value in suggested.items():
+            if (offer := self._offers.get(name.lower())) and self.spec.option(name) is None:
+                value = offer.nearest(value) if isinstance(value, int) else value
+                with suppress(UserError):
+                    taken[name] = offer.checked(str(value))
+        return taken
+
+    def _send_options(self, options: Mapping[str, str]) -> None:
+        lines = []
+        for name, value in options.items():
+            if (offer := self._offers.get(name.lower())) is None:
+                raise UserError(f"{self._label} has no option {quoted(name)}")
+            try:  # this engine's were checked with its SPEC, by its own wider rules
+                text = offer.checked(value) if self.spec.program else value
+            except UserError as error:
+                raise UserError(f"{self._label}: {error}") from None
+            lines.append(f"setoption name {offer.name} value {text}")
+        self.client.send(*lines)

@@ -9,15 +9,37 @@ import signal
 import subprocess
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, Self
 
+# A fork while a process is being started would copy pipes that the start then waits on.
+_no_fork = threading.Lock()
+_pipes: set[int] = set()  # the writing ends of the reapers' pipes
 
-def in_own_group() -> dict[str, Any]:
-    """Popen's arguments for a child that Ctrl-C does not reach, and `end_group` can end whole."""
+
+def _after_fork_in_child() -> None:
+    """With a copy of a pipe in a host program's fork, its reaper would never see it close."""
+    for pipe in _pipes:
+        os.close(pipe)
+    _pipes.clear()
+    _no_fork.release()
+
+
+if sys.platform != "win32":
+    os.register_at_fork(
+        before=_no_fork.acquire,
+        after_in_parent=_no_fork.release,
+        after_in_child=_after_fork_in_child,
+    )
+
+
+def start_process(command: Sequence[str], **arguments: Any) -> subprocess.Popen[bytes]:
+    """In a group of its own, which Ctrl-C does not reach, and `end_group` can end whole."""
     if sys.platform == "win32":
-        return {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
-    return {"start_new_session": True}
+        arguments["creationflags"] = subprocess.CREATE_NEW_PROCESS_GROUP
+    with _no_fork:
+        return subprocess.Popen(command, start_new_session=True, **arguments)
 
 
 def end_group(pid: int) -> None:
@@ -30,28 +52,32 @@ def end_group(pid: int) -> None:
 
 class Reaper:
     def __init__(self) -> None:
+        with _no_fork:
+            # This process keeps the reading end too, so that no write can raise SIGPIPE.
+            self._reading, self._writing = os.pipe()
+            _pipes.add(self._writing)
+        quiet, self._open = subprocess.DEVNULL, True
         command = [sys.executable, "-I", "-S", __file__]
-        quiet = subprocess.DEVNULL
-        self._process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, bufsize=0, **in_own_group()
-        )
-        self._lock = threading.Lock()
+        self._process = start_process(command, stdin=self._reading, stdout=quiet, stderr=quiet)
 
     def tell(self, pid: int, *, alive: bool) -> None:
-        assert self._process.stdin is not None
-        with self._lock:
-            try:
-                self._process.stdin.write(f"{pid} {int(alive)}\n".encode())
-            except (OSError, ValueError):  # the match is over already
-                if alive:
-                    end_group(pid)
+        with _no_fork:
+            if self._open and self._writing in _pipes:
+                os.write(self._writing, f"{pid} {int(alive)}\n".encode())
+            elif alive:  # the match is over already
+                end_group(pid)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._process.communicate()
+        with _no_fork:
+            self._open = False
+            if self._writing in _pipes:
+                _pipes.remove(self._writing)
+                os.close(self._writing)
+        os.close(self._reading)
+        self._process.wait()
 
 
 if __name__ == "__main__":

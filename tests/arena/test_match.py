@@ -174,7 +174,8 @@ def test_sharing_out_cores():
 
 def test_an_sprt_stops_the_match_for_good(match):
     for _ in range(2):
-        result = match(fake(), fake(Vice="say resign"), "--games 1000 --sprt 0 50")
+        openings = "\n".join(f"startpos moves {move}" for move in Board().legal_moves())
+        result = match(fake(), fake(Vice="say resign"), "--games 1000 --sprt 0 50", openings)
         assert result["sprt"]["accepted"] == "H1"
         assert 10 <= result["games"] < 60
     assert result["runner_cpu_share"] is None
@@ -438,4 +439,4 @@ def test_the_summary(arguments, capsys, second, advice):
     out = capsys.readouterr().out
     assert advice in out and ("more openings" in out) == (games == 4)
     assert "Score: not set against 5" in out
-    assert f"1.5 and 2 points: 0, 0, {games // 2}, 0, 0" in out
+    assert "1.5 and 2 points: 0, 0, 1, 0, 0" in out

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from dlshogi_py import Board
 from dlshogi_py.arena.match_play import GameWithOptions
 from dlshogi_py.arena.spsa import Spsa, parse_range
 from dlshogi_py.arena.stats import expected_score
@@ -19,7 +20,9 @@ RESIGNING = f"cmd={sys.executable} arg={SCRIPT} option.Vice=sayresign"
 
 @pytest.fixture
 def tune(tmp_path, capsys):
-    (tmp_path / "openings.txt").write_text("startpos")
+    (tmp_path / "openings.txt").write_text(
+        "\n".join(f"startpos moves {x}" for x in Board().legal_moves())
+    )
 
     def play(flags, engine=RESIGNING, games=40):
         files = ["--openings", str(tmp_path / "openings.txt"), "-o", str(tmp_path / "t")]
@@ -82,7 +85,7 @@ def test_this_engine_reads_the_result_as_a_preset(tune, tmp_path):
     flags = "--parameter c_init=100:200 --max-moves 6"
     result = tune(flags, "option.Precision=fp32 option.Backend=native", games=2)
     assert dict(read_option_file(tmp_path / "t/tuned.ini", pytest.fail)) == result["tuned"]
-    assert (result["tuned"], result["draws"], result["faults"]) == ({"C_init": 150}, 2, {})
+    assert (result["tuned"], result["draws"], result["faults"]) == ({"C_init": 144}, 2, {})
 
 
 @pytest.mark.parametrize(

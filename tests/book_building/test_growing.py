@@ -5,7 +5,7 @@ from functools import cache
 import pytest
 
 from dlshogi_py import Board
-from dlshogi_py.book_building.db_file import read_book
+from dlshogi_py.book_building.db_file import BookFile
 from dlshogi_py.book_building.graph import Edge, Node, back_up, cheapest_leaves, position_of
 from dlshogi_py.cli.main import run
 from dlshogi_py.engine.book.lookup import choose_book_move, open_book
@@ -66,12 +66,18 @@ def test_a_repetition_is_a_draw_unless_one_side_does_better_to_leave_it(black, w
     assert scores(graph[START])["2h3h"] == value
 
 
-def test_a_perpetual_check_is_no_draw():
+@pytest.mark.parametrize(
+    ("first", "later", "checks"),
+    [(None, None, [-30_000] * 2), (50, None, [-30_000, 50]), (50, 80, [80, -30_000])],
+)
+def test_a_perpetual_check_loses_unless_it_leads_to_a_better_way_out(first, later, checks):
     lines = {"": {"4i5i": -900}, "4i5i": {"5a4a": 900}}
     lines |= {"4i5i 5a4a": {"5i4i": -900}, "4i5i 5a4a 5i4i": {"4a5a": 900}}
+    for line, score in (("", first), ("4i5i 5a4a", later)):
+        lines[line] |= {} if score is None else {"9i9h": score}
     graph = graph_of(lines, "4k4/9/9/9/9/9/9/9/K4R3 b 2g 1")
     back_up(graph)
-    assert [abs(node.edges[0].score) for node in graph.values()] == [900] * 4
+    assert [x.score for node in graph.values() for x in node.edges if x.checks] == checks
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -119,10 +125,10 @@ def book(tmp_path, capsys):
 
 def test_a_book_is_sorted_played_and_extended(book, tmp_path):
     assert book("--positions", 20)["added"] == 20
-    first = read_book(path := tmp_path / "a.db")[0]
+    first = BookFile(path := tmp_path / "a.db").graph
     result = book("--positions", 50)
     assert (result["positions"], result["added"], book("--positions", 50)["added"]) == (50, 30, 0)
-    graph = read_book(path)[0]
+    graph = BookFile(path).graph
     assert first.keys() < graph.keys() and not list(tmp_path.glob("*.original"))
     header, *lines = path.read_text().splitlines()
     sfens = [line for line in lines if line.startswith("sfen")]
@@ -141,7 +147,7 @@ def test_a_book_grows_from_games(book, tmp_path):
     (tmp_path / "games.usi").write_text("startpos moves 1g1f 9c9d 1f1e\nstartpos moves 1g1f 1c1d\n")
     book(tmp_path / "games.usi", "--positions", 4, "--plies", 2)
     lines = ("", "1g1f", "1g1f 9c9d", "1g1f 1c1d")
-    assert read_book(tmp_path / "a.db")[0].keys() == graph_of({x: {} for x in lines}).keys()
+    assert BookFile(tmp_path / "a.db").graph.keys() == graph_of({x: {} for x in lines}).keys()
 
 
 def test_anothers_book_is_extended_and_its_original_kept(book, tmp_path):
@@ -152,7 +158,7 @@ def test_anothers_book_is_extended_and_its_original_kept(book, tmp_path):
     (tmp_path / "a.db").write_bytes(text.encode("cp932"))
     assert book("--positions", 3)["first_move"] == "1g1f"
     assert (tmp_path / "a.db.original").read_bytes() == text.encode("cp932")
-    assert f"sfen {other} 2\n1c1d 1g1f -9 20 3\n" in (tmp_path / "a.db").read_text()
+    assert f"sfen {other} 2\n1c1d 1g1f -9 20 3\n" in (tmp_path / "a.db").read_text("utf-8")
 
 
 def test_refusals_leave_the_file_alone(book, tmp_path):

@@ -98,7 +98,7 @@ def test_a_cut_off_file(write, name, content):
         ("a.hcpe", b"", "is empty"),
         ("a.hcpe3.xz", lzma.compress(b""), "is empty"),
         ("a.hcpe", patched(HCPE, 38, bytes(32)), "byte 38 is not hcpe: the kings"),
-        ("a.hcpe", patched(HCPE, 34, bytes(2)), "byte 0 is not hcpe: its move is illegal"),
+        ("a.hcpe", patched(HCPE, 34, b"\1\0"), "byte 0 is not hcpe: its move is illegal"),
         ("a.hcpe", patched(HCPE, 36, b"\3"), "its result"),
         ("a.hcpe3", patched(HCPE3, 34, b"\3"), "its result"),
         ("a.hcpe3", patched(HCPE3, 36, b"\xff\xff"), "a move played in it is illegal"),
@@ -139,7 +139,7 @@ def test_flags_beside_the_result_are_ignored(write):
     records = hcpe_records(MOVES[:2], result=2 | 0x08)
     game = hcpe3_game(MOVES[:2], result=0x04)
     samples = read_samples([write("a.hcpe2", records), write("b.hcpe3", game)])
-    assert samples.positions["points"].tolist() == [0, 2, 1, 1]
+    assert (samples.positions["marks"] & 3).tolist() == [0, 2, 1, 1]
 
 
 def test_moves_without_visits_give_no_sample(write):

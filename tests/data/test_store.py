@@ -5,6 +5,7 @@ from support.games import hcpe3_game, hcpe_records, random_game
 from support.refusals import refused
 
 from dlshogi_py.data import store
+from dlshogi_py.data.dataset import Dataset
 from dlshogi_py.data.readers import read_samples
 from dlshogi_py.progress import silent
 
@@ -18,7 +19,7 @@ def cache(tmp_path, monkeypatch):
 
 
 def opened(*paths):
-    return store.open_dataset(paths, silent, print)
+    return Dataset(paths, silent, print)
 
 
 def test_it_holds_the_samples_and_unpacks_them_once(tmp_path, cache, monkeypatch):

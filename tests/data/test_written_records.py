@@ -17,7 +17,7 @@ from dlshogi_py.data.skips import refuse
 from dlshogi_py.data.text.csa_writer import csa_text
 from dlshogi_py.data.text.kif_writer import kif_text
 from dlshogi_py.engine.tools.review import Verdict
-from dlshogi_py.engine.tools.review_files import write_review
+from dlshogi_py.engine.tools.review_files import review_kif
 from dlshogi_py.engine.tools.wording import Wording
 
 CASES = Path(__file__).with_name("cases")
@@ -153,7 +153,7 @@ def test_an_analysis_keeps_variations_and_tells_of_lost_characters(read, tmp_pat
     verdicts = [
         Verdict(n, "black", x, 0.5, 0, None, ()) for n, x in enumerate(["7g7f", "3c3d", "2g2f"], 1)
     ]
-    write_review(record, verdicts, kif, Wording(), notes.append)
+    kif.write_bytes(review_kif(record, verdicts, kif, Wording(), notes.append))
     assert kif.read_text("cp932").endswith(BRANCHED.partition("\n\n")[2])
     assert len(notes) == 1 and "b.kif has ? for '𠮷'" in notes[0]
 

@@ -145,7 +145,7 @@ def test_a_users_own_best_model_is_left_alone(tmp_path):
 def test_elo_is_summed_along_the_accepted_generations():
     def match(wins, elo):
         return {
-            "games": 10,
+            "pentanomial": [10 - wins, 0, 0, 0, wins],
             "wins": wins,
             "draws": 0,
             "losses": 10 - wins,

@@ -2,13 +2,17 @@
 
 import json
 import shlex
+import zlib
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support import release
 
-from dlshogi_py import __version__
+from dlshogi_py import __version__, bundled, read_games
 from dlshogi_py.cli.main import run
+from dlshogi_py.data.readers import iter_records
+from dlshogi_py.labelling.settings import RelabelSettings
 
 HERE = Path(__file__).parent
 ANSWERS = json.loads((HERE / "answers.json").read_bytes())
@@ -116,3 +120,30 @@ def test_an_int8_file_gives_what_it_gave(model, backend):
     # The file's two arithmetics are 3e-5 apart in this win rate.
     assert found.pop("win_rate") == pytest.approx(old["win_rate"], abs=5e-6)
     assert found == pytest.approx({move: old[move] for move in found}, rel=0.002)
+
+
+def test_self_play_keeps_drawing_among_all_moves_and_without_the_ini():
+    for name in ("model.onnx", "model.int8.onnx"):
+        Path(f"{name}.ini").write_text("C_init=1")
+    assert go_on("selfplay", "selfplay/*.hcpe3")["games"] == 6
+    settings = json.loads(Path("selfplay/manifest.json").read_bytes())["settings"]
+    assert (settings["cutoff"], settings["options"]["C_init"]) == (1, 144)
+
+
+def test_relabelling_marks_the_draws_that_it_had_invented():
+    """The stored run is made over into one whose input had no results."""
+    part, note = Path(".labelled.hcpe3.part"), Path(".labelled.hcpe3.json")
+    np.fromfile(bundled.POSITIONS, np.uint8).reshape(-1, 32)[:2100].tofile("bare.hcp")
+    release.result_of("relabel bare.hcp --model model.onnx --precision fp32 -o whole.hcpe3")
+    games = [x.hcpe3() for *_, x in iter_records(Path("whole.hcpe3"), pytest.fail)][:2048]
+    part.write_bytes(begun := b"".join(game[:34] + bytes(2) + game[36:] for game in games))
+    stored = json.loads(note.read_bytes())
+    stored["settings"] = vars(RelabelSettings(precision="fp32")).copy()
+    for name in ("model", "marks_scale"):
+        del stored["settings"][name]
+    crc = zlib.crc32(b"".join(game[:32] + bytes(4) for game in games))
+    stored["written"] = {"chunks": 1, "positions": 2048, "size": len(begun), "input_crc": crc}
+    note.write_text(json.dumps(stored))
+    line = "relabel bare.hcp --model model.onnx --precision fp32 -o labelled.hcpe3"
+    assert release.result_of(line)["resumed_from"] == 2048
+    assert list(read_games("labelled.hcpe3")) == list(read_games("whole.hcpe3"))

@@ -246,9 +246,11 @@ def test_a_model_replaced_while_it_loads_is_refused(tmp_path):
     model = save(make_network(channels=4), tmp_path / "m.onnx")
     settings = {"games": 1, "nodes": 1, "backend": "native", "precision": "fp32", "model": model}
     with pytest.MonkeyPatch.context() as patch, refused("was replaced while it was being loaded"):
-        discard = run_folder.discard
+        begin = run_folder.begin_or_resume
         patch.setattr(
-            run_folder, "discard", lambda x: (save(make_network(channels=8), model), discard(x))
+            run_folder,
+            "begin_or_resume",
+            lambda *x: (save(make_network(channels=8), model), begin(*x))[1],
         )
         self_play(tmp_path / "run", **settings)
 

@@ -207,7 +207,7 @@ def test_games_by_nodes_share_any_gpu_back_end(monkeypatch):
 def gpu_study(time_elo, nodes_elo, search=90):
     def match(elo):
         found = {"games": 200, "elo": elo, "elo_interval": [elo - 48, elo + 48]}
-        return found | {"faults": [{}, {}], "duplicates": 0, "pentanomial": [25, 0, 50, 0, 25]}
+        return found | {"faults": [{}, {}], "repeated_pairs": 0, "pentanomial": [25, 0, 50, 0, 25]}
 
     def side(precision, search):
         facts = {"backend": "triton", "device": "H100", "on_gpu": True, "simulated": False}
@@ -221,22 +221,22 @@ def gpu_study(time_elo, nodes_elo, search=90):
 
 def test_the_verdict():
     study = gpu_study(60, -50)
-    study["equal_nodes"]["faults"] = [{"time": 3}, {}]
+    study["equal_nodes"]["faults"] = [{"time": 2}, {}]
     assert verdict(study) == (
         "On triton (H100), INT8 searches 1.50 times as fast as FP16. At equal time it is stronger "
         "(+60 Elo, +12 to +108, 200 games); at equal nodes it is weaker "
-        "(-50 Elo, -98 to -2, 200 games, 3 forfeited)."
+        "(-50 Elo, -98 to -2, 200 games, 2 forfeited)."
     )
 
 
 def test_the_verdict_says_how_many_more_games():
     # For coin tosses, n games resolve a score of 1.96 / (2 * sqrt(n)) above a half: 20 Elo takes
     # 1,162 games, and 10 Elo 4,640.
-    assert verdict(gpu_study(20, -3)).endswith(
-        "About 970 more games at equal time and 4,500 more games at equal nodes "
-        "would resolve 20 and 10 Elo."
+    study = gpu_study(20, -3)
+    study["equal_nodes"] |= {"games": 2000, "pentanomial": [250, 0, 500, 0, 250]}
+    assert verdict(study).endswith(
+        "--time-games 1200 for 20 Elo either way, and --node-games 4700 for 10 Elo either way."
     )
-    assert verdict(gpu_study(4, -3)).endswith("at equal nodes would resolve 10 Elo.")
 
 
 def test_the_verdict_says_when_the_cpu_was_the_limit():

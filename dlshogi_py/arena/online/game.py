@@ -129,8 +129,9 @@ class OnlineGame:
             self._link.send("%KACHI" if move == "win" else "%TORYO")
             raise self._link.unexpected(self._expect("the game's end"), "the game's end")
 
-        text, *line = self._in_csa(reply.pv if reply.pv[:1] == (move,) else (move,))
-        score = reply.score and (-reply.score if self._side else reply.score)
+        found = reply.found
+        text, *line = self._in_csa(found.pv if found.pv[:1] == (move,) else (move,))
+        score = found.score and (-found.score if self._side else found.score)
         comment = " ".join([f",'* {score}", *line]) * (self._comments and score is not None)
         sent = time.monotonic()
         self._link.send(text + comment)

@@ -19,6 +19,11 @@ class Dropped(Exception):
     """The connection failed or was closed. Another may work."""
 
 
+def printable(text: str) -> str:
+    """Without anything that a terminal obeys."""
+    return "".join(x if x.isprintable() else " " for x in text)
+
+
 class Link:
     def __init__(self, host: str, port: int, password: str, log: Callable[[str], None]) -> None:
         """Only text that `hide` has gone through may be shown or stored."""
@@ -40,10 +45,10 @@ class Link:
         self._socket.close()
 
     def hide(self, text: str) -> str:
-        """Without the password, which a server may echo, or anything that a terminal obeys."""
+        """Without the password, which a server may echo."""
         for secret in self._secrets:
             text = text.replace(secret, "***")
-        return "".join(x if x.isprintable() else " " for x in text)
+        return printable(text)
 
     def unexpected(self, line: str, wanted: str) -> UserError:
         return UserError(f"the server sent {quoted(self.hide(line))} in place of {wanted}")

@@ -45,7 +45,7 @@ def save_game(
     moves = game.moves[: len(history.history())]
     record = Record(
         history.start(),
-        b"".join(pack_ply(move, 0, []) for move in history.history()),
+        b"".join(pack_ply(move, 0, [(move, 1)]) for move in history.history()),
         len(moves),
         win_for(winner) if result in ("win", "loss") else DRAW,
         ending,

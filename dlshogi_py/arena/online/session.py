@@ -14,14 +14,13 @@ from typing import Any
 from dlshogi_py.arena.online import link as links
 from dlshogi_py.arena.online.clocks import Clocks
 from dlshogi_py.arena.online.game import OnlineGame
-from dlshogi_py.arena.online.link import Dropped, Link
+from dlshogi_py.arena.online.link import Dropped, Link, printable
 from dlshogi_py.arena.online.records import save_game
 from dlshogi_py.arena.online.summary import Summary, parse_summary
 from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.files import partial_beside
 from dlshogi_py.progress import Progress
 from dlshogi_py.recipes import check_range
-from dlshogi_py.rules.entering import DEFAULT_RULE
 from dlshogi_py.usi_client.managed_engine import ManagedEngine, own_cores, rule_options
 from dlshogi_py.usi_client.reaper import Reaper
 from dlshogi_py.usi_client.spec import EngineSpec
@@ -31,6 +30,7 @@ FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 120.0
 _MAX_FAILURES = 12  # connections in a row that brought no game
 _MAX_SUMMARY_LINES = 20_000
 _START_SECONDS = 600  # for the opponent to agree
+_UNLIKELY_LENGTH = 8  # of a password that no name holds by chance
 _LOGOUT_SECONDS = 1.0
 _LOG_SECONDS = 5.0  # between two writes of the log while nothing happens
 
@@ -142,8 +142,7 @@ class Session:
         with closing(Link(settings.host, settings.port, settings.password, log)) as link:
             round_trip = self._log_in(link)
             summary = self._read_summary(link)
-            rule = DEFAULT_RULE if summary.may_declare else "NoEnteringKing"
-            engine.suggest(rule_options(summary.max_moves, rule))
+            engine.suggest(rule_options(summary.max_moves, summary.entering_king_rule))
             engine.prepare(links.ANSWER_SECONDS)
             clocks = Clocks(summary.controls, settings.margin)
             clocks.round_trips.append(round_trip)
@@ -154,7 +153,7 @@ class Session:
                 raise Dropped("the game was rejected")
             if not line.startswith("START"):
                 raise link.unexpected(line, "START")
-            self._play(link, game)
+            self._play(game)
             engine.check_game()
             with suppress(Dropped):
                 link.send("LOGOUT")
@@ -197,13 +196,20 @@ class Session:
             cause = link.hide(str(error))
             raise UserError(f"the server's game summary is malformed: {cause}") from None
 
-    def _play(self, link: Link, game: OnlineGame) -> None:
+    def _public(self, text: str) -> str:
+        """A name from the server. A secret that is in it by chance would show by being masked."""
+        password = self._settings.password
+        if len(password) >= _UNLIKELY_LENGTH and password not in self._settings.user:
+            text = text.replace(password, "***")
+        return printable(text)
+
+    def _play(self, game: OnlineGame) -> None:
         started = datetime.now()
-        players = " against ".join(map(link.hide, game.summary.names))
+        players = " against ".join(map(self._public, game.summary.names))
         try:
             game.play(lambda: self._report(f"{players}, move {game.board.move_number}"))
         finally:
-            self.games.append(saved := save_game(game, started, self._folder, link.hide))
+            self.games.append(saved := save_game(game, started, self._folder, self._public))
             self._notify(
                 f"{players}: {saved['result'] or 'no result'} ({saved['ending']}) "
                 f"after {saved['moves']} moves; saved as {saved['file']}"

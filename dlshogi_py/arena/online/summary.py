@@ -8,7 +8,9 @@ from dlshogi_py.arena.online.clocks import TimeControl
 from dlshogi_py.data.text.diagram import csa_setup
 from dlshogi_py.data.text.moves import csa_notation, matching_moves
 from dlshogi_py.errors import UserError, quoted
+from dlshogi_py.recipes import check_choice
 from dlshogi_py.rules.board import Board, game_of
+from dlshogi_py.rules.entering import DEFAULT_RULE, ENTERING_KING_RULES
 from dlshogi_py.rules.notation import format_move, format_sfen
 
 _NUMBER = r"[0-9]{1,9}(?:\.[0-9]{1,9})?"
@@ -23,7 +25,7 @@ class Summary:
     names: tuple[str, str]
     side: int  # ours
     max_moves: int  # 0 is no limit
-    may_declare: bool
+    entering_king_rule: str
     controls: tuple[TimeControl, TimeControl]
     sfen: str
     moves: tuple[tuple[str, float], ...]  # made before the game starts, each with its time in units
@@ -104,12 +106,15 @@ def parse_summary(lines: Sequence[str]) -> Summary:
     main = fields("")
     if main.get("Your_Turn") not in ("+", "-"):
         raise UserError("Your_Turn is not + or -")
+    may_declare = main.get("Declaration", "").startswith("Jishogi")
+    rule = main.get("Entering_King_Rule") or (DEFAULT_RULE if may_declare else "NoEnteringKing")
+    check_choice("Entering_King_Rule", rule, ENTERING_KING_RULES)
     return Summary(
         main.get("Game_ID", ""),
         (main.get("Name+", ""), main.get("Name-", "")),
         "+-".index(main["Your_Turn"]),
         int(_number(main, "Max_Moves")),
-        main.get("Declaration", "").startswith("Jishogi"),
+        rule,
         (_control(fields("Time", "Time+")), _control(fields("Time", "Time-"))),
         *_position(blocks.get("Position", [])),
     )

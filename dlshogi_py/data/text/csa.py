@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from dlshogi_py.data.record import ENDINGS, MAX_SCORE
 from dlshogi_py.data.samples import SCORE_SCALE
 from dlshogi_py.data.text.diagram import csa_setup
-from dlshogi_py.data.text.draft import Draft, WrittenMove
+from dlshogi_py.data.text.draft import NO_TARGET, Draft, WrittenMove
 from dlshogi_py.data.text.endings import CSA_ENDINGS, NOBODY, SERVER_ENDINGS, UNFINISHED, Ending
 from dlshogi_py.data.text.lines import Line
 from dlshogi_py.data.text.moves import IMPOSSIBLE, csa_notation
@@ -182,6 +182,8 @@ class _Reader:
             draft.moves[-1].expected_line = text[score.end() :]
         elif text.startswith("'*"):
             draft.remark(text[2:].removeprefix(" ") if LIKE_A_SCORE.match(text, 2) else text[2:])
+        elif text[1:] == NO_TARGET:
+            draft.mark_no_target()
         elif limit := _MOVE_LIMIT.fullmatch(text):
             self._move_limit = int(limit[1])
             draft.fields += [(FIELDS["$MAX_MOVES"], limit[1])] * (text[0] == "$")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from dlshogi_py.data.record import DRAW, Record, win_for
 from dlshogi_py.data.text.csa import ENDING_COMMENT, FIELD_KEY, FIELDS, LIKE_A_SCORE, SCORE
 from dlshogi_py.data.text.diagram import WHITE
+from dlshogi_py.data.text.draft import NO_TARGET
 from dlshogi_py.data.text.moves import CSA_NAMES, IN_HAND, PROMOTION, moved_pieces
 
 if TYPE_CHECKING:
@@ -102,7 +103,7 @@ def csa_text(
     expected = record.expected_lines or [""] * record.length
     if scores is None:
         pairs = zip(record.black_scores, expected, strict=True)
-        scores = [score if score or line else None for score, line in pairs]
+        scores = [score or 0 if line else score for score, line in pairs]
     # A comma would begin a new statement.
     names = [one_line(name.replace(",", " ")) for name in record.names]
     lines = ["V2.2", f"N+{names[0]}", f"N-{names[1]}", *_fields(record)]
@@ -111,6 +112,7 @@ def csa_text(
     lines += [f"'{one_line(remark)}" for remark in remarks]
     lines += _comment(record.comments[0]) if record.comments else []
     lines += _position(record.start)
+    targets = record.targets
     for ply, text in enumerate(csa_moves(record.start, record.moves)):
         lines.append(text)
         if record.seconds:
@@ -119,6 +121,7 @@ def csa_text(
             lines.append(one_line(f"'** {scores[ply]} {expected[ply]}"))
         if record.comments:
             lines += _comment(record.comments[ply + 1])
+        lines += [f"'{NO_TARGET}"] * (not targets[ply])
     return "\n".join([*lines, *_ending(record), ""])
 
 

@@ -29,7 +29,9 @@ if TYPE_CHECKING:
 _ENDLESS = 5 * MAX_PLIES  # moves, after which the end of the game is no longer looked for
 _MAX_OTHER_LINES = 10_000
 _MAX_VISITS = 0xFFFF  # in hcpe3
-_SCORE = re.compile(r"(?:[*#]評価値=|\*対局\s.*?評価値\s)(-?[0-9]{1,9})\b")
+NO_TARGET = "no target"  # a remark in what we write, after a move that is not to be learnt
+# An arrow or a doubled sign after the number makes it a bound.
+_SCORE = re.compile(r"(?:[*#]評価値=|\*対局\s.*?評価値\s)(-?[0-9]{1,9})\b(?! ?(?:[↑↓]|\+\+|--))")
 _RATING = re.compile(f"{SIDE}レート")
 
 
@@ -45,7 +47,8 @@ class WrittenMove:
     text: str
     notation: Notation
     seconds: float = 0
-    score: int = 0  # for Black
+    score: int | None = None  # for Black
+    is_target: bool = True
     expected_line: str = ""
     visits: Sequence[tuple[Notation, int]] = ()  # of the search that chose it
 
@@ -65,6 +68,7 @@ class Draft:
     ratings: list[float] = field(default_factory=lambda: [0, 0])
     fields: list[tuple[str, str]] = field(default_factory=list)
     comments: dict[int, list[str]] = field(default_factory=dict)  # by the moves before them
+    bookmarks: list[tuple[int, str]] = field(default_factory=list)
     variations: Variations = field(default_factory=Variations)
     fault: BadGame | None = None
     moves_before_fault: int = 0
@@ -92,8 +96,11 @@ class Draft:
         score = _SCORE.match(text)
         if score and self.moves and not ended:
             self.moves[-1].score = int(score[1])
-        if not (score and score[0] == text and "=" in text):
-            self.remark(text)
+        self.remark(text)
+
+    def mark_no_target(self) -> None:
+        if self.moves:
+            self.moves[-1].is_target = False
 
     def kif_field(self, key: str, value: str) -> None:
         """A line of the header of KIF or JKF."""
@@ -164,8 +171,8 @@ class Draft:
                 cause = f"move {len(plies) + 1}, {shown(entry.text)}, {what}"
                 return plies, BadGame("illegal_move", entry.line, cause)
             move = moves[0]
-            candidates = _candidates(game, entry) if entry.visits else [(move, 1)]
-            plies.append(pack_ply(move, -entry.score if game.side else entry.score, candidates))
+            candidates = _candidates(game, entry) if entry.visits else [(move, 1)] * entry.is_target
+            plies.append(pack_ply(move, (entry.score or 0) * (-1 if game.side else 1), candidates))
             game.push(move)
             last = move & 127
         return plies, None
@@ -180,7 +187,7 @@ class Draft:
         return self._record(start, plies, win_for(1 - game.side), "checkmate")
 
     def _record(self, start: "Setup", plies: list[bytes], result: int, ending: str) -> Record:
-        comments = tuple("\n".join(self.comments.get(ply, ())) for ply in range(len(plies) + 1))
+        comments = tuple(map(self._comment, range(len(plies) + 1)))
         seconds = tuple(move.seconds for move in self.moves[: len(plies)])
         expected = tuple(move.expected_line for move in self.moves[: len(plies)])
         return Record(
@@ -199,7 +206,20 @@ class Draft:
             variations=self.variations,
             expected_lines=expected if any(expected) else (),
             number_offset=self.number_offset,
+            level_plies=frozenset(
+                i for i, x in enumerate(self.moves[: len(plies)]) if x.score == 0
+            ),
+            bookmarks=tuple((min(ply, len(plies)), text) for ply, text in self.bookmarks),
         )
+
+    def _comment(self, ply: int) -> str:
+        """Less a line that holds just the move's score. In an engine's analysis that line stays."""
+        lines = self.comments.get(ply, [])
+        scores = [found for line in lines if (found := _SCORE.match(line))]
+        is_bare = len(scores) == 1 and scores[0][0] == scores[0].string and "=" in scores[0][0]
+        if is_bare and self.kind != "csa" and not any("エンジン=" in line for line in lines):
+            lines = [line for line in lines if line != scores[0].string]
+        return "\n".join(lines)
 
     def _end(self, game: Game) -> tuple[str, int]:
         """The rules outrank the record's word: servers have misjudged some games."""
@@ -221,6 +241,10 @@ class Draft:
             cause = f"{('Black', 'White')[side]} is named the winner, against the {ending} above"
             raise BadGame("malformed", line, f"{cause}; delete the line that is wrong")
         return ending, result
+
+
+def has_score(comment: str) -> bool:
+    return any(map(_SCORE.match, comment.splitlines()))
 
 
 def _candidates(game: Game | ComposedGame, entry: WrittenMove) -> list[tuple[int, int]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from dlshogi_py.data.record import Variations
 from dlshogi_py.data.text.diagram import EVEN, Diagram
-from dlshogi_py.data.text.draft import Draft, WrittenMove
+from dlshogi_py.data.text.draft import NO_TARGET, Draft, WrittenMove
 from dlshogi_py.data.text.endings import SIDE, SIDES, UNFINISHED, Ending, kif_ending
 from dlshogi_py.data.text.lines import Line
 from dlshogi_py.data.text.moves import JAPANESE_MOVE, MARK, MARKS, japanese_notation
@@ -153,7 +153,11 @@ class _Reader:
         """Or a bookmark, or a program's remark."""
         if self._variations:
             self._variations[-1] += [(0, raw)] * (raw[0] != "#")
-        elif raw[0] not in "#&":
+        elif raw[0] == "&":
+            self._draft.bookmarks.append((len(self._draft.moves), raw[1:]))
+        elif raw == f"# {NO_TARGET}":
+            self._draft.mark_no_target()
+        elif raw[0] != "#":
             self._draft.kif_remark(raw[1:], ended=self._ended)
 
     def take(self, number: int, text: str, raw: str) -> None:

@@ -11,6 +11,7 @@ import rsshogi.core
 from dlshogi_py.data.record import DRAW, Record, Variations, pack_ply, win_for
 from dlshogi_py.data.text.csa_writer import one_line
 from dlshogi_py.data.text.diagram import STANDARD_STARTS
+from dlshogi_py.data.text.draft import NO_TARGET, has_score
 from dlshogi_py.data.text.kif import is_plain_field
 from dlshogi_py.data.text.moves import IN_HAND, KANJI_DIGITS, KIF_NAMES, PROMOTION, moved_pieces
 
@@ -110,29 +111,38 @@ def _move_texts(record: Record) -> list[str]:
     return texts
 
 
-def _score_notes(record: Record) -> list[str]:
-    notes = [f"#評価値={score}\n" * bool(score) for score in record.black_scores]
+def _score_notes(record: Record, comments: Sequence[str]) -> list[str]:
+    """As ShogiHome has them."""
+    notes = [
+        f"#評価値={score}\n" * (score is not None and not has_score(comment))
+        for score, comment in zip(record.black_scores, comments[1:], strict=True)
+    ]
     for ply, line in enumerate(record.expected_lines):
         notes[ply] += f"読み筋 {line}" * bool(line)
     return notes
 
 
-def kif_text(record: Record, notes: Sequence[str] | None = None) -> str:
-    """`notes` follow each move's comment. By default they are the scores, as ShogiHome has them."""
-    if notes is None:
-        notes = _score_notes(record)
+def kif_text(record: Record, notes: Sequence[str] = ()) -> str:
+    """`notes` come last in each move's comment."""
     offset, last = record.number_offset, record.number_offset + record.length
     handicap = record.handicap_titles or _START_NAMES.get(record.start[:3], "平手") != "平手"
     titles = ("下手", "上手") if handicap else ("先手", "後手")
     comments = record.comments or [""] * (record.length + 1)
     variations = record.variations.kif if keeps_variations(record) else ()
     forks = _main_line_forks(record) if variations else set()
-    lines = _header(record, titles) + _comment(comments[0])
-    for ply, (text, note) in enumerate(zip(_move_texts(record), notes, strict=True), 1):
+    scores, targets = _score_notes(record, comments), record.targets
+    bookmarks: dict[int, list[str]] = {}
+    for ply, name in record.bookmarks:
+        bookmarks.setdefault(ply, []).append(f"&{one_line(name)}")
+    lines = _header(record, titles) + _comment(comments[0]) + bookmarks.get(0, [])
+    for ply, text in enumerate(_move_texts(record), 1):
         lines += [
             f"{offset + ply:4} {text}{'+' * (ply in forks)}",
             *_comment(comments[ply]),
-            *_comment(note),
+            *_comment(scores[ply - 1]),
+            *_comment(notes[ply - 1] if notes else ""),
+            *bookmarks.get(ply, ()),
+            *[f"# {NO_TARGET}"] * (not targets[ply - 1]),
         ]
     word, summary = _ending(record, titles)
     lines += [f"{last + 1:4} {word}", f"まで{last}手で{summary}"]

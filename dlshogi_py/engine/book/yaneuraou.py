@@ -16,8 +16,8 @@ from typing import BinaryIO
 from dlshogi_py.engine.book.base import BookMove
 from dlshogi_py.engine.book.flip import flipped_move, flipped_position
 from dlshogi_py.errors import UserError, first_line, quoted
-from dlshogi_py.files import decode_text, read_bytes, write_whole
-from dlshogi_py.folders import cache_folder
+from dlshogi_py.files import decode_text, read_bytes, text_lines, write_whole
+from dlshogi_py.folders import cache_folder, note_use, trim_cache
 from dlshogi_py.rules.board import Board
 
 _MAX_UNSORTED_BYTES = 1 << 30
@@ -93,6 +93,23 @@ def _move(path: Path, words: list[bytes]) -> BookMove:
     return BookMove(move, reply, int(score), 1 if count == "none" else int(count), int(depth))
 
 
+def book_comments(raw: bytes) -> dict[tuple[str, str], list[str]]:
+    """By the position and the move that each follows. Above the first of either, that is empty."""
+    comments: dict[tuple[str, str], list[str]] = {}
+    sfen = move = ""
+    for line in text_lines(decode_text(raw)):
+        text, *comment = re.split("(#|//)", line, maxsplit=1)
+        if (words := text.split())[:1] == ["sfen"]:
+            sfen, move = " ".join(words[1:4]), ""
+        elif words:
+            move = words[0]
+        if comment:
+            comments.setdefault((sfen and _position(Board(sfen)), move), []).append(
+                "".join(comment)
+            )
+    return comments
+
+
 def book_entries(path: Path, raw: bytes) -> Iterator[tuple[str, int, list[BookMove]]]:
     """Each position of a whole book, with its move number and its moves."""
     numbers: dict[bytes, int] = {}
@@ -142,6 +159,7 @@ def _sorted_copy(path: Path) -> Path:
     """Its first line has the checksum of the rest, so that a damaged copy is made again."""
     raw = read_bytes(path, _MAX_UNSORTED_BYTES)
     copy = cache_folder() / f"{hashlib.sha256(raw).hexdigest()[:32]}.db"
+    note_use(copy)
     if copy.is_file():
         with copy.open("rb") as stream:
             if stream.readline(100) == _checksum_line(
@@ -151,6 +169,7 @@ def _sorted_copy(path: Path) -> Path:
     positions = _moves_by_position(path, raw, {})
     content = b"".join(b"sfen %s 1\n%s" % item for item in sorted(positions.items()))
     write_whole(copy, _checksum_line(hashlib.sha256(content).digest()) + content)
+    trim_cache()
     return copy
 
 

@@ -5,21 +5,22 @@ import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from dlshogi_py.data.record import Record, Variations
+from dlshogi_py.data.record import Record, Variations, pack_ply
 from dlshogi_py.data.samples import SCORE_SCALE
 from dlshogi_py.data.text.kif_writer import keeps_variations, kif_text, with_variations
 from dlshogi_py.data.writers import encode_kif, encoding_notes, outside_cp932, variations_note
 from dlshogi_py.engine.scores import centipawns
 from dlshogi_py.engine.tools.review import Verdict
 from dlshogi_py.engine.tools.wording import Wording, japanese_moves
-from dlshogi_py.files import write_whole
 from dlshogi_py.rules.board import Board
 from dlshogi_py.rules.notation import parse_move
 
 _SHOWN_PLIES = 8
 _OUR_LINE = "The engine's line"  # the comment on a variation's first move
+_OUR_NAME = "#エンジン=dlshogi-py"  # as ShogiHome signs an analysis
 _EARLIER_NOTES = re.compile(
     r"(?m)^(【\w+】.*\n(Better|最善手順): .*\n)?(Black's win rate|先手の勝率) [\d.]+%$\n?"
+    rf"(#評価値=-?\d+\n{_OUR_NAME}$\n?)?"
 )
 
 
@@ -46,7 +47,7 @@ def _comment(verdict: Verdict, board: Board, words: Wording) -> str:
         better = "".join(japanese_moves(board, verdict.best_line[:_SHOWN_PLIES]))
         lines += [mark + fault_text(verdict, words), words.say("Better: {}", better)]
     lines.append(words.say("Black's win rate {:.1%}", rate))
-    return "\n".join([*lines, f"#評価値={centipawns(rate, SCORE_SCALE)}"])
+    return "\n".join([*lines, f"#評価値={centipawns(rate, SCORE_SCALE)}", _OUR_NAME])
 
 
 def _without_earlier_review(record: Record) -> Record:
@@ -59,20 +60,25 @@ def _without_earlier_review(record: Record) -> Record:
         for i, branch in enumerate(branches)
         if ours.isdisjoint(branch[2:3]) or starts[i + 1 : i + 2] > starts[i : i + 1]
     )
+    # A move's score is the last in its comment, which in a review is ours.
+    reviewed = {i for i, text in enumerate(record.comments[1:]) if _EARLIER_NOTES.search(text)}
+    scores = [0 if ply in reviewed else score for ply, score in enumerate(record.scores)]
     return dataclasses.replace(
         record,
+        plies=b"".join(map(pack_ply, record.moves, scores, record.candidates)),
+        level_plies=record.level_plies - reviewed,
         comments=tuple(_EARLIER_NOTES.sub("", comment) for comment in record.comments),
         variations=Variations(record.variations.count - len(branches) + len(kept), kept),
     )
 
 
-def write_review(
+def review_kif(
     record: Record,
     verdicts: Sequence[Verdict],
     kif: Path,
     words: Wording,
     notify: Callable[[str], None],
-) -> None:
+) -> bytes:
     """`notify` hears of what the KIF cannot hold."""
     board, comments, better = Board(record.sfen), [], {}
     for ply, verdict in enumerate(verdicts, 1):
@@ -82,8 +88,8 @@ def write_review(
         board.push(verdict.move)
     record = _without_earlier_review(record)
     text = kif_text(with_variations(record, better, words.say(_OUR_LINE)), comments)
-    write_whole(kif, encode_kif(text, kif.suffix.lower()))
     for note in encoding_notes(kif, outside_cp932(text)):
         notify(note)
     if not keeps_variations(record):
         notify(variations_note(kif, record.variations.count))
+    return encode_kif(text, kif.suffix.lower())

@@ -1,5 +1,6 @@
 """A reviewed game's win rate as a picture, with the players and the marked moves."""
 
+import io
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -34,7 +35,7 @@ def draw_review(
     png: Path,
     words: Wording,
     notify: Callable[[str], None],
-) -> None:
+) -> bytes:
     installed = set(font_manager.get_font_names())
     fonts = ["DejaVu Sans", *[name for name in _JAPANESE_FONTS if name in installed][:1]]
     glyphs = {
@@ -58,7 +59,7 @@ def draw_review(
 
     # A name is text, even with dollar signs in it.
     settings = matplotlib.rc_context({"font.family": fonts, "text.parse_math": False})
-    with settings, picture(png) as axes:
+    with settings, picture(content := io.BytesIO()) as axes:
         axes.axhline(50, color="black", linewidth=0.8)
         axes.plot(list(rates), list(rates.values()), color=BLUE, marker="." * (len(rates) < 20))
         for mark, color in _COLORS.items():
@@ -83,3 +84,4 @@ def draw_review(
         axes.set_title(f"▲{black}    △{white}")
         axes.set(xlabel=words.say("move number"), ylim=(-2, 102))
         axes.set_ylabel(words.say("Black's win rate, %"))
+    return content.getvalue()

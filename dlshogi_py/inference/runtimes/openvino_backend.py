@@ -1,5 +1,6 @@
 """OpenVINO on the CPU, which runs TensorRT's Q/DQ form with integer kernels."""
 
+import os
 from functools import cache
 
 import numpy as np
@@ -24,9 +25,24 @@ def _cause(error: Exception) -> str:
     return next((x for x in lines if x and "src/" not in x), lines[0] if lines else "")[:300]
 
 
+@cache
+def _first_process() -> int:
+    return os.getpid()
+
+
+def _refuse_a_fork() -> None:
+    """OpenVINO's threads stay behind in the parent, and a fork would wait for them for ever."""
+    if os.getpid() != _first_process():
+        raise UserError(
+            "OpenVINO cannot run in a fork of a process that has used it; "
+            "start the workers by `spawn`, or choose another back end"
+        )
+
+
 def _compile_graph(
     model: onnx.ModelProto, lanes: int = 1, cores: int = 1
 ) -> openvino.CompiledModel:
+    _refuse_a_fork()
     core = openvino.Core()
     settings = {
         "NUM_STREAMS": min(lanes, cores),
@@ -85,6 +101,7 @@ class OpenVinoEvaluator(CpuEvaluator):
         )
 
     def submit(self, slot: Slot, count: int) -> None:
+        _refuse_a_fork()
         request = self._requests[slot]
         inputs = self.unpack(slot, count)
         try:
