@@ -43,7 +43,7 @@ def sources(module: Path) -> list[str]:
 
 def headers(module: Path) -> list[str]:
     folders = {module.parent, PACKAGE / "rules"}
-    if module.parent.name == "selfplay":
+    if module.parent.name == "batched":
         folders.add(PACKAGE / "engine" / "search")
     if module.stem == "kernels":
         folders.add(PACKAGE / "inference" / "native")

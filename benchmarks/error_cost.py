@@ -17,11 +17,11 @@ from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize
 from dlshogi_py.calibration.ranges import METHODS
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.data.readers import iter_positions
-from dlshogi_py.files import write_whole
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request, available_cores
 from dlshogi_py.onnx_model.measure import legal_labels, measure_errors
 from dlshogi_py.onnx_model.model import load_model
+from dlshogi_py.util.files import write_whole
 
 
 def method_for(way: str) -> str:

@@ -12,13 +12,12 @@ import time
 import numpy as np
 from flags import positive
 
-from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.options.values import Options
 from dlshogi_py.engine.resources import Resources
 from dlshogi_py.engine.running_search import RunningSearch
 from dlshogi_py.engine.tools.bench import bench_positions
 from dlshogi_py.inference.evaluator import Slot
 from dlshogi_py.inference.fake import FakeEvaluator
-from dlshogi_py.progress import silent
 
 
 class FakeDevice(FakeEvaluator):
@@ -55,7 +54,7 @@ def main() -> None:
         device = FakeDevice(
             rate, arguments.latency_ms / 1000, arguments.batch_size, arguments.lanes
         )
-        resources = Resources(lambda _: None, silent, load=lambda *_, device=device: device)
+        resources = Resources(load=lambda *_, device=device: device)
         busy, cores = [], []
         for board in bench_positions():
             resources.forget()

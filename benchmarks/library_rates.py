@@ -13,9 +13,9 @@ from flags import run
 from dlshogi_py import Board, Network, read_games, relabel
 from dlshogi_py.data.readers import iter_hcpe3_games
 from dlshogi_py.data.skips import refuse
+from dlshogi_py.generate.labelling.run import positions_in
 from dlshogi_py.inference.evaluator import Evaluator, Slot
 from dlshogi_py.inference.loading.load import load_evaluator
-from dlshogi_py.labelling.inputs import positions_in
 
 
 def bare_rate(evaluator: Evaluator, positions: int) -> float:
@@ -48,7 +48,7 @@ def main() -> None:
         with source.open("wb") as stream:
             for entry in iter_hcpe3_games(arguments.games, refuse):
                 stream.write(entry[0])
-                if (count := count + positions_in([entry])) >= arguments.positions:
+                if (count := count + positions_in(entry[0])) >= arguments.positions:
                     break
         boards: list[Board] = []
         for game in read_games(source):

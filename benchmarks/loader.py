@@ -12,9 +12,9 @@ from pathlib import Path
 from dlshogi_py.data.dataset import Dataset
 from dlshogi_py.data.skips import refuse
 from dlshogi_py.data.sources import find_files
-from dlshogi_py.progress import silent
 from dlshogi_py.training.loader import Loader
 from dlshogi_py.training.settings import TrainingSettings
+from dlshogi_py.util.notes import reporting
 
 
 def unmapped_bytes() -> int:
@@ -37,9 +37,10 @@ def main() -> None:
         peak = max(peak, unmapped_bytes())
 
     files, started = find_files(arguments.data, refuse), time.perf_counter()
-    once = len(Dataset(files, watch, print))
+    with reporting(watch):
+        once = len(Dataset(files))
     print(f"opened {once:,} positions in {time.perf_counter() - started:.1f} s")
-    dataset = Dataset(files * -(-arguments.positions // once), silent, print)
+    dataset = Dataset(files * -(-arguments.positions // once))
     loader = Loader(dataset, TrainingSettings(batch_size=arguments.batch_size))
     started = time.perf_counter()
     for step, _ in enumerate(loader.batches(0, arguments.steps)):

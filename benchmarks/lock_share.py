@@ -8,20 +8,19 @@ import time
 
 from flags import engine_parser, positive, run
 
-from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.options.values import Options
 from dlshogi_py.engine.resources import Resources
 from dlshogi_py.engine.running_search import RunningSearch
 from dlshogi_py.engine.search.audit import restart_lock_timers
 from dlshogi_py.engine.tools.bench import bench_positions
-from dlshogi_py.jobs.workers import summed
-from dlshogi_py.progress import silent
+from dlshogi_py.jobs.tasks import summed
 
 
 def main() -> None:
     parser = engine_parser(__doc__, peer=False)
     parser.add_argument("--seconds", type=positive, default=1, help="of each search")
     arguments = parser.parse_args()
-    resources = Resources(lambda _: None, silent)
+    resources = Resources()
     loaded = resources.loaded(Options({"DNN_Model": arguments.model, **dict(arguments.option)}))
     restart_lock_timers(loaded.search)
     held, started = [], time.process_time()

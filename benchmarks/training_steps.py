@@ -13,12 +13,13 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 import dlshogi_py
 
 WARM_UP = 10  # steps that are not timed
 _ENVIRONMENT = dict(os.environ)  # from before our trainer adds its settings
-VARIANTS: dict[str, dict[str, object]] = {
+VARIANTS: dict[str, dict[str, Any]] = {
     "default": {},
     "fp32": {"precision": "fp32"},
     "int16": {"precision": "int16"},
@@ -38,13 +39,13 @@ def ours(data: Path, arguments: argparse.Namespace, variant: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
         dlshogi_py.train(
             folder,
-            progress=progress,
             data=[data],
             network=arguments.network,
             batch_size=arguments.batch_size,
             samples=(WARM_UP + arguments.steps) * arguments.batch_size,
             device="cpu",
-            **VARIANTS[variant],  # type: ignore[arg-type]
+            progress=progress,
+            **VARIANTS[variant],
         )
     print(f"  {variant}: the first step ended after {times[0] - started:.1f} s", flush=True)
     return float(arguments.steps * arguments.batch_size / (times[-1] - times[WARM_UP - 1]))

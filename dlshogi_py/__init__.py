@@ -35,39 +35,39 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
+    from dlshogi_py.arena.api import play_match
     from dlshogi_py.calibration.pipeline import calibrate
+    from dlshogi_py.data.api import Samples
     from dlshogi_py.data.convert import convert
+    from dlshogi_py.data.games import read_games
     from dlshogi_py.engine.analysis import Analysis, Candidate
-    from dlshogi_py.errors import UserError
-    from dlshogi_py.labelling.run import relabel
-    from dlshogi_py.library.engine import Engine
-    from dlshogi_py.library.games import read_games
-    from dlshogi_py.library.matches import play_match
-    from dlshogi_py.library.network import Network, evaluate
-    from dlshogi_py.library.samples import Samples
+    from dlshogi_py.engine.api import Engine
+    from dlshogi_py.generate.labelling.run import relabel
+    from dlshogi_py.generate.selfplay.run import self_play
+    from dlshogi_py.inference.api import Network, evaluate
     from dlshogi_py.rules.board import Board, Outcome
-    from dlshogi_py.selfplay.run import self_play
     from dlshogi_py.training.api import train
     from dlshogi_py.training.export import export
+    from dlshogi_py.util.errors import UserError
 else:
     _HOMES = {
         "Analysis": "engine.analysis",
         "Board": "rules.board",
         "Candidate": "engine.analysis",
-        "Engine": "library.engine",
+        "Engine": "engine.api",
         "Outcome": "rules.board",
-        "UserError": "errors",
+        "UserError": "util.errors",
         "calibrate": "calibration.pipeline",
         "convert": "data.convert",
         "export": "training.export",
         "train": "training.api",
-        "Network": "library.network",
-        "Samples": "library.samples",
-        "evaluate": "library.network",
-        "play_match": "library.matches",
-        "read_games": "library.games",
-        "relabel": "labelling.run",
-        "self_play": "selfplay.run",
+        "Network": "inference.api",
+        "Samples": "data.api",
+        "evaluate": "inference.api",
+        "play_match": "arena.api",
+        "read_games": "data.games",
+        "relabel": "generate.labelling.run",
+        "self_play": "generate.selfplay.run",
     }
 
     def __getattr__(name: str) -> object:

@@ -4,7 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-import dlshogi_py  # noqa: F401 (turns the runtimes' telemetry off before a test imports them)
+# The import also turns the runtimes' telemetry off, before a test imports them.
+from dlshogi_py.util.notes import reporting
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -38,3 +39,10 @@ def two_cores():
     os.sched_setaffinity(0, sorted(cores)[:2])
     yield
     os.sched_setaffinity(0, cores)
+
+
+@pytest.fixture
+def notes():
+    """All that this thread is told during the test."""
+    with reporting(notify=(told := []).append):
+        yield told

@@ -5,10 +5,10 @@ import pytest
 
 from dlshogi_py import Engine, bundled
 from dlshogi_py.calibration import pipeline
-from dlshogi_py.engine.options import read_option_file
-from dlshogi_py.extras import install_command
+from dlshogi_py.engine.options.values import read_option_file
 from dlshogi_py.inference.loading import precision
 from dlshogi_py.onnx_model.record import record_of
+from dlshogi_py.util.errors import install_command
 
 
 def test_the_int8_form_is_of_this_network_and_these_defaults():

@@ -11,10 +11,10 @@ from usi_process import UsiProcess
 
 from dlshogi_py import Board, bundled
 from dlshogi_py.calibration.pipeline import CalibrationSettings
-from dlshogi_py.learning.recipe import load_recipe
-from dlshogi_py.recipes import load_settings
 from dlshogi_py.study.measurements import CompareSettings
+from dlshogi_py.training.loop.recipe import load_recipe
 from dlshogi_py.training.settings import TrainingSettings
+from dlshogi_py.util.recipes import load_settings
 
 ROOT = Path(__file__).parents[1]
 

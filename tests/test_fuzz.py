@@ -22,16 +22,16 @@ from dlshogi_py.data.text.csa_writer import csa_text
 from dlshogi_py.data.text.kif_writer import kif_text
 from dlshogi_py.data.validate import Validator
 from dlshogi_py.engine import resources
-from dlshogi_py.engine.option_table import OPTIONS
-from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.options.table import OPTIONS
+from dlshogi_py.engine.options.values import Options
 from dlshogi_py.engine.search import search as search_module
 from dlshogi_py.engine.search.cache import Cache
 from dlshogi_py.engine.search.settings import SearchSettings
 from dlshogi_py.engine.usi import session
-from dlshogi_py.files import decode_text
 from dlshogi_py.inference.fake import FakeEvaluator
 from dlshogi_py.rules.board import game_of
 from dlshogi_py.rules.dfpn import MAX_PLIES, Solver
+from dlshogi_py.util.files import decode_text
 
 SECONDS = float(os.environ.get("DLSHOGI_PY_FUZZ_SECONDS") or 0)
 POSITIONS = [

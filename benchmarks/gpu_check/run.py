@@ -17,13 +17,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from dlshogi_py import UserError, __version__
-from dlshogi_py.extras import is_installed
-from dlshogi_py.files import write_whole
 from dlshogi_py.inference.cuda.driver import Driver
 from dlshogi_py.inference.loading.gpus import GPU_MODULES
 from dlshogi_py.inference.loading.libraries import LIBRARIES, version_of
 from dlshogi_py.inference.request import available_cores
 from dlshogi_py.usi_client.reaper import end_group, start_process
+from dlshogi_py.util.errors import is_installed
+from dlshogi_py.util.files import write_whole
 from gpu_check import parts
 from gpu_check.checks import CheckFailed
 from gpu_check.setting import BUNDLED, Setting

@@ -7,7 +7,6 @@ import onnx
 
 from dlshogi_py import bundled, export
 from dlshogi_py.calibration.quantizer import Quantizer
-from dlshogi_py.files import write_whole
 from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
@@ -15,7 +14,7 @@ from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.onnx_model.qdq import find_layers
 from dlshogi_py.onnx_model.record import Form, store_record
 from dlshogi_py.onnx_model.simplify import simplify
-from dlshogi_py.progress import silent
+from dlshogi_py.util.files import write_whole
 from gpu_check.checks import CheckFailed, some_positions
 
 BUNDLED = "bundled"
@@ -85,7 +84,6 @@ class Setting:
             "int8" if form in _FORMS else "fp16",
             self.batch_size,
             devices=(self.device,),
-            notify=print,
             compile=form == "compiled",
         )
         evaluator = load_evaluator(path, request)
@@ -106,7 +104,6 @@ def _quantized(source: Path, form: Form) -> onnx.ModelProto:
         hand_planes=57,
         method="minmax",
         equalized=True,
-        progress=silent,
         threads=0,
         form=form,
     ).rough(layers)

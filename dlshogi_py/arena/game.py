@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from dlshogi_py.arena.referee import FAULTS, Referee
-from dlshogi_py.errors import UserError
 from dlshogi_py.usi_client.client import EngineFault
 from dlshogi_py.usi_client.managed_engine import ManagedEngine
+from dlshogi_py.util.errors import UserError
 
 _STOP_SECONDS = 2.0  # an engine that is late but answers `stop` within this has not hung
 

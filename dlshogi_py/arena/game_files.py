@@ -3,12 +3,17 @@
 import dataclasses
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from dlshogi_py.arena.referee import Referee
 from dlshogi_py.arena.standings import GameSummary
-from dlshogi_py.errors import UserError
-from dlshogi_py.files import decode_text, read_bytes
+from dlshogi_py.data.record import DRAW, Record, pack_ply, win_for
+from dlshogi_py.data.text.csa import FIELDS
+from dlshogi_py.data.text.csa_writer import csa_text, encode_csa
+from dlshogi_py.rules.board import game_of
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.files import decode_line, read_bytes
 
 _MAX_BYTES = 1 << 30
 _SUMMARY = re.compile(rb"(?m)^'dlshogi-py (.*)$")
@@ -25,7 +30,7 @@ def option_comments(engine: str, options: Mapping[str, str]) -> list[str]:
 
 def saved_options(folder: Path, number: int) -> list[dict[str, str]]:
     """Of the first and the second engine, from `option_comments`."""
-    text = decode_text(read_bytes(game_path(folder, number), _MAX_BYTES))
+    text = decode_line(read_bytes(game_path(folder, number), _MAX_BYTES))
     pattern = r"(?m)^'the {} engine had (\S+)=(\S+)"
     return [dict(re.findall(pattern.format(engine), text)) for engine in ("first", "second")]
 
@@ -46,3 +51,38 @@ def saved_games(folder: Path, count: int) -> Iterator[GameSummary]:
             except (TypeError, ValueError) as error:
                 raise UserError(f"{path} is damaged; delete it to play that game again") from error
             yield summary
+
+
+# The referee's reasons that records know by another name. The writer makes any that it does not
+# know, such as a crash, the loser's %ILLEGAL_ACTION.
+_ENDINGS = {
+    "no_legal_move": "checkmate",
+    "false_declaration": "foul",
+    "illegal_move": "foul",
+    "hang": "time",
+    "try": "other",
+    "adjudication": "other",
+}
+
+
+def csa_record(
+    referee: Referee, names: Sequence[str], event: str, comments: Sequence[str]
+) -> bytes:
+    result, game = referee.result, game_of(referee.board)
+    assert result is not None
+    ending, moves = _ENDINGS.get(result.reason, result.reason), game.history()
+    if result.winner is None and ending == "declaration":  # under the 24-point rule
+        ending = "impasse"
+    opening = len(moves) - len(referee.plies)
+    record = Record(
+        game.start(),
+        b"".join(pack_ply(move, 0, [(move, 1)] * (i >= opening)) for i, move in enumerate(moves)),
+        len(moves),
+        DRAW if result.winner is None else win_for(result.winner),
+        ending,
+        names=(names[0], names[1]),
+        fields=((FIELDS["$EVENT"], event),),
+        seconds=(0,) * opening + tuple(ply.seconds for ply in referee.plies),
+    )
+    scores = [None] * opening + [ply.score for ply in referee.plies]
+    return encode_csa(csa_text(record, comments, scores))

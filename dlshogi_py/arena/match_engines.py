@@ -1,18 +1,15 @@
-"""The engines in a match's `match.json`, and the check that the same ones go on playing."""
+"""Who plays a match's games: its engines, which must stay the same, and this program's releases."""
 
 import dataclasses
-import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
-from dlshogi_py.arena.match_play import model_of
+from dlshogi_py import __version__
 from dlshogi_py.engine.identity import Identity
-from dlshogi_py.engine.options import MAX_INI_BYTES
-from dlshogi_py.errors import UserError
-from dlshogi_py.files import read_bytes
-from dlshogi_py.run_folder import stored_as
 from dlshogi_py.usi_client.spec import EngineSpec
+from dlshogi_py.util.errors import UserError
 
 
 def engine_entries(engines: Sequence[Identity]) -> list[dict[str, Any]]:
@@ -24,16 +21,6 @@ def engine_entries(engines: Sequence[Identity]) -> list[dict[str, Any]]:
             "identity": dataclasses.asdict(engine) | {"notes": list(engine.notes)},
         }
         for number, engine in enumerate(engines, 1)
-    ]
-
-
-def identities_of(entries: Sequence[Mapping[str, Any]], path: Path) -> list[Identity]:
-    """Of the entries that were read from `path`."""
-    return [
-        stored_as(Identity, entry["identity"], path)
-        if "identity" in entry
-        else Identity.from_release_0_2(entry["runs"])
-        for entry in entries
     ]
 
 
@@ -57,16 +44,20 @@ def changed_engine(change: str, folder: Path) -> UserError:
     )
 
 
-def check_ini_files_of_0_2(
-    stored: Mapping[str, Any], specs: Sequence[EngineSpec], folder: Path
-) -> None:
-    """Release 0.2 kept a digest of each .ini file, where an identity has the values."""
-    if "ini_sha256" in stored and stored["ini_sha256"] != [_ini_digest(x) for x in specs]:
-        raise changed_engine("a model's .ini has changed", folder)
+class Release(TypedDict):
+    release: str
+    first_game: int
 
 
-def _ini_digest(engine: EngineSpec) -> str | None:
-    model = model_of(engine)
-    if model is None or not (ini := Path(f"{model}.ini")).is_file():
-        return None
-    return hashlib.sha256(read_bytes(ini, MAX_INI_BYTES)).hexdigest()
+def with_this_release(releases: Sequence[Release], next_game: int) -> list[Release]:
+    if releases and releases[-1]["release"] == __version__:
+        return list(releases)
+    return [*releases, Release(release=__version__, first_game=next_game)]
+
+
+def release_changes(releases: Sequence[Release]) -> list[str]:
+    return [
+        f"the release changed at game {now['first_game']}, "
+        f"from {before['release']} to {now['release']}"
+        for before, now in pairwise(releases)
+    ]

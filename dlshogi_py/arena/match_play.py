@@ -5,18 +5,17 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Self
 
 from dlshogi_py.arena.game import play_game
 from dlshogi_py.arena.referee import GameRules, Referee
-from dlshogi_py.engine.options import find_option, parse_value
+from dlshogi_py.engine.options.values import find_option, parse_value
 from dlshogi_py.jobs.gpu_sharing import device_options, may_use_gpu
-from dlshogi_py.jobs.workers import ThreadWorker, Totals
+from dlshogi_py.jobs.tasks import Task, ThreadWorker, Totals
 from dlshogi_py.rules.board import Board
+from dlshogi_py.usi_client.client import Traffic
 from dlshogi_py.usi_client.managed_engine import ManagedEngine, rule_options
 from dlshogi_py.usi_client.reaper import Reaper
 from dlshogi_py.usi_client.spec import EngineSpec
-from dlshogi_py.usi_client.traffic import Traffic
 
 _QUIT_SECONDS = 1.0
 
@@ -30,17 +29,6 @@ class MatchPlan:
     patience: float
     openings: Sequence[str]
     log: bool = False
-
-
-class GameWithOptions(int):
-    """A game's number that also carries options for its two engines, through any pool."""
-
-    options: Sequence[Mapping[str, str]]
-
-    def __new__(cls, number: int, options: Sequence[Mapping[str, str]] = ()) -> Self:
-        game = super().__new__(cls, number)
-        game.options = options
-        return game
 
 
 def model_of(spec: EngineSpec) -> Path | None:
@@ -106,8 +94,8 @@ class MatchWorker(ThreadWorker[Referee]):
         while not self.closed:
             if (number := self.take(0.05)) is None:
                 continue
-            if isinstance(number, GameWithOptions):
-                for engine, options in zip(pair, number.options, strict=True):
+            if isinstance(number, Task):  # it has options for the two engines
+                for engine, options in zip(pair, number.load, strict=True):
                     engine.change_options(options)
             for engine, expected in zip(pair, self.engines, strict=True):
                 engine.prepare(plan.patience, expected)

@@ -1,7 +1,7 @@
 """The positions that a match's pairs start from."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from dlshogi_py.arena.referee import GameRules
@@ -12,9 +12,9 @@ from dlshogi_py.data.text.reading import usi_positions
 from dlshogi_py.data.text.unknown import is_binary
 from dlshogi_py.data.text.usi import position_text
 from dlshogi_py.engine.api import Engine
-from dlshogi_py.errors import UserError
-from dlshogi_py.progress import Progress
 from dlshogi_py.rules.board import Board
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.notes import notify, progress
 
 MAX_BYTES = 256 << 20
 _MAX_OPENINGS = 5_000_000
@@ -24,9 +24,7 @@ _CHECKED = 20_000  # even if they are not drawn, so that a short trial vouches f
 _OWN_PLIES, _LEVEL_NODES, _LEVEL_MARGIN = 14, 32, 0.06
 
 
-def _openings_in(
-    path: Path, reject: Reject, rules: GameRules, notify: Callable[[str], None]
-) -> Iterator[tuple[str, str]]:
+def _openings_in(path: Path, reject: Reject, rules: GameRules) -> Iterator[tuple[str, str]]:
     """A USI line is an opening as it stands. Of a game, the opening is its first moves."""
     for source in identified_sources(path, reject):
         if source.kind == "usi":
@@ -47,19 +45,17 @@ def _openings_in(
                 yield f"{source.name}, {place}", text
 
 
-def _candidates(
-    path: Path, rules: GameRules, notify: Callable[[str], None]
-) -> Iterator[tuple[str, str]]:
+def _candidates(path: Path, rules: GameRules) -> Iterator[tuple[str, str]]:
     """Each opening's place, for messages, and its text."""
     if not path.is_dir():
-        yield from _openings_in(path, refuse, rules, notify)
+        yield from _openings_in(path, refuse, rules)
         return
     skips = Skips()
     files = sorted(find_files([path], skips))
     # Beside records, a file such as a .txt is more likely a note on them than more of them.
     records = list(filter(has_known_extension, files)) or files
     for file in records:
-        yield from _openings_in(file, skips, rules, notify)
+        yield from _openings_in(file, skips, rules)
     if count := skips.counts.total():
         notify(f"unreadable records skipped: {count}; the first is {skips.examples[0]}")
     if others := sorted(set(files) - set(records)):
@@ -77,12 +73,10 @@ def _obstacle(board: Board, rules: GameRules) -> str | None:
     return f"the game is over already ({outcome.reason})" if outcome else None
 
 
-def read_openings(
-    path: Path, count: int, seed: int, rules: GameRules, notify: Callable[[str], None]
-) -> list[str]:
+def read_openings(path: Path, count: int, seed: int, rules: GameRules) -> list[str]:
     """Up to `count` different positions, in an order that the seed decides."""
     candidates, size = [], 0
-    for candidate in _candidates(path, rules, notify):
+    for candidate in _candidates(path, rules):
         candidates.append(candidate)
         size += len(candidate[1])
         if size > MAX_BYTES or len(candidates) > _MAX_OPENINGS:
@@ -105,7 +99,7 @@ def read_openings(
     return list(found.values())[:count]
 
 
-def make_openings(count: int, seed: int, max_moves: int, progress: Progress) -> list[str]:
+def make_openings(count: int, seed: int, max_moves: int) -> list[str]:
     """Moves drawn from the bundled network's policy, kept if a short search finds them level."""
     chance, found = random.Random(seed), dict[str, str]()
     plies = min(_OWN_PLIES, max_moves - 1)

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.rules.board import COLORS, Board
 from dlshogi_py.rules.entering import DEFAULT_RULE
 from dlshogi_py.usi_client.spec import Limit
+from dlshogi_py.util.errors import UserError
 
 # Losses that are the engine's fault and not the position's.
 FAULTS = ("illegal_move", "false_declaration", "time", "hang", "crash", "flood")

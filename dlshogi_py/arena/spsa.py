@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from dlshogi_py.errors import UserError, quoted
+from dlshogi_py.util.errors import UserError, quoted
 
 # In shares of a parameter's range, at the last game. The step is divided by the square root of the
 # number of games, so chance alone moves a value about as far in a run of any length.

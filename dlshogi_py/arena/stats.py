@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Literal
 
-from dlshogi_py.errors import UserError
+from dlshogi_py.util.errors import UserError
 
 # How many pairs scored 0, 0.5, 1, 1.5 and 2 points.
 Pentanomial = Sequence[int]

@@ -2,26 +2,27 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
+from functools import cache, partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
-from dlshogi_py import run_folder as files
-from dlshogi_py.arena.match import MAX_GAMES, Cluster, Match, MatchSettings, more_openings
+from dlshogi_py.arena.match import Match, extend_openings
 from dlshogi_py.arena.match_engines import changed_engine
 from dlshogi_py.arena.match_play import model_of
+from dlshogi_py.arena.match_settings import MAX_GAMES, MatchSettings
 from dlshogi_py.arena.ratings import ratings
 from dlshogi_py.arena.tournament_report import html_page, text_report
 from dlshogi_py.engine.identity import Identity
-from dlshogi_py.errors import UserError, quoted
-from dlshogi_py.progress import Progress
-from dlshogi_py.published import publish
-from dlshogi_py.recipes import check_range
+from dlshogi_py.jobs.run_folder import RunFolder, write_json
 from dlshogi_py.usi_client.managed_engine import ManagedEngine, own_cores
 from dlshogi_py.usi_client.reaper import Reaper
 from dlshogi_py.usi_client.spec import EngineSpec
+from dlshogi_py.util.errors import UserError, quoted
+from dlshogi_py.util.notes import progress, reporting, watchers
+from dlshogi_py.util.published import publish
+from dlshogi_py.util.recipes import check_range
 
 MAX_ENGINES = 64
 _OUTPUTS = ("result.json", "result.txt", "report.html", "matches")
@@ -43,92 +44,72 @@ def _named(engines: Sequence[EngineSpec]) -> list[EngineSpec]:
 
 class _Pairing(Match):
     shared_openings: list[str]
-    has_unverified_engine: bool
-
-    def must_verify(self) -> bool:
-        return self.has_unverified_engine
 
     def openings(self) -> list[str]:
         return self.shared_openings
 
 
 def run_tournament(
-    engines: Sequence[EngineSpec],
-    settings: MatchSettings,
-    gauntlet: bool,
-    folder: Path,
-    progress: Progress,
-    notify: Callable[[str], None],
-    cluster: Cluster | None,
+    engines: Sequence[EngineSpec], settings: MatchSettings, gauntlet: bool, folder: Path
 ) -> dict[str, Any]:
     """`settings` are those of each match, but for its engines."""
     check_range("the number of engines", len(engines), 2, MAX_ENGINES)
-    engines = _named(engines)
-    pairings = [x for x in combinations(range(len(engines)), 2) if x[0] == 0 or not gauntlet]
     check_range("the games of a pairing", settings.games, 2, MAX_GAMES)
+    engines, seen, (show, tell) = _named(engines), dict[int, Identity](), watchers()
+    pairings = [x for x in combinations(range(len(engines)), 2) if x[0] == 0 or not gauntlet]
     identity = settings.identity() | {
         "engines": list(map(dataclasses.asdict, engines)),
         "gauntlet": gauntlet,
     }
-    draw = partial(settings.draw_openings, progress, notify)
-    seen: dict[int, Identity] = {}
-    said: set[str] = set()
 
     def begin() -> dict[str, Any]:
-        if cluster is None:
-            _try_each(engines, settings.patience, progress)
-        return {"openings": draw()}
+        if settings.cluster is None:
+            _try_each(engines, settings.patience)
+        return {"openings": settings.draw_openings()}
 
     def check(pairing: tuple[int, int], now: Sequence[Identity]) -> None:
         for index, engine in zip(pairing, now, strict=True):
             first = seen.setdefault(index, engine)
-            if change := engine.change(first, any_device=cluster is not None):
+            if change := engine.change(first, any_device=settings.cluster is not None):
                 raise changed_engine(f"{engines[index].name} {change}", folder)
 
+    @cache
     def say_once(note: str) -> None:
-        if note not in said and not note.startswith("no game was played"):
-            said.add(note)
-            notify(note)
+        if not note.startswith("no game was played"):
+            tell(note)
 
-    def report(done: int, label: str, status: str, games: int, total: int) -> None:
-        games = games if total == settings.games else 0
-        progress(
-            f"{label}: {status}", done * settings.games + games, len(pairings) * settings.games
-        )
+    def report(label: str, status: str, games: int, total: int) -> None:
+        done = len(results) * settings.games + games * (total == settings.games)
+        show(f"{label}: {status}", done, len(pairings) * settings.games)
 
-    matches: list[_Pairing] = []
-    for done, pairing in enumerate(pairings):  # all are checked before the folder is made
-        first, second = (engines[index] for index in pairing)
-        matches.append(
-            _Pairing(
-                dataclasses.replace(settings, engines=(first, second)),
-                folder / "matches" / f"{pairing[0] + 1}-{pairing[1] + 1}",
-                partial(report, done, f"{first.name} against {second.name}"),
-                say_once,
-                cluster,
-                partial(check, pairing),
-            )
+    matches = {  # all are checked before the folder is made
+        (a, b): _Pairing(
+            dataclasses.replace(settings, engines=(engines[a], engines[b])),
+            folder / "matches" / f"{a + 1}-{b + 1}",
+            partial(check, (a, b)),
         )
-    path, update = folder / "tournament.json", partial(more_openings, draw=draw)
-    with (
-        files.sole_use(folder),
-        files.extended(path, identity, "games", update, lambda: any(x.has_played for x in matches)),
-    ):
-        openings = files.begin_or_resume(path, identity, begin, _OUTPUTS)["openings"]
-        results, verified = {}, set[int]()
-        for pairing, match in zip(pairings, matches, strict=True):
-            match.shared_openings = openings
-            match.has_unverified_engine = not verified.issuperset(pairing)
-            results[pairing] = match.run()
-            verified.update(pairing)
+        for a, b in pairings
+    }
+    results: dict[tuple[int, int], dict[str, Any]] = {}
+    with RunFolder(folder / "tournament.json") as run:
+        had = run.settings.get("games", settings.games)
+        stored = run.begin_or_resume(identity, begin, _OUTPUTS, ["games"])
+        extend_openings(stored, had, settings.draw_openings)
+        for (a, b), match in matches.items():
+            match.shared_openings, match.verifies = stored["openings"], not seen.keys() >= {a, b}
+            with reporting(
+                partial(report, f"{engines[a].name} against {engines[b].name}"), say_once
+            ):
+                results[a, b] = match.run()
+        run.save()  # with more games, now that no match has refused them
         result = _result(engines, results)
-        files.write_json(folder / "result.json", result)
-        publish(folder / "result.txt", f"{text_report(result)}\n".encode(errors="replace"), notify)
-        publish(folder / "report.html", html_page(result), notify)
+        write_json(folder / "result.json", result)
+        publish(folder / "result.txt", f"{text_report(result)}\n".encode(errors="replace"))
+        publish(folder / "report.html", html_page(result))
     return result
 
 
-def _try_each(engines: Sequence[EngineSpec], patience: float, progress: Progress) -> None:
+def _try_each(engines: Sequence[EngineSpec], patience: float) -> None:
     """So that a mistake in the last SPEC shows before hours of other games, and can be mended."""
     with Reaper() as reaper:
         for done, spec in enumerate(engines):

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from dlshogi_py.arena.releases import release_changes
-from dlshogi_py.errors import counts_text
-from dlshogi_py.pages import render_page
-from dlshogi_py.tables import text_table
+from dlshogi_py.arena.match_engines import release_changes
+from dlshogi_py.util.display import render_page, text_table
+from dlshogi_py.util.errors import counts_text
 
 _RATINGS = "Elo against the mean of all the engines"
 _CROSS_TABLE = "Wins, draws and losses of each row against each column"

@@ -2,27 +2,29 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from dlshogi_py.arena.game_files import saved_options
-from dlshogi_py.arena.match import Cluster, Match, MatchSettings
-from dlshogi_py.arena.match_play import GameWithOptions, model_of
+from dlshogi_py.arena.match import Match
+from dlshogi_py.arena.match_play import model_of
+from dlshogi_py.arena.match_settings import MatchSettings
 from dlshogi_py.arena.spsa import Parameter, Spsa, parse_range
 from dlshogi_py.arena.standings import GameSummary
-from dlshogi_py.engine.option_table import OPTIONS
-from dlshogi_py.engine.options import find_option, models_ini
-from dlshogi_py.errors import UserError, quoted
-from dlshogi_py.files import weights_file
-from dlshogi_py.progress import Progress
-from dlshogi_py.published import publish
-from dlshogi_py.run_folder import earlier_setting, stored_as
+from dlshogi_py.engine.options.table import OPTIONS
+from dlshogi_py.engine.options.values import find_option, models_ini
+from dlshogi_py.jobs.run_folder import stored_as, stored_settings
+from dlshogi_py.jobs.tasks import Task
 from dlshogi_py.usi_client.managed_engine import ManagedEngine, own_cores
 from dlshogi_py.usi_client.offers import Offer
 from dlshogi_py.usi_client.reaper import Reaper
 from dlshogi_py.usi_client.spec import EngineSpec
+from dlshogi_py.util.errors import UserError, quoted
+from dlshogi_py.util.files import weights_file
+from dlshogi_py.util.notes import ignore, reporting
+from dlshogi_py.util.published import publish
 
 _MAX_PARAMETERS = 1000
 
@@ -32,8 +34,8 @@ def parameters_of(engine: EngineSpec, texts: Sequence[str], folder: Path) -> lis
     if not 0 < len(texts) <= _MAX_PARAMETERS:
         raise UserError(f"give --parameter NAME=MIN:MAX from 1 to {_MAX_PARAMETERS} times")
     ranges, found = list(map(parse_range, texts)), dict[str, Parameter]()
-    offers, path = _offers(engine), folder / _Tuning.settings_file
-    stored = stored_as(list[Parameter], earlier_setting(path, "parameters") or [], path)
+    offers, path = _offers(engine), folder / Tuning.settings_file
+    stored = stored_as(list[Parameter], stored_settings(path).get("parameters", []), path)
     for parameter in ranges:
         if not engine.program:
             if (option := find_option(parameter.name)).kind != "spin":
@@ -63,7 +65,8 @@ def _offers(engine: EngineSpec) -> dict[str, Offer]:
         with Reaper() as reaper:
             return ManagedEngine(engine, {}, own_cores(), reaper, pinned=False).offers()
     model = model_of(engine)
-    ini = models_ini(weights_file(model), lambda _: None) if model else {}
+    with reporting(notify=ignore):  # the engine itself will tell of a bad line
+        ini = models_ini(weights_file(model)) if model else {}
     return {
         x.name.lower(): Offer(x.name, x.kind, str(ini.get(x.name, x.default)), x.low, x.high)
         for x in OPTIONS
@@ -82,18 +85,6 @@ def _start(parameter: Parameter, text: str) -> float:
     )
 
 
-def run_tuning(
-    settings: MatchSettings,
-    parameters: Sequence[Parameter],
-    folder: Path,
-    progress: Progress,
-    notify: Callable[[str], None],
-    cluster: Cluster | None,
-) -> dict[str, Any]:
-    """Both engines of `settings` are the one to tune."""
-    return _Tuning(settings, parameters, folder, progress, notify, cluster).run()
-
-
 def _texts(values: Mapping[str, float]) -> dict[str, str]:
     return {name: str(value) for name, value in values.items()}
 
@@ -102,39 +93,38 @@ def _assignments(values: Mapping[str, object]) -> list[str]:
     return [f"{name}={value}" for name, value in values.items()]
 
 
-class _Tuning(Match):
+class Tuning(Match):
+    """Both engines of its settings are the one to tune."""
+
     settings_file, outputs = "tune.json", ("result.json", "tuned.ini")
-    extensible = False  # the size of its steps depends on the number of games
+    growing = ()  # the size of its steps depends on the number of games
 
     def __init__(
         self,
         settings: MatchSettings,
         parameters: Sequence[Parameter],
         folder: Path,
-        progress: Progress,
-        notify: Callable[[str], None],
-        cluster: Cluster | None,
     ) -> None:
         self._parameters = parameters
         self._spsa = Spsa(parameters, settings.games, settings.seed)
         self._start = self._spsa.values
-        self._first_of_pair: dict[int, GameWithOptions] = {}
+        self._first_of_pair: dict[int, Task] = {}
         # Named from the start, so that an engine which lacks one is refused before any game.
         engine = settings.engines[0].with_options(_texts(self._start))
         settings = dataclasses.replace(settings, engines=(engine, engine))
         if settings.games % 2:
             raise UserError("tune plays its games in pairs, so --games must be even")
-        super().__init__(settings, folder, progress, notify, cluster)
+        super().__init__(settings, folder)
 
     def identity(self) -> dict[str, Any]:
         return super().identity() | {"parameters": list(map(dataclasses.asdict, self._parameters))}
 
-    def next_game(self, number: int) -> GameWithOptions:
+    def next_game(self, number: int) -> Task:
         if partner := self._first_of_pair.pop(number - 1, None):
-            return GameWithOptions(number, partner.options)
+            return Task(number, partner.load)
         if (partner_number := number + (1 if number % 2 else -1)) in self.standings.games:
-            return GameWithOptions(number, saved_options(self.folder, partner_number))
-        game = GameWithOptions(number, list(map(_texts, self._spsa.perturbed(number))))
+            return Task(number, saved_options(self.folder, partner_number))
+        game = Task(number, list(map(_texts, self._spsa.perturbed(number))))
         if number % 2:
             self._first_of_pair[number] = game
         return game
@@ -150,7 +140,7 @@ class _Tuning(Match):
 
     def conclude(self, result: dict[str, Any]) -> dict[str, Any]:
         lines = _assignments(self._spsa.values)
-        publish(self.folder / "tuned.ini", "".join(f"{x}\n" for x in lines).encode(), self._notify)
+        publish(self.folder / "tuned.ini", "".join(f"{x}\n" for x in lines).encode())
         engine = result["engines"][0]
         return {
             "start": self._start,

@@ -6,6 +6,8 @@ from collections.abc import Collection
 from functools import cache
 from pathlib import Path
 
+from dlshogi_py.util.errors import UserError
+
 _OURS = Path(__file__).with_name("network.onnx")
 # An earlier release's folder, so that a run which began on its network can go on.
 _FOLDER = Path(os.environ.get("DLSHOGI_PY_BUNDLED") or _OURS.parent).absolute()
@@ -15,10 +17,6 @@ WEIGHTS = next(_FOLDER.glob("*.npz"), _FOLDER / "weights.npz")  # NETWORK's, nam
 INT8 = Path(__file__).with_name("network.int8.onnx.xz")  # this release's, with the defaults
 POSITIONS = Path(__file__).with_name("calibration.hcp")
 BENCH = Path(__file__).with_name("bench.sfen")
-
-# setup.py copies the presets and recipes here. An editable install has them in its checkout.
-_EXAMPLES = Path(__file__).with_name("examples")
-EXAMPLES = _EXAMPLES if _EXAMPLES.is_dir() else Path(__file__).parents[2]
 
 
 @cache
@@ -37,20 +35,10 @@ def upgrade_advice(changed: Collection[object]) -> str:
     )
 
 
-def missing_advice(path: Path) -> str:
-    """The end of an error about reading `path`, if the variable named its folder."""
-    if path not in (NETWORK, WEIGHTS) or path.parent == _OURS.parent:
-        return ""
-    return (
-        "; DLSHOGI_PY_BUNDLED names that folder, so set it to a release's folder "
-        "dlshogi_py/bundled, or unset it"
-    )
-
-
-def or_example(path: Path) -> Path:
-    """A name such as engine/analysis.ini means the project's own file, if the user has none."""
-    is_ours = path.parent.as_posix() in ("engine", "training", "calibration")
-    # os.path's functions never raise, whatever the name is.
-    if is_ours and not os.path.lexists(path) and os.path.isfile(EXAMPLES / path):  # noqa: PTH113
-        return EXAMPLES / path
-    return path
+def check_present(path: Path) -> None:
+    """For a file of the folder that the variable names."""
+    if path in (NETWORK, WEIGHTS) and path.parent != _OURS.parent and not path.is_file():
+        raise UserError(
+            f"cannot read {path}; DLSHOGI_PY_BUNDLED names that folder, so set it to a release's "
+            "folder dlshogi_py/bundled, or unset it"
+        )

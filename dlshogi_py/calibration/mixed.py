@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.onnx_model.measure import Errors
 from dlshogi_py.onnx_model.qdq import Layer
+from dlshogi_py.util.errors import UserError
 
 
 @dataclass(frozen=True)

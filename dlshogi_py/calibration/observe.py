@@ -7,8 +7,8 @@ import onnx
 from numpy.typing import NDArray
 
 from dlshogi_py.calibration.ranges import Histogram
-from dlshogi_py.errors import UserError
 from dlshogi_py.onnx_model.reference import BATCH_SIZE, Reference
+from dlshogi_py.util.errors import UserError
 
 _WIDTH_PERCENTILE = 99.5
 

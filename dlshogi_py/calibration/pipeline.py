@@ -1,10 +1,10 @@
 """`calibrate`: an FP32 model to an INT8 one with explicit Q/DQ and a variable batch."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import onnx
 
@@ -14,16 +14,16 @@ from dlshogi_py.calibration.quantizer import Quantizer
 from dlshogi_py.calibration.ranges import METHODS
 from dlshogi_py.calibration.sets import draw_positions
 from dlshogi_py.data.sources import find_files
-from dlshogi_py.errors import UserError, quoted
-from dlshogi_py.files import StrPath, read_bytes, refuse_overwriting, write_whole
 from dlshogi_py.onnx_model.lint import lint
 from dlshogi_py.onnx_model.model import Model, load_model
 from dlshogi_py.onnx_model.qdq import Layer, find_layers
 from dlshogi_py.onnx_model.record import FORMAT_VERSION, Form, record_of, store_record
 from dlshogi_py.onnx_model.simplify import simplify
-from dlshogi_py.progress import Progress, log_note, silent
-from dlshogi_py.published import publish
-from dlshogi_py.recipes import check_range, load_settings
+from dlshogi_py.util.errors import UserError, quoted
+from dlshogi_py.util.files import StrPath, read_bytes, refuse_overwriting, write_whole
+from dlshogi_py.util.notes import Notify, Progress, progress, reporting
+from dlshogi_py.util.published import publish
+from dlshogi_py.util.recipes import Files, Seed, Share, between, load_settings
 
 _RANKING_POSITIONS = 64  # for each layer, so that a deep network is ranked within a first start
 _MAX_INI_BYTES = 1 << 20
@@ -31,31 +31,22 @@ _MAX_INI_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class CalibrationSettings:
-    data: tuple[Path, ...] = ()
-    positions: int = 1024
+    data: Files = ()
+    positions: Annotated[int, between(2, 16_384)] = 1024
     method: str = "percentile"
-    seed: int = 0
+    seed: Seed = 0
     equalize: bool = True
     # The error budget, which layers are left in floating point to meet; 0 is no limit.
-    max_kl: float = 0.0
-    max_value_error: float = 0.0  # at the 99th percentile
+    max_kl: Annotated[float, between(0, 10)] = 0.0
+    max_value_error: Share = 0.0  # at the 99th percentile
 
     def check(self) -> None:
-        check_range("positions", self.positions, 2, 16_384)
-        check_range("seed", self.seed, 0, 2**32 - 1)
-        check_range("max_kl", self.max_kl, 0, 10)
-        check_range("max_value_error", self.max_value_error, 0, 1)
         if self.method not in METHODS:
             raise UserError(f"unknown method {quoted(self.method)}; use {', '.join(METHODS)}")
 
 
 def quantize(
-    model: Model,
-    settings: CalibrationSettings,
-    progress: Progress = silent,
-    threads: int = 0,
-    *,
-    form: Form = "accurate",
+    model: Model, settings: CalibrationSettings, threads: int = 0, *, form: Form = "accurate"
 ) -> onnx.ModelProto:
     if model.is_int8:
         raise UserError(f"{model.path} is INT8 already; calibrate its FP32 source")
@@ -66,7 +57,7 @@ def quantize(
         raise UserError(f"{model.path} has no layer that can run in INT8")
 
     files = settings.data or (bundled.POSITIONS,)
-    hcps = draw_positions(files, settings.positions, settings.seed, progress)
+    hcps = draw_positions(files, settings.positions, settings.seed)
     quantizer = Quantizer(
         plain,
         chosen,
@@ -74,7 +65,6 @@ def quantize(
         hand_planes=model.hand_planes,
         method=settings.method,
         equalized=settings.equalize,
-        progress=progress,
         threads=threads,
         form=form,
     )
@@ -127,12 +117,12 @@ def calibrate(
     output: StrPath,
     *,
     recipe: StrPath | None = None,
-    progress: Progress = silent,
-    notify: Callable[[str], None] = log_note,
+    progress: Progress | None = None,
+    notify: Notify | None = None,
     **settings: object,
 ) -> dict[str, Any]:
     """Write the INT8 form of `model` (None: the bundled network). `settings` beat the recipe."""
-    chosen = load_settings(CalibrationSettings, None if recipe is None else Path(recipe), settings)
+    chosen = load_settings(CalibrationSettings, recipe, settings)
     chosen.check()
     source = load_model(model)
     ini, copy = Path(f"{source.path}.ini"), Path(f"{output}.ini")
@@ -140,8 +130,9 @@ def calibrate(
     inputs += find_files(chosen.data, lambda *_: None)  # reading them reports their faults
     for path in inputs if recipe is None else [*inputs, Path(recipe)]:
         refuse_overwriting(path, Path(output))
-    quantized = quantize(source, chosen, progress)
-    write_whole(Path(output), quantized.SerializeToString())
-    # A model's .ini holds its tuned search constants, which suit its INT8 form too.
-    publish(copy, read_bytes(ini, _MAX_INI_BYTES) if ini.is_file() else None, notify)
+    with reporting(progress, notify):
+        quantized = quantize(source, chosen)
+        write_whole(Path(output), quantized.SerializeToString())
+        # A model's .ini holds its tuned search constants, which suit its INT8 form too.
+        publish(copy, read_bytes(ini, _MAX_INI_BYTES) if ini.is_file() else None)
     return {"output": str(output), **record_of(quantized)}

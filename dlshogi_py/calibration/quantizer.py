@@ -18,7 +18,7 @@ from dlshogi_py.onnx_model.qdq import LEVELS, Layer, insert_qdq
 from dlshogi_py.onnx_model.record import Form
 from dlshogi_py.onnx_model.reference import Reference
 from dlshogi_py.onnx_model.zero_points import spread_levels, takes_a_shift, with_shifts
-from dlshogi_py.progress import Progress
+from dlshogi_py.util.notes import progress
 
 # Ranges use every position. These steps need fewer, and fitting holds a tensor for all of its own.
 _WIDTH_POSITIONS, _FITTING_POSITIONS, _TEST_POSITIONS = 384, 768, 1024
@@ -37,11 +37,10 @@ class Quantizer:
         hand_planes: int,
         method: str,
         equalized: bool,
-        progress: Progress,
         threads: int,
         form: Form = "accurate",
     ) -> None:
-        self._progress, self._threads, self._form = progress, threads, form
+        self._threads, self._form = threads, form
         packed = pack_positions(hcps, hand_planes=hand_planes)
         apart = min(max(1, len(hcps) // 4), _TEST_POSITIONS)
         self._apart, self._legal = packed[:apart], legal_labels(hcps[:apart])
@@ -82,7 +81,7 @@ class Quantizer:
         return with_shifts(self._paired(layers))
 
     def fitted(self, layers: Sequence[Layer]) -> onnx.ModelProto:
-        task = partial(self._progress, f"fitting {len(layers)} layers")
+        task = partial(progress, f"fitting {len(layers)} layers")
         paired = self._paired(layers)
         return with_shifts(
             fit_layers(paired, self._plain, layers, self._fitting, task, self._threads)

@@ -10,16 +10,13 @@ from dlshogi_py.calibration.quantizer import Quantizer
 from dlshogi_py.onnx_model.model import Model
 from dlshogi_py.onnx_model.qdq import find_layers
 from dlshogi_py.onnx_model.simplify import simplify
-from dlshogi_py.progress import Progress
+from dlshogi_py.util.notes import progress
 
 _POSITIONS = 256  # a quarter of them are run once for each layer
 
 
 def layer_errors(
-    model: Model,
-    settings: CalibrationSettings,
-    hcps: NDArray[np.uint8],
-    progress: Progress,
+    model: Model, settings: CalibrationSettings, hcps: NDArray[np.uint8]
 ) -> list[dict[str, Any]]:
     """With ranges only, before fitted rounding and bias correction."""
     plain = simplify(model.proto)
@@ -31,7 +28,6 @@ def layer_errors(
         hand_planes=model.hand_planes,
         method=settings.method,
         equalized=settings.equalize,
-        progress=progress,
         threads=0,
     )
     rows = []

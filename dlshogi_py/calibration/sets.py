@@ -7,13 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dlshogi_py.data.readers import iter_positions
-from dlshogi_py.errors import UserError
-from dlshogi_py.progress import Progress
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.notes import progress
 
 
-def draw_positions(
-    paths: Sequence[Path], count: int, seed: int, progress: Progress
-) -> NDArray[np.uint8]:
+def draw_positions(paths: Sequence[Path], count: int, seed: int) -> NDArray[np.uint8]:
     """Up to `count` different hcps, in random order.
 
     Every position in the files is equally likely, so openings, middle games and endings come in

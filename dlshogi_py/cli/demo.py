@@ -2,14 +2,15 @@ import dataclasses
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from dlshogi_py.cli import flags, output
-from dlshogi_py.cli.calibrate import summary
+from dlshogi_py.cli import flags
+from dlshogi_py.cli.models import summary
+from dlshogi_py.cli.output import Shown, say
 
 if TYPE_CHECKING:
     from dlshogi_py.engine.player import Decision
@@ -21,41 +22,31 @@ _BOARD_EVERY = 20  # moves, where the screen cannot be redrawn
 @flags.command("demo", "--byoyomi 500")
 @click.option("--byoyomi", type=click.IntRange(10, 60_000), default=300, help="Ms for each move.")
 @click.option("--max-moves", type=click.IntRange(1, 1000), default=256, help="Then it is a draw.")
-@flags.as_json
-def command(byoyomi: int, max_moves: int, as_json: bool) -> None:
+def demo(byoyomi: int, max_moves: int) -> Shown:
     """Calibrate the bundled network, build it, and watch it play itself in INT8."""
     from dlshogi_py import Board, calibrate
     from dlshogi_py.engine.limits import Clock, Control
-    from dlshogi_py.engine.options import Options
+    from dlshogi_py.engine.options.values import Options
     from dlshogi_py.engine.resources import Resources
     from dlshogi_py.engine.selfgame import play_out
-    from dlshogi_py.progress import silent
 
-    say: Callable[[str], None] = output.note if as_json else click.echo
     with tempfile.TemporaryDirectory() as folder:
         model = Path(folder, "bundled.int8.onnx")
         say("1. Calibrating the bundled network")
-        with output.progress_bar() as progress:
-            record = calibrate(None, model, progress=progress)
+        record = calibrate(None, model)
         say(f"{summary(record)}\n\n2. Building it")
         options = Options({"DNN_Model": model, "Draw_Ply": max_moves, "Random_Ply": 8})
-        resources = Resources(say, silent)
-        try:
+        with closing(Resources()) as resources:
             info = resources.loaded(options).evaluator.info
             say(f"{info}\n\n3. Playing")
             board, rates, clock = Board(), [], Clock(byoyomi=byoyomi / 1000)
             for decision in play_out(resources, options, board, lambda: Control(clock=clock)):
                 rates += [] if decision.analysis is None else [decision.analysis.nps]
-                if not as_json:
-                    _draw(board, decision, redraw=len(rates) > 1)
-        finally:
-            resources.close()
+                _draw(board, decision, redraw=len(rates) > 1)
     ending, nps = _ending(board, decision.move, max_moves), round(statistics.median(rates))
-    if as_json:
-        result = {"moves": board.moves, "ending": ending, "nps": nps, "errors": record["errors"]}
-        output.show(result | dataclasses.asdict(info), as_json)
-    else:
-        say(f"\n{ending} after {len(board.moves)} moves; median {nps:,} nps in {info.precision}")
+    result = {"moves": board.moves, "ending": ending, "nps": nps, "errors": record["errors"]}
+    text = f"\n{ending} after {len(board.moves)} moves; median {nps:,} nps in {info.precision}"
+    return Shown(result | dataclasses.asdict(info), text)
 
 
 def _draw(board: "Board", decision: "Decision", redraw: bool) -> None:
@@ -68,12 +59,12 @@ def _draw(board: "Board", decision: "Decision", redraw: bool) -> None:
     if sys.stdout.isatty():
         text = f"{board}\n{line}"
         up = text.count("\n") + 1
-        click.echo((f"\x1b[{up}F\x1b[J" if redraw else "") + text)
+        say((f"\x1b[{up}F\x1b[J" if redraw else "") + text)
         return
     last = decision.move in ("resign", "win")
-    click.echo(f"{len(board.moves) + last:>3}. {line}")
+    say(f"{len(board.moves) + last:>3}. {line}")
     if len(board.moves) % _BOARD_EVERY == 0 or last or not board.legal_moves():
-        click.echo(f"\n{board}\n")
+        say(f"\n{board}\n")
 
 
 def _ending(board: "Board", last_word: str, max_moves: int) -> str:

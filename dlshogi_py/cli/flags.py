@@ -1,24 +1,37 @@
-"""The flags that several commands share."""
+"""How a command is declared, and the flags that several share."""
 
+import functools
+import locale
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from dlshogi_py.cli.output import Result, Shown, show, watched
 from dlshogi_py.engine.limits import MAX_NODES
-from dlshogi_py.errors import UserError, quoted
 from dlshogi_py.inference.choices import BACKENDS, MAX_THREADS, PRECISIONS
+from dlshogi_py.util.errors import UserError, quoted
 
-_Function = TypeVar("_Function", bound=Callable[..., Any])
+if TYPE_CHECKING:
+    from dlshogi_py.engine.tools.wording import Wording
+
+_Function = Callable[..., Result | Shown | None]
+_Flag = Callable[[_Function], _Function]
+_OPTION_FLAGS = {
+    "model": "DNN_Model",
+    "backend": "Backend",
+    "precision": "Precision",
+    "threads": "Threads",
+}
 NODES = click.IntRange(1, MAX_NODES)
 PATH = click.Path(path_type=Path, readable=False)
 
 
 class _Weights(click.Path):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
-        from dlshogi_py.files import weights_file
+        from dlshogi_py.util.files import weights_file
 
         return weights_file(Path(value))
 
@@ -49,11 +62,69 @@ class _Command(click.Command):
         return super().parse_args(ctx, spread)
 
 
-def command(name: str, example: str) -> Callable[[Callable[..., None]], click.Command]:
-    return click.command(name, cls=_Command, epilog=f"\b\nExample:\n  dlshogi-py {name} {example}")
+def example(name: str, arguments: str) -> str:
+    return f"\b\nExample:\n  dlshogi-py {name} {arguments}"
 
 
-as_json = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+def command(name: str, arguments: str) -> Callable[[_Function], click.Command]:
+    """The function returns its result. This adds `--json`, notes, progress and an example."""
+
+    def declare(function: _Function) -> click.Command:
+        @click.command(name, cls=_Command, epilog=example(name, arguments))
+        @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+        @functools.wraps(function)
+        def run(as_json: bool, **values: Any) -> None:
+            with watched(as_json):
+                if (result := function(**values)) is not None:
+                    show(result)
+
+        run.params.append(run.params.pop(0))  # --json comes last in the help
+        return run
+
+    return declare
+
+
+def group(*flags: _Flag) -> _Flag:
+    return lambda function: functools.reduce(lambda f, add: add(f), reversed(flags), function)
+
+
+def given(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value not in (None, ())}
+
+
+def output(what: str) -> _Flag:
+    return click.option("-o", "--output", type=PATH, required=True, help=what)
+
+
+def engines(what: str) -> _Flag:
+    return click.option("--engine", "specs", multiple=True, metavar="SPEC", help=what)
+
+
+def one_engine(what: str) -> _Flag:
+    def only(context: click.Context, _: click.Parameter, specs: tuple[str, ...]) -> str | None:
+        if len(specs) > 1:
+            raise UserError(f"{context.info_name} takes --engine once")
+        return specs[0] if specs else None
+
+    return click.option("--engine", multiple=True, metavar="SPEC", callback=only, help=what)
+
+
+def _wording(_: click.Context, __: click.Parameter, language: str | None) -> "Wording":
+    from dlshogi_py.engine.tools.wording import Wording
+
+    # The variables count even where their locale is not installed. Windows says "Japanese_Japan".
+    named = (os.environ.get(name) for name in ("LC_ALL", "LC_MESSAGES", "LANG"))
+    chosen = language or next(filter(None, named), None) or locale.setlocale(locale.LC_CTYPE)
+    return Wording(japanese=chosen.lower().startswith("ja"))
+
+
+language = click.option(
+    "--language",
+    "words",
+    type=click.Choice(["en", "ja"], case_sensitive=False),
+    callback=_wording,
+    help="Of boards, moves and comments. Default: ja in a Japanese locale.",
+)
 model = click.option(
     "--model",
     type=WEIGHTS,
@@ -68,18 +139,12 @@ option = click.option(
     help="Any USI option, such as DNN_Batch_Size=128; repeatable.",
 )
 precision = click.option("--precision", type=click.Choice(PRECISIONS), help="Default: auto.")
-ray = click.option("--ray", metavar="ADDRESS", help="Play on a Ray cluster: HOST:PORT, or auto.")
+ray = click.option("--ray", metavar="ADDRESS", help="Work on a Ray cluster: HOST:PORT, or auto.")
 threads = click.option(
     "--threads", type=click.IntRange(0, MAX_THREADS), metavar="N", help="CPU cores. Default: all."
 )
-
-
-def engine(function: _Function) -> _Function:
-    """The command gets these as keywords for `engine_options`."""
-    preset = click.option("--options", "preset", type=PATH, help="A file of NAME=VALUE lines.")
-    for add in (option, preset, threads, precision, backend, model):
-        function = add(function)
-    return function
+_preset = click.option("--options", "preset", type=PATH, help="A file of NAME=VALUE lines.")
+engine = group(model, backend, precision, threads, _preset, option)  # for `engine_options`
 
 
 def named_path(words: Sequence[str]) -> Path | None:
@@ -96,29 +161,16 @@ def is_folder(path: Path) -> bool:
     return os.path.isdir(path)  # noqa: PTH112 (pathlib's may raise)
 
 
-def option_values(pairs: Iterable[str]) -> dict[str, object]:
-    from dlshogi_py.engine.options import find_option
+def engine_options(flags: dict[str, Any]) -> dict[str, object]:
+    """Any other flag than those of `engine` has its option's name."""
+    from dlshogi_py.engine.options.values import find_option, read_option_file
 
-    values: dict[str, object] = {}
-    for pair in pairs:
+    named, values = given(flags), dict[str, object]()
+    if "preset" in named:
+        values.update(read_option_file(named.pop("preset")))
+    for pair in named.pop("pairs", ()):
         name, equals, value = pair.partition("=")
         if not equals:
             raise UserError(f"--option takes NAME=VALUE, not {quoted(pair)}")
         values[find_option(name).name] = value
-    return values
-
-
-def engine_options(flags: dict[str, Any], notify: Callable[[str], None]) -> dict[str, object]:
-    from dlshogi_py.engine.options import read_option_file
-
-    values: dict[str, object] = {}
-    if flags["preset"] is not None:
-        values.update(read_option_file(flags["preset"], notify))
-    values.update(option_values(flags["pairs"]))
-    named = {
-        "DNN_Model": flags["model"],
-        "Backend": flags["backend"],
-        "Precision": flags["precision"],
-        "Threads": flags["threads"],
-    }
-    return values | {name: value for name, value in named.items() if value is not None}
+    return values | {_OPTION_FLAGS.get(name, name): value for name, value in named.items()}

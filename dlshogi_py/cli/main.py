@@ -6,64 +6,22 @@ from typing import NoReturn
 import click
 
 from dlshogi_py import __version__
-from dlshogi_py.cli import (
-    analyze,
-    bench,
-    book,
-    build,
-    calibrate,
-    compare,
-    convert,
-    csa,
-    demo,
-    doctor,
-    evaluate,
-    export,
-    launcher,
-    loop,
-    match,
-    mate,
-    perft,
-    relabel,
-    selfplay,
-    tournament,
-    train,
-    tune,
-    usi,
-)
-from dlshogi_py.errors import UserError
-from dlshogi_py.standard_streams import guard_standard_streams
+from dlshogi_py.cli import analyze, csa, demo, learning, matches, models, playing
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.signals import guard_standard_streams
 
-_MODULES = (
-    analyze,
-    bench,
-    book,
-    build,
-    calibrate,
-    compare,
-    convert,
-    csa,
-    demo,
-    doctor,
-    evaluate,
-    export,
-    launcher,
-    loop,
-    match,
-    mate,
-    perft,
-    relabel,
-    selfplay,
-    tournament,
-    train,
-    tune,
-    usi,
-)
+_MODULES = (analyze, csa, demo, learning, matches, models, playing)
 
 
 @click.group(
-    commands=[module.command for module in _MODULES],
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    commands=[
+        x for module in _MODULES for x in vars(module).values() if isinstance(x, click.Command)
+    ],
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 100,
+        "show_default": True,
+    },
     epilog="Example: dlshogi-py analyze 'startpos moves 7g7f'",
 )
 @click.version_option(__version__, prog_name="dlshogi-py")

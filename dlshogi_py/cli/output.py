@@ -5,24 +5,30 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
 
-from dlshogi_py.errors import counts_text
-from dlshogi_py.progress import Progress
+from dlshogi_py.util.errors import counts_text
+from dlshogi_py.util.notes import Progress, reporting
 
+if TYPE_CHECKING:
+    import rich.progress
+
+Result = Mapping[str, Any]
 _SECONDS_A_LINE = 30
 
 
-def note(text: str) -> None:
-    print(text, file=sys.stderr)  # looked up at each call, since a progress bar replaces it
+class Shown(NamedTuple):
+    """A result, with what a person reads in place of its JSON."""
+
+    result: Result
+    text: str
+    failed: bool = False
 
 
-def show(result: Mapping[str, object], as_json: bool) -> None:
-    if as_json:
-        click.echo(json.dumps(result))
-        return
-    width = max(map(len, result))
+def listing(result: Result) -> str:
+    lines, width = [], max(map(len, result))
     for key, value in result.items():
         if isinstance(value, float):
             value = f"{value:,.0f}" if value >= 1000 else f"{value:.4g}"
@@ -31,7 +37,12 @@ def show(result: Mapping[str, object], as_json: bool) -> None:
                 {k: f"{x:.3g}" if isinstance(x, float) else x for k, x in value.items()}
             )
         if value is not None:
-            click.echo(f"{key.replace('_', ' '):<{width}}  {value}")
+            lines.append(f"{key.replace('_', ' '):<{width}}  {value}")
+    return "\n".join(lines)
+
+
+def note(text: str) -> None:
+    print(text, file=sys.stderr)  # looked up at each call, since a progress bar replaces it
 
 
 def progress_lines(clock: Callable[[], float] = time.monotonic) -> Progress:
@@ -47,27 +58,62 @@ def progress_lines(clock: Callable[[], float] = time.monotonic) -> Progress:
     return update
 
 
+class _Bar:
+    """It appears with the first progress, and makes way for anything that is printed."""
+
+    _shown: "rich.progress.Progress | None" = None
+
+    def update(self, task: str, done: int, total: int) -> None:
+        if self._shown is None:
+            from rich import console, progress
+
+            columns = (
+                progress.TextColumn("{task.description}", markup=False),
+                *progress.Progress.get_default_columns()[1:],
+            )
+            self._shown = progress.Progress(
+                *columns,
+                console=console.Console(stderr=True),
+                transient=True,
+                redirect_stdout=False,
+            )
+            self._line = self._shown.add_task(task, total=None)
+            self._shown.start()
+        self._shown.update(self._line, description=task, completed=done, total=total or None)
+
+    def hide(self) -> None:
+        shown, self._shown = self._shown, None
+        if shown is not None:
+            shown.stop()
+
+
+_bar = _Bar()
+
+
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
-    if not sys.stderr.isatty():
-        yield progress_lines()
-        return
-    import rich.console
-    import rich.progress
+def watched(as_json: bool) -> Iterator[None]:
+    click.get_current_context().meta["json"] = as_json
+    try:
+        with reporting(_bar.update if sys.stderr.isatty() else progress_lines(), note):
+            yield
+    finally:
+        _bar.hide()
 
-    columns = (
-        rich.progress.TextColumn("{task.description}", markup=False),
-        rich.progress.BarColumn(),
-        rich.progress.TaskProgressColumn(),
-        rich.progress.TimeRemainingColumn(),
-    )
-    console = rich.console.Console(stderr=True)
-    with rich.progress.Progress(
-        *columns, console=console, transient=True, redirect_stdout=False
-    ) as bar:
-        line = bar.add_task("starting", total=None)
 
-        def update(task: str, done: int, total: int) -> None:
-            bar.update(line, description=task, completed=done, total=total or None)
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta["json"])
 
-        yield update
+
+def say(text: str) -> None:
+    """A part of the result, for a person, before the whole is known."""
+    _bar.hide()
+    if not wants_json():
+        click.echo(text)
+
+
+def show(result: Result | Shown) -> None:
+    shown = result if isinstance(result, Shown) else Shown(result, listing(result))
+    _bar.hide()
+    click.echo(json.dumps(shown.result) if wants_json() else shown.text)
+    if shown.failed:
+        raise click.exceptions.Exit(1)

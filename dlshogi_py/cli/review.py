@@ -4,19 +4,26 @@ import dataclasses
 from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-import click
-
-from dlshogi_py.cli import flags, output
-from dlshogi_py.errors import UserError
-from dlshogi_py.tables import text_table
-
-if TYPE_CHECKING:
-    from dlshogi_py.data.record import Record
-    from dlshogi_py.engine.tools.review import PlayerSummary, Verdict
-    from dlshogi_py.engine.tools.review_places import Place
-    from dlshogi_py.engine.tools.wording import Wording
+from dlshogi_py import Board, Engine, __version__
+from dlshogi_py.cli import flags
+from dlshogi_py.cli.output import Shown, say
+from dlshogi_py.data.readers import iter_records
+from dlshogi_py.data.record import Record
+from dlshogi_py.data.skips import Skips
+from dlshogi_py.data.sources import find_files, is_review
+from dlshogi_py.data.writers import KIF_ENCODINGS
+from dlshogi_py.engine.mate_problems import is_composed
+from dlshogi_py.engine.tools.review import PlayerSummary, Verdict, review, summaries
+from dlshogi_py.engine.tools.review_files import fault_text, player_names, review_kif
+from dlshogi_py.engine.tools.review_picture import draw_review
+from dlshogi_py.engine.tools.review_places import Place
+from dlshogi_py.engine.tools.wording import Wording
+from dlshogi_py.rules.game import Game
+from dlshogi_py.util.display import text_table
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.files import refuse_overwriting
 
 Limits = tuple[int | None, float | None]  # playouts and seconds
 _SHOWN_PLIES = 6
@@ -25,23 +32,19 @@ _MAX_GAMES = 10_000
 
 class _Game(NamedTuple):
     name: str
-    record: "Record"
-    place: "Place"
+    record: Record
+    place: Place
 
 
 def review_file(
     path: Path,
-    record: "Record",
+    record: Record,
     number: int | None,
     kif: Path | None,
     limits: Limits,
     options: dict[str, object],
-    words: "Wording",
-    as_json: bool,
-) -> None:
-    from dlshogi_py.data.writers import KIF_ENCODINGS
-    from dlshogi_py.engine.tools.review_places import Place
-    from dlshogi_py.files import refuse_overwriting
+    words: Wording,
+) -> Shown:
 
     if kif is None or flags.is_folder(kif):
         place = Place.free(kif or Path(), f"{path.stem}{f'-{number}' if number else ''}", record)
@@ -50,39 +53,25 @@ def review_file(
     else:
         raise UserError(f"{kif}: the output is a .kif, or a .kifu for UTF-8")
     refuse_overwriting(path, place.kif)
-    (game,), totals = _review([_Game("", record, place)], limits, options, words, as_json)
-    if as_json:
-        output.show(game | totals, as_json)
+    (game,), totals = _review([_Game("", record, place)], limits, options, words)
+    return Shown({**game, **totals.result}, totals.text)
 
 
 def review_folder(
-    folder: Path,
-    target: Path,
-    limits: Limits,
-    options: dict[str, object],
-    words: "Wording",
-    as_json: bool,
-) -> None:
-    from dlshogi_py.data.writers import KIF_ENCODINGS
+    folder: Path, target: Path, limits: Limits, options: dict[str, object], words: Wording
+) -> Shown:
 
     if target.suffix.lower() in KIF_ENCODINGS or target.is_file():
         raise UserError(f"{target}: for a folder of records, the output is a folder too")
     games = _games_in(folder, target)
-    reviewed, totals = _review(games, limits, options, words, as_json)
-    if as_json:
-        named = [{"name": x.name} | result for x, result in zip(games, reviewed, strict=True)]
-        output.show({"games": named} | totals, as_json)
+    reviewed, totals = _review(games, limits, options, words)
+    named = [{"name": x.name} | result for x, result in zip(games, reviewed, strict=True)]
+    return Shown({"games": named, **totals.result}, totals.text)
 
 
 def _games_in(folder: Path, target: Path) -> list[_Game]:
-    from dlshogi_py.data.readers import iter_records
-    from dlshogi_py.data.skips import Skips
-    from dlshogi_py.data.sources import find_files, is_review
-    from dlshogi_py.engine.mate_problems import is_composed
-    from dlshogi_py.engine.tools.review_places import Place
-    from dlshogi_py.rules.game import Game
 
-    reject, games, taken = Skips(output.note), list[_Game](), set[str]()
+    reject, games, taken = Skips(tell=True), list[_Game](), set[str]()
     for file in find_files([folder], reject):
         if is_review(file.name):
             continue
@@ -108,51 +97,40 @@ def _games_in(folder: Path, target: Path) -> list[_Game]:
 
 
 def _review(
-    games: Sequence[_Game],
-    limits: Limits,
-    options: dict[str, object],
-    words: "Wording",
-    as_json: bool,
-) -> tuple[list[dict[str, object]], dict[str, object]]:
-    """The JSON of each game, and of them all. Without `as_json`, it is all shown as text."""
-    from dlshogi_py import Engine, __version__
-    from dlshogi_py.engine.tools.review import review, summaries
-    from dlshogi_py.engine.tools.review_files import player_names, review_kif
-    from dlshogi_py.engine.tools.review_picture import draw_review
-
+    games: Sequence[_Game], limits: Limits, options: dict[str, object], words: Wording
+) -> tuple[list[dict[str, object]], Shown]:
+    """The result of each game, and of them all."""
     results, judged = list[dict[str, object]](), []
-    with Engine(options=options, notify=output.note) as engine:
+    with Engine(options=options) as engine:
         settings = ascii((__version__, str(engine.info), engine._played_options(), limits, words))
         for name, record, place in games:
             kif, png = place.kif, place.picture
             if not (verdicts := place.verdicts(settings)):
                 engine.clear()
-                with output.progress_bar() as progress:
-                    verdicts = review(engine, record, *limits, progress)
+                verdicts = review(engine, record, *limits)
                 text_and_picture = (
-                    review_kif(record, verdicts, kif, words, output.note),
-                    draw_review(record, verdicts, png, words, output.note),
+                    review_kif(record, verdicts, kif, words),
+                    draw_review(record, verdicts, png, words),
                 )
                 place.write(*text_and_picture, settings, verdicts)
             judged.append((player_names(record, words), verdicts))
             moves = list(map(dataclasses.asdict, verdicts))
             results.append({"moves": moves, "output": str(kif), "picture": str(png)})
-            if not as_json:
-                marked = sum(verdict.mark is not None for verdict in verdicts)
-                text = "{} of {} moves are marked; see {} and {}"
-                closing = words.say(text, marked, len(verdicts), kif, png)
-                lines = (name, _marked_moves(record, verdicts, words), closing)
-                click.echo("\n".join(filter(None, lines)) + "\n")
+            marked = sum(verdict.mark is not None for verdict in verdicts)
+            closing = words.say(
+                "{} of {} moves are marked; see {} and {}", marked, len(verdicts), kif, png
+            )
+            say(
+                "\n".join(filter(None, (name, _marked_moves(record, verdicts, words), closing)))
+                + "\n"
+            )
         info = engine.info
     players = summaries(judged)
-    if not as_json:
-        click.echo(f"{_summary(players, words)}\n{info}")
-    return results, {"players": list(map(dataclasses.asdict, players)), **dataclasses.asdict(info)}
+    totals = {"players": list(map(dataclasses.asdict, players)), **dataclasses.asdict(info)}
+    return results, Shown(totals, f"{_summary(players, words)}\n{info}")
 
 
-def _marked_moves(record: "Record", verdicts: Sequence["Verdict"], words: "Wording") -> str:
-    from dlshogi_py import Board
-    from dlshogi_py.engine.tools.review_files import fault_text
+def _marked_moves(record: Record, verdicts: Sequence[Verdict], words: Wording) -> str:
 
     board, rows = Board(record.sfen), []
     for x in verdicts:
@@ -165,7 +143,7 @@ def _marked_moves(record: "Record", verdicts: Sequence["Verdict"], words: "Wordi
     return text_table(rows, "><<<<")
 
 
-def _summary(players: Sequence["PlayerSummary"], words: "Wording") -> str:
+def _summary(players: Sequence[PlayerSummary], words: Wording) -> str:
     titles = ["player", "games", "moves", "agreement", "mean loss"]
     titles += ["inaccuracies", "mistakes", "blunders", "missed mates"]
     rows = [list(map(words.say, titles))]

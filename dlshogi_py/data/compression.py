@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import PurePath
 from typing import IO
 
-from dlshogi_py.errors import UserError, first_line
+from dlshogi_py.util.errors import UserError, first_line
 
 CHUNK_BYTES = 1 << 20
 COMPRESSED = (".xz", ".gz", ".bz2")

@@ -5,11 +5,11 @@ import hashlib
 import os
 import struct
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 from dlshogi_py.data.compression import inner_suffix
 from dlshogi_py.data.readers import TRAINING_KINDS, is_trainable, iter_records
@@ -17,14 +17,13 @@ from dlshogi_py.data.record import ENDINGS, Record, pack_ply
 from dlshogi_py.data.skips import Skips
 from dlshogi_py.data.sources import find_files, is_review
 from dlshogi_py.data.writers import POSITION_BYTES, TRAINING_FILES, check_output, open_writer
-from dlshogi_py.errors import UserError, check_type, counts_text
-from dlshogi_py.files import StrPath, refuse_overwriting
-from dlshogi_py.progress import Progress, log_note, silent
-from dlshogi_py.recipes import check_choice, check_range, load_settings
 from dlshogi_py.rules.game import Game
 from dlshogi_py.rules.notation import lacks_pieces
+from dlshogi_py.util.errors import UserError, check_type, counts_text
+from dlshogi_py.util.files import StrPath, refuse_overwriting
+from dlshogi_py.util.notes import Notify, Progress, notify, progress, reporting
+from dlshogi_py.util.recipes import Seed, Share, between, check_choice, load_settings
 
-_DUPLICATES = ("auto", "drop", "keep")
 # In a shuffled file a few positions follow one another by chance, but never so many.
 _LEAST_GAME = 8
 _KEEP_UNFINISHED = "--unfinished-as-draws keeps games without a result"
@@ -32,29 +31,19 @@ _KEEP_UNFINISHED = "--unfinished-as-draws keeps games without a result"
 
 @dataclass(frozen=True)
 class ConvertSettings:
-    min_rating: float = 0.0
-    min_moves: int = 0
-    max_moves: int = 0  # 0 is no limit
+    min_rating: Annotated[float, between(0, 100_000)] = 0.0
+    min_moves: Annotated[int, between(0, 100_000)] = 0
+    max_moves: Annotated[int, between(0, 100_000)] = 0  # 0 is no limit
     endings: str = ""  # those to keep, parted by commas; empty for all
     even_only: bool = False
-    duplicates: str = "auto"
+    duplicates: Literal["auto", "drop", "keep"] = "auto"
     unfinished_as_draws: bool = False
-    test_share: float = 0.05
-    seed: int = 0
+    test_share: Share = 0.05
+    seed: Seed = 0
 
     @property
     def kept_endings(self) -> Sequence[str]:
         return self.endings.replace(",", " ").split() or ENDINGS
-
-    def check(self) -> None:
-        check_range("min_rating", self.min_rating, 0, 100_000)
-        check_range("min_moves", self.min_moves, 0, 100_000)
-        check_range("max_moves", self.max_moves, 0, 100_000)
-        check_range("test_share", self.test_share, 0, 1)
-        check_range("seed", self.seed, 0, 2**32 - 1)
-        for ending in self.kept_endings:
-            check_choice("an ending", ending, ENDINGS)
-        check_choice("duplicates", self.duplicates, _DUPLICATES)
 
 
 class _Filter:
@@ -127,23 +116,30 @@ def convert(
     output: StrPath,
     *,
     test_output: StrPath | None = None,
-    progress: Progress = silent,
-    notify: Callable[[str], None] = log_note,
+    progress: Progress | None = None,
+    notify: Notify | None = None,
     **settings: object,
 ) -> dict[str, Any]:
     """Write the games in `inputs` to `output`. `notify` hears of the ones that are skipped."""
     check_type("inputs", inputs, (str, os.PathLike, Iterable), "a path, or a list of paths")
     check_type("output", output, (str, os.PathLike), "a path")
     chosen = load_settings(ConvertSettings, None, settings)
-    chosen.check()
+    for ending in chosen.kept_endings:
+        check_choice("an ending", ending, ENDINGS)
     targets = [Path(path) for path in (output, test_output) if path is not None]
     if test_output is None and settings.get("test_share") is not None:
         raise UserError("a test share needs --test-output, the file for those games")
     if len({os.path.realpath(target) for target in targets}) < len(targets):
         raise UserError("the test games need a file of their own")
-    skips, wanted = Skips(notify), _Filter(chosen)
     given = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    files = find_files([Path(path) for path in given], skips)
+    with reporting(progress, notify):
+        return _convert(list(map(Path, given)), targets, chosen)
+
+
+def _convert(inputs: list[Path], targets: list[Path], chosen: ConvertSettings) -> dict[str, Any]:
+    """The second of `targets`, if there is one, is for the test games."""
+    skips, wanted = Skips(tell=True), _Filter(chosen)
+    files = find_files(inputs, skips)
     # Of duplicates the first is kept, and an analysis has our scores in place of the record's.
     files.sort(key=lambda file: is_review(file.name))
     for target in targets:
@@ -172,7 +168,7 @@ def convert(
                 if record.lone_score is not None and needs_moves:
                     skips(name, "no_move", f"{place}: the position has no move")
                 elif wanted.is_new(record):
-                    for is_test, part in wanted.sides(record) if test_output else [(False, record)]:
+                    for is_test, part in wanted.sides(record) if targets[1:] else [(False, record)]:
                         writers[is_test].write(part)
         if not any(writer.games for writer in writers):
             raise UserError(_nothing_left(skips, wanted.counts))

@@ -1,7 +1,7 @@
 """The samples that a network learns from: which of the stored ones, and on what scales."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,19 +13,17 @@ from dlshogi_py.data.samples import SCORE_SCALE, Samples
 from dlshogi_py.data.scale import Scale, fit_scales
 from dlshogi_py.data.skips import SHOWN
 from dlshogi_py.data.store import open_stored
-from dlshogi_py.errors import UserError
-from dlshogi_py.progress import Progress
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.notes import notify
 
 
 class Dataset:
-    def __init__(
-        self, inputs: Sequence[Path], progress: Progress, notify: Callable[[str], None]
-    ) -> None:
-        self.parts, self.skipped = open_stored(inputs, progress, notify)
+    def __init__(self, inputs: Sequence[Path]) -> None:
+        self.parts, self.skipped = open_stored(inputs)
         self.samples = [part.samples for part in self.parts]
         self.width = max(part.width for part in self.parts)
         self.digest = hashlib.sha256("".join(x.digest for x in self.parts).encode()).hexdigest()
-        self._notify, self._spans = notify, [x for part in self.parts for x in part.spans]
+        self._spans = [x for part in self.parts for x in part.spans]
         self._fits = fit_scales(self._spans)
         self._left_out = self._kept_before = np.empty(0, np.int64)
         self._leave_out("duplicate", "repeat another record", *repeated_games(self.samples))
@@ -45,7 +43,7 @@ class Dataset:
     def _leave_out(self, reason: str, why: str, games: int, indices: Indices) -> None:
         if games:
             self.skipped[reason] = games
-            self._notify(f"left out, since they {why}: {games:,} games, {len(indices):,} positions")
+            notify(f"left out, since they {why}: {games:,} games, {len(indices):,} positions")
             self._left_out = np.union1d(self._left_out, indices)
             self._kept_before = self._left_out - np.arange(len(self._left_out))
 
@@ -74,7 +72,7 @@ class Dataset:
                 f"scores in {name} are on the scale {x:.0f}" for name, x in self.scales.items()
             ]
         for note in notes[:SHOWN]:
-            self._notify(note)
+            notify(note)
 
     def decoder(self, hand_planes: int, temperature: float = 1, scale: float = 0) -> Decoder:
         """With a `scale` of 0, each source has its own."""

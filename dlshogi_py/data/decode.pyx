@@ -18,7 +18,7 @@ from dlshogi_py.rules.hcp cimport HCP_SIZE, read_hcp
 from dlshogi_py.rules.movegen cimport useful_moves
 from dlshogi_py.rules.position cimport Position, State, complete
 
-from dlshogi_py.errors import UserError
+from dlshogi_py.util.errors import UserError
 
 
 cdef struct Part:

@@ -1,7 +1,7 @@
 """Reads any of the formats as games or as samples, a piece at a time."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -18,9 +18,9 @@ from dlshogi_py.data.sources import Source, find_files, is_review, packed_as, so
 from dlshogi_py.data.text.reading import text_kind, text_records
 from dlshogi_py.data.transcode import MAX_MOVES_A_GAME, Chain, psv_to_hcpe
 from dlshogi_py.data.validate import Validator
-from dlshogi_py.errors import UserError
-from dlshogi_py.progress import Progress, log_note, silent
 from dlshogi_py.rules.game import Game, hcp_setup
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.notes import notify, progress
 
 MAX_SAMPLES = 200_000_000  # that `read_samples` holds: about 10 GB
 TRAINING_KINDS = ("hcpe", "hcpe3", "psv")
@@ -216,9 +216,7 @@ def iter_samples(path: Path, reject: Reject = _refuse_with_advice) -> Iterator[t
             yield source.name, Samples(part.positions[has_move], part.candidates)
 
 
-def read_samples(
-    paths: Sequence[Path], progress: Progress = silent, notify: Callable[[str], None] = log_note
-) -> Samples:
+def read_samples(paths: Sequence[Path]) -> Samples:
     """All of them in memory, each record once. Any fault is an error."""
     parts: list[Samples] = []
     total, files, skips = 0, find_files(paths, refuse), Skips()

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Callable
 
-from dlshogi_py.errors import UserError
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.notes import ignore, watchers
 
 # Called with the file, the reason (one of a few words), and the place and cause in a sentence.
 Reject = Callable[[str, str, str], None]
@@ -16,12 +17,12 @@ def refuse(name: str, reason: str, detail: str) -> None:
 
 
 class Skips:
-    """A `Reject` that counts by reason, and tells of the first few of each."""
+    """A `Reject` that counts by reason, and keeps or also tells of the first few of each."""
 
-    def __init__(self, notify: Callable[[str], None] = lambda line: None) -> None:
+    def __init__(self, *, tell: bool = False) -> None:
         self.counts: Counter[str] = Counter()
         self.examples: list[str] = []
-        self._notify = notify
+        self._notify = watchers()[1] if tell else ignore
 
     def __call__(self, name: str, reason: str, detail: str) -> None:
         self.counts[reason] += 1

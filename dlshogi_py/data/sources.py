@@ -14,7 +14,7 @@ from typing import IO, cast
 
 from dlshogi_py.data.compression import CHUNK_BYTES, decompressed, inner_suffix, reading
 from dlshogi_py.data.skips import Reject
-from dlshogi_py.errors import UserError
+from dlshogi_py.util.errors import UserError
 
 # The format that each extension stands for.
 KINDS = {

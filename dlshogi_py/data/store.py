@@ -25,10 +25,10 @@ from dlshogi_py.data.samples import CANDIDATE, SAMPLE, Samples, hashed_bytes
 from dlshogi_py.data.scale import OWN_SPAN, Span
 from dlshogi_py.data.skips import SHOWN, Skips
 from dlshogi_py.data.sources import find_files
-from dlshogi_py.errors import UserError, counts_text, first_line
-from dlshogi_py.files import whole_file
-from dlshogi_py.folders import cache_folder, note_use, trim_cache
-from dlshogi_py.progress import Progress
+from dlshogi_py.util.cache import cache_folder, note_use, trim_cache
+from dlshogi_py.util.errors import UserError, counts_text, first_line
+from dlshogi_py.util.files import whole_file
+from dlshogi_py.util.notes import notify, progress
 
 VERSION = 4  # a file of another version is made again
 _MAX_FILES = 20_000  # each stays open and mapped
@@ -46,9 +46,7 @@ class Stored:
     spans: list[Span]
 
 
-def open_stored(
-    inputs: Sequence[Path], progress: Progress, notify: Callable[[str], None]
-) -> tuple[list[Stored], dict[str, int]]:
+def open_stored(inputs: Sequence[Path]) -> tuple[list[Stored], dict[str, int]]:
     """Unpack whatever is not in the cache yet. Bad games are skipped, told of, and counted."""
     skips = Skips()
     groups = _groups(find_files(inputs, skips))

@@ -11,8 +11,8 @@ from dlshogi_py.data.text.csa_writer import UTF8_MARK, csa_text
 from dlshogi_py.data.text.kif_writer import keeps_variations, kif_text
 from dlshogi_py.data.text.usi import usi_text
 from dlshogi_py.data.transcode import game_positions
-from dlshogi_py.errors import UserError
-from dlshogi_py.files import partial_beside, whole_file, write_whole
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.files import partial_beside, whole_file, write_whole
 
 
 def _hcpe(record: Record) -> bytes:
@@ -158,7 +158,8 @@ def _kif_writer(path: Path) -> Iterator[Writer]:
         (folder / f"{writer.games + 1:06}{suffix}").write_bytes(encode_kif(text, suffix))
         return record.length
 
-    with partial_beside(path, Path.mkdir) as folder:
+    with partial_beside(path) as folder:
+        folder.mkdir()
         yield (writer := Writer(path, put))
         if writer.games > 1:
             folder.rename(path)

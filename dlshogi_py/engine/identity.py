@@ -1,14 +1,13 @@
 """A record of what an engine really plays with. Runs store it, and compare it before each game."""
 
 import dataclasses
-import re
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Self
 
 from dlshogi_py import bundled
-from dlshogi_py.engine.option_table import OPTIONS, Value
-from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.options.table import OPTIONS, Value
+from dlshogi_py.engine.options.values import Options
 
 if TYPE_CHECKING:
     from dlshogi_py.inference.evaluator import Evaluator
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
 # with `info string identity JSON`, and a model's .ini overrides no option that it is sent.
 DRIVEN_VARIABLE = "DLSHOGI_PY_DRIVEN"
 REMARK = "identity "
-_SHORT_DIGEST = 12  # release 0.2 stored no more of a SHA-256
+_SHORT_DIGEST = 12  # some stored runs have no more of a SHA-256
 
 
 @dataclass(frozen=True)
@@ -45,14 +44,6 @@ class Identity:
             precision=info.precision,
             on_gpu=evaluator.on_gpu,
         )
-
-    @classmethod
-    def from_release_0_2(cls, runs: str) -> Self:
-        """That release said and stored only a sentence, which is read once and not written."""
-        found = re.match(r"backend (\S+), precision (\w+), .*\(sha256 (\w+)\)", runs)
-        if found is None:
-            return cls(runs=runs)
-        return cls(runs=runs, backend=found[1], precision=found[2], model_sha256=found[3])
 
     def with_ini(self, given: Options, applied: Options) -> Self:
         """Files count by their names alone, since a model's folder differs between machines."""

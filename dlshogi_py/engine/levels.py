@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from dlshogi_py.engine.analysis import Candidate
-from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.options.values import Options
 
 _NATURAL_MOVES = 10  # it never plays one that the network ranks lower, which would look random
 

@@ -1,37 +1,31 @@
 """What a player needs in memory. Each part is made again only when its options change."""
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from dlshogi_py.engine.book.base import Book
 from dlshogi_py.engine.book.lookup import open_book
 from dlshogi_py.engine.mate_lines import MateLines
-from dlshogi_py.engine.option_table import Value
-from dlshogi_py.engine.options import Options, models_ini
+from dlshogi_py.engine.options.table import Value, options_shaping
+from dlshogi_py.engine.options.values import Options, models_ini
 from dlshogi_py.engine.search.cache import Cache
 from dlshogi_py.engine.search.search import Search
 from dlshogi_py.engine.search_threads import SearchThreads
-from dlshogi_py.engine.warmup import warm_up
-from dlshogi_py.errors import UserError
-from dlshogi_py.files import weights_file
 from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request, available_cores
-from dlshogi_py.progress import Progress
+from dlshogi_py.rules.board import Board, game_of
 from dlshogi_py.rules.dfpn import Solver
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.files import weights_file
+from dlshogi_py.util.notes import notify
 
 Loader = Callable[[Path | None, Request], Evaluator]
-_EVALUATOR_OPTIONS = (
-    "Backend",
-    "Precision",
-    "DNN_Batch_Size",
-    "UCT_Threads",
-    "Threads",
-    "Devices",
-    "Torch_Compile",
-)
 _SEARCH_THREADS_A_CORE = 2  # on a GPU they spend part of their time waiting for it
 _MAX_SOLVER_BYTES = 256 << 20
 
@@ -45,10 +39,9 @@ class LoadedEngine:
     solver: Solver
     mate_lines: MateLines
     book: Book | None
-    notify: Callable[[str], None]
 
 
-def request_for(options: Options, progress: Progress, notify: Callable[[str], None]) -> Request:
+def request_for(options: Options) -> Request:
     # Threads that wait for a core also hold up the one that must answer `stop`, or the clock.
     cores = available_cores()
     most = {"Threads": cores, "UCT_Threads": _SEARCH_THREADS_A_CORE * cores}
@@ -61,8 +54,6 @@ def request_for(options: Options, progress: Progress, notify: Callable[[str], No
         lanes=min(options.number("UCT_Threads"), most["UCT_Threads"]),
         threads=min(options.number("Threads"), cores),
         devices=tuple(map(int, options.text("Devices").split(","))),
-        progress=progress,
-        notify=notify,
         compile=bool(options["Torch_Compile"]),
     )
 
@@ -79,10 +70,8 @@ def _stamp(*paths: Path) -> tuple[object, ...]:
 
 
 class Resources:
-    def __init__(
-        self, notify: Callable[[str], None], progress: Progress, load: Loader | None = None
-    ) -> None:
-        self._notify, self._progress, self._load = notify, progress, load or load_evaluator
+    def __init__(self, load: Loader | None = None) -> None:
+        self._load = load or load_evaluator
         self._keys: dict[str, object] = {}
         self._stamps: dict[Path, tuple[object, ...]] = {}
         self._suggested: dict[str, Value] = {}
@@ -106,15 +95,18 @@ class Resources:
             "ini", model and self._stamp(Path(f"{model}.ini")), lambda: self._ini(model, chosen)
         )
         options = chosen.over(self._suggested)
-        key = [model and self._stamp(model), *(options[name] for name in _EVALUATOR_OPTIONS)]
+        key = [
+            model and self._stamp(model),
+            *(options[name] for name in options_shaping("network")),
+        ]
         self._renew("network", key, lambda: self._open_network(model, options))
-        key = [options["USI_Hash"], options["Eval_Cache"]]
+        key = [options[name] for name in options_shaping("memory")]
         self._renew("memory", key, lambda: self._allocate(options))
         book = Path(options.text("Book_File")).absolute() if options["OwnBook"] else None
         self._renew("book", book and self._stamp(book), lambda: self._open_book(book))
         assert self._network is not None and self._memory is not None
         evaluator, threads = self._network
-        return LoadedEngine(options, evaluator, threads, *self._memory, self._book, self._notify)
+        return LoadedEngine(options, evaluator, threads, *self._memory, self._book)
 
     def settle(self) -> None:
         """Wait for the batches that the last search left in flight."""
@@ -122,7 +114,7 @@ class Resources:
             if self._network is not None:
                 self._network[1].join()
         except UserError as error:  # its move has been played, and the next search may succeed
-            self._notify(f"error: {error}")
+            notify(f"error: {error}")
 
     def close(self) -> None:
         try:
@@ -147,19 +139,19 @@ class Resources:
 
     def _ini(self, model: Path | None, chosen: Options) -> None:
         self._suggested = {}  # in case the file cannot be read
-        self._suggested = models_ini(model, self._notify) if model else {}
+        self._suggested = models_ini(model) if model else {}
         if self._suggested:
             options = chosen.over(self._suggested)
             used = [name for name, value in self._suggested.items() if options[name] == value]
             others = ", ".join(name for name in self._suggested if name not in used)
             yours = f"; your own value wins for {others}" if others else ""
-            self._notify(f"{model}.ini sets {', '.join(used) or 'nothing'}{yours}")
+            notify(f"{model}.ini sets {', '.join(used) or 'nothing'}{yours}")
 
     def _open_network(self, model: Path | None, options: Options) -> None:
         self.close()
-        evaluator = self._load(model, request_for(options, self._progress, self._notify))
+        evaluator = self._load(model, request_for(options))
         try:
-            self._network = evaluator, SearchThreads(evaluator, warm_up(evaluator, self._notify))
+            self._network = evaluator, SearchThreads(evaluator, warm_up(evaluator))
         except BaseException:
             evaluator.close()
             raise
@@ -180,4 +172,36 @@ class Resources:
         try:
             self._book = None if path is None else open_book(path)
         except UserError as error:  # a bad book should not stop play
-            self._notify(f"error: {error}; playing without a book")
+            notify(f"error: {error}; playing without a book")
+
+
+_LEAST_LEGAL_SHARE = 0.3  # an untrained network gives the 30 legal moves about 1%
+
+
+def warm_up(evaluator: Evaluator) -> float:
+    """Run every slot, check the answer, and return the seconds that a row takes."""
+    game = game_of(Board())
+    slots = [slot for lane in evaluator.lanes for slot in lane]
+    seconds = 0.0
+    # The first run allocates, so the second is the one to time.
+    for rows in (evaluator.batch_size, min(evaluator.batch_size, 4)):
+        started = time.perf_counter()
+        for slot in slots:
+            slot.packed[:] = np.frombuffer(game.packed_features(evaluator.hand_planes), np.uint8)
+            evaluator.submit(slot, rows)
+        for slot in slots:
+            evaluator.wait(slot)
+        seconds = (time.perf_counter() - started) / rows
+
+    model = evaluator.info.model
+    if not all(np.isfinite(slot.policy[0]).all() and 0 <= slot.value[0] <= 1 for slot in slots):
+        raise UserError(f"{model} gives NaN, or a win rate outside 0 to 1, for the start position")
+    logits = slots[0].policy[0].astype(np.float32)
+    weights = np.exp(logits - logits.max())
+    share = weights[[game.label(move) for move in game.legal_moves()]].sum() / weights.sum()
+    if share < _LEAST_LEGAL_SHARE:
+        notify(
+            f"warning: {model} gives the legal moves only {share:.0%} of its policy in the start "
+            "position; it may be untrained, or made for other input planes"
+        )
+    return max(seconds, 1e-9)

@@ -10,7 +10,7 @@ from typing import Self
 from dlshogi_py.engine.analysis import Analysis, read_analysis
 from dlshogi_py.engine.main_line import MainLineSolver
 from dlshogi_py.engine.mates import Mate, MateSearch
-from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.options.values import Options
 from dlshogi_py.engine.resources import LoadedEngine
 from dlshogi_py.engine.search.settings import Exploration, SearchSettings
 from dlshogi_py.inference.request import available_cores

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from random import Random
 
 from dlshogi_py.engine.limits import Control
-from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.options.values import Options
 from dlshogi_py.engine.player import Decision, decide
 from dlshogi_py.engine.resources import Resources
 from dlshogi_py.rules.board import Board

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from dlshogi_py.data.batches import make_batch
 from dlshogi_py.data.samples import Samples
 from dlshogi_py.onnx_model.measure import Outputs, log_softmax
-from dlshogi_py.progress import Progress, silent
+from dlshogi_py.util.notes import progress
 
 _CHUNK = 512
 
@@ -19,9 +19,7 @@ class Network(Protocol):
     def run(self, packed: NDArray[np.uint8]) -> Outputs: ...
 
 
-def measure_accuracy(
-    evaluator: Network, samples: Samples, progress: Progress = silent
-) -> dict[str, float | None]:
+def measure_accuracy(evaluator: Network, samples: Samples) -> dict[str, float | None]:
     """As dlshogi counts them: the best of all 2187 labels, and a draw as a win.
 
     The value's figures are of the positions whose result is known, and None if there are none.

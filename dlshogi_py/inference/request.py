@@ -1,20 +1,13 @@
 """What a back end is asked for."""
 
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
-
-from dlshogi_py.progress import Progress, silent
 
 
 def available_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
-
-
-def _ignore(line: str) -> None:
-    pass
 
 
 @dataclass(frozen=True)
@@ -27,8 +20,6 @@ class Request:
     lanes: int = 0  # search threads, for each GPU if there are any
     threads: int = 0  # CPU cores in all
     devices: tuple[int, ...] = (0,)
-    progress: Progress = silent
-    notify: Callable[[str], None] = _ignore  # told when something other than the ask is done
     compile: bool = False  # whether the torch back end uses torch.compile
 
     @property

@@ -14,14 +14,14 @@ from typing import Any, Generic
 from urllib.parse import urlsplit
 
 from dlshogi_py import __version__
-from dlshogi_py.engine.options import MAX_INI_BYTES
-from dlshogi_py.errors import UserError, first_line, quoted
-from dlshogi_py.extras import require
-from dlshogi_py.files import read_bytes, weights_file, write_whole
-from dlshogi_py.folders import cache_folder, note_use, trim_cache
+from dlshogi_py.engine.options.values import MAX_INI_BYTES
 from dlshogi_py.inference.loading.load import is_checkpoint
-from dlshogi_py.jobs.workers import TURN_SECONDS, Engines, Result, Totals, Turn, Worker, summed
+from dlshogi_py.jobs.tasks import TURN_SECONDS, Engines, Result, Totals, Turn, Worker, summed
 from dlshogi_py.onnx_model.model import MAX_MODEL_BYTES, load_model, parse_model
+from dlshogi_py.util.cache import cache_folder, note_use, trim_cache
+from dlshogi_py.util.errors import UserError, first_line, quoted, require
+from dlshogi_py.util.files import read_bytes, weights_file, write_whole
+from dlshogi_py.util.notes import notify
 
 # Makes a worker on a node. Its argument maps each model's path here to its copy on that node.
 Maker = Callable[[Mapping[Path, Path]], Worker[Result]]
@@ -159,7 +159,6 @@ class RayPool(Generic[Result]):
         files: Files,
         needs: Needs,
         games: int,
-        notify: Callable[[str], None],
         reserve: int = 1,
     ) -> None:
         """`games` is the most that it may be asked to play."""
@@ -168,7 +167,7 @@ class RayPool(Generic[Result]):
         self._ours = not self._ray.is_initialized()
         if self._ours:
             _connect(self._ray, address)
-        self._needs, self._notify, self._reserve = needs, notify, reserve
+        self._needs, self._reserve = needs, reserve
         self._start = (__version__, self._ray.put(make), self._ray.put(files))
         self._host = self._ray.remote(_Host)
         self._calls: dict[Any, _Member] = {}  # each member that is starting or playing has one
@@ -237,7 +236,7 @@ class RayPool(Generic[Result]):
         room = sum(_workers_that_fit(node, cores, gpu) for node in nodes)
         if room == 0 and self._room != 0:
             wanted = f"{cores} CPUs" + " and a GPU" * bool(gpu)
-            self._notify(f"waiting for a node with {wanted} to join the cluster")
+            notify(f"waiting for a node with {wanted} to join the cluster")
         self._room = room
         count = max(room, 1)
         if capacity := max((member.capacity for member in self._members), default=0):
@@ -289,10 +288,10 @@ class RayPool(Generic[Result]):
             self._nodes_without_gpu_back_end.add(worker.node)
             notes = dict.fromkeys(note for engine in worker.engines for note in engine.notes)
             cause = "; ".join(notes) or "is the tensorrt or triton extra installed there?"
-            self._notify(f"node {worker.node[:8]} has a GPU but plays on its CPU: {cause}")
+            notify(f"node {worker.node[:8]} has a GPU but plays on its CPU: {cause}")
         with_gpus = {node["NodeID"] for node in self._nodes() if node["Resources"].get("GPU")}
         if with_gpus <= self._nodes_without_gpu_back_end and not self._needs.gpu_required:
-            self._notify("no GPU of the cluster can be used, so the workers take CPUs only")
+            notify("no GPU of the cluster can be used, so the workers take CPUs only")
             self._gpu_wanted, self._next_scaling = False, 0.0
             for member in list(self._members):
                 self._remove(member)
@@ -315,4 +314,4 @@ class RayPool(Generic[Result]):
             raise UserError(
                 f"workers keep dying; is dlshogi-py installed on each node? Ray says: {cause}"
             )
-        self._notify(f"a worker was lost; its {len(member.games)} games will be played again")
+        notify(f"a worker was lost; its {len(member.games)} games will be played again")

@@ -11,10 +11,10 @@ import torch
 
 from dlshogi_py import bundled
 from dlshogi_py.data.batches import pack_positions
-from dlshogi_py.errors import UserError
 from dlshogi_py.network.checkpoint import build_network
 from dlshogi_py.network.resnet import PolicyValueNetwork
 from dlshogi_py.rules.planes import unpack_planes
+from dlshogi_py.util.errors import UserError
 
 _POSITIONS = 64
 # Two trained networks had misfits under 0.01 with their activation, and over 0.1 with the other.

@@ -9,12 +9,12 @@ from typing import Any
 
 import torch
 
-from dlshogi_py.errors import UserError, first_line
-from dlshogi_py.files import write_whole
 from dlshogi_py.network.names import ATTENTION_FAMILIES, Shape, parse_name
 from dlshogi_py.network.pickles import read_saved
 from dlshogi_py.network.resnet import PolicyValueNetwork
 from dlshogi_py.rules.planes import KNOWN_HAND_PLANES
+from dlshogi_py.util.errors import UserError, first_line
+from dlshogi_py.util.files import write_whole
 
 FORMAT = "dlshogi-py checkpoint"
 FORMAT_VERSION = 2

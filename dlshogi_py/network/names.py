@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from dlshogi_py.errors import UserError, quoted
+from dlshogi_py.util.errors import UserError, quoted
 
 MAX_PARAMETERS = 500_000_000  # an ONNX file holds 2 GB
 HYBRID_FAMILIES = ("exp__ba", "exp__bi", "exp__bu")  # all three have the same weights

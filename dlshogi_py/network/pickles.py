@@ -8,8 +8,8 @@ from typing import Any, BinaryIO
 
 import torch
 
-from dlshogi_py.errors import UserError
-from dlshogi_py.files import unreadable
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.files import unreadable
 
 
 class _Inert:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 from torch import Tensor
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.network.names import HYBRID_FAMILIES, NAME, Shape, parse_name
+from dlshogi_py.util.errors import UserError
 
 
 def shape_of(weights: Mapping[str, Tensor]) -> Shape:

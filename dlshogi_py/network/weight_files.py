@@ -14,7 +14,6 @@ import numpy as np
 import torch
 
 from dlshogi_py import bundled
-from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.network import dlshogi_keys as keys
 from dlshogi_py.network import recognition
 from dlshogi_py.network.activation_check import check_activation
@@ -22,6 +21,7 @@ from dlshogi_py.network.checkpoint import Checkpoint, build_network, is_ours, pa
 from dlshogi_py.network.names import LEGACY_NAMES, MAX_PARAMETERS, NAME, Shape, parse_name
 from dlshogi_py.network.pickles import read_saved
 from dlshogi_py.network.resnet import PolicyValueNetwork
+from dlshogi_py.util.errors import UserError, first_line
 
 Weights = dict[str, torch.Tensor]
 _WRAPPERS = re.compile(r"^(?:(?:module|_orig_mod)\.)+")
@@ -32,6 +32,7 @@ def open_weights(path: Path, name: str | None = None, *, averaged: bool = False)
     """`name` is checked against the file, and says what its weights leave open."""
     path = path / "last.pt" if path.is_dir() else path
     wanted = None if name is None else parse_name(name)
+    bundled.check_present(path)
     content = _content(path)
     if is_ours(content):
         if averaged:

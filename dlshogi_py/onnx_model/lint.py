@@ -6,10 +6,10 @@ import numpy as np
 import onnx
 from onnx import NodeProto
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.onnx_model.graph import Graph, attribute
 from dlshogi_py.onnx_model.linear import WEIGHTED, output_axis
 from dlshogi_py.onnx_model.qdq import MIN_SCALE
+from dlshogi_py.util.errors import UserError
 
 _INTEGER_OPERATORS = ("QLinearConv", "QLinearMatMul", "ConvInteger", "MatMulInteger")
 _PAIR = ("QuantizeLinear", "DequantizeLinear")

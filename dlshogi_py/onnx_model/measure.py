@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.rules.features import LABELS
 from dlshogi_py.rules.game import Game, hcp_setup
+from dlshogi_py.util.errors import UserError
 
 Outputs = tuple[NDArray[np.float32], NDArray[np.float32]]  # logits [n, 2187], win rates [n]
 

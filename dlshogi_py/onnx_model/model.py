@@ -11,13 +11,13 @@ import onnx
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 
 from dlshogi_py import bundled
-from dlshogi_py.errors import UserError, first_line, quoted
-from dlshogi_py.files import StrPath, read_bytes
 from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS, declared_shapes, sort_nodes, tensors_of
 from dlshogi_py.onnx_model.half import is_half, widened
 from dlshogi_py.onnx_model.sizes import fixed_batch_fault, size_fault
 from dlshogi_py.rules.features import LABELS
 from dlshogi_py.rules.planes import BOARD_PLANES, KNOWN_HAND_PLANES
+from dlshogi_py.util.errors import UserError, first_line, quoted
+from dlshogi_py.util.files import StrPath, read_bytes
 
 MAX_MODEL_BYTES = 2000 << 20  # protobuf cannot hold more
 
@@ -60,6 +60,7 @@ def load_model(path: StrPath | None = None) -> Model:
     file = bundled.NETWORK if path is None else Path(path).absolute()
     if os.path.isfile(file / "last.pt"):  # noqa: PTH113 (pathlib's may raise)
         raise UserError(f"{file} is a training run; `dlshogi-py export` makes a model of it")
+    bundled.check_present(file)
     content = read_bytes(file, MAX_MODEL_BYTES)
     digest = hashlib.sha256(content)
     proto = parse_model(content)

@@ -8,10 +8,10 @@ from typing import Any, Literal
 import msgspec
 import onnx
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.onnx_model.measure import Errors
 from dlshogi_py.onnx_model.model import Model
 from dlshogi_py.onnx_model.zero_points import spread_levels
+from dlshogi_py.util.errors import UserError
 
 # docs/int8.md describes both. TensorRT's rules hold for each.
 Form = Literal["accurate", "symmetric"]

@@ -7,10 +7,10 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS
 from dlshogi_py.rules.features import LABELS
 from dlshogi_py.rules.planes import unpack_planes
+from dlshogi_py.util.errors import UserError, first_line
 
 BATCH_SIZE = 32
 Tensors = dict[str, NDArray[np.float32]]

@@ -5,9 +5,9 @@ import onnx
 from numpy.typing import NDArray
 from onnx import NodeProto
 
-from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.onnx_model.folding import fold_constants
 from dlshogi_py.onnx_model.graph import BATCH, OUTPUTS, Graph, attribute
+from dlshogi_py.util.errors import UserError, first_line
 
 MIN_OPSET = 19  # the first with FP16 scales
 LINES = ((9, 1), (1, 9))  # the kernels that span a whole rank or file

@@ -8,11 +8,11 @@ import math
 
 import onnx
 
-from dlshogi_py.errors import quoted
 from dlshogi_py.onnx_model.graph import INPUTS, OUTPUTS, Graph, attribute, declared_shapes
 from dlshogi_py.onnx_model.shapes import Shapes, inlined, shapes_at
 from dlshogi_py.onnx_model.simplify import free_batch
 from dlshogi_py.rules.features import LABELS
+from dlshogi_py.util.errors import quoted
 
 MAX_FIXED_BATCH = 16_384
 MAX_VALUES_A_POSITION = 2_000_000  # in one tensor; a layer of 1,024 channels has 82,944

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from dlshogi_py.errors import UserError, check_type, quoted
 from dlshogi_py.rules.diagram import svg_diagram, text_diagram
 from dlshogi_py.rules.entering import DEFAULT_RULE, winning_points
 from dlshogi_py.rules.game import Game, hcp_setup
 from dlshogi_py.rules.notation import START_SFEN, format_move, format_sfen, parse_move, parse_sfen
+from dlshogi_py.util.errors import UserError, check_type, quoted
 
 if TYPE_CHECKING:
     import numpy as np

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from dlshogi_py.errors import UserError, check_type, quoted
+from dlshogi_py.util.errors import UserError, check_type, quoted
 
 if TYPE_CHECKING:
     from dlshogi_py.rules.game import Setup

@@ -12,7 +12,7 @@ from dlshogi_py.rules.hcp cimport HCP_SIZE, read_hcp, write_hcp
 from dlshogi_py.rules.mate cimport Mate, short_mate
 from dlshogi_py.rules.position cimport complete, do_move, in_check, key_of, undo_move
 
-from dlshogi_py.errors import UserError
+from dlshogi_py.util.errors import UserError
 
 MAX_PLIES = 10_000
 MAX_DEPTH = 63  # each ply of a search takes 2 KB of the C stack

@@ -3,7 +3,7 @@
 import re
 from typing import TYPE_CHECKING
 
-from dlshogi_py.errors import UserError, quoted
+from dlshogi_py.util.errors import UserError, quoted
 
 if TYPE_CHECKING:
     from dlshogi_py.rules.game import Setup

@@ -9,9 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from dlshogi_py.pictures import BLUE
 from dlshogi_py.study.measurements import PERCENTILES
 from dlshogi_py.study.verdict import is_simulated
+from dlshogi_py.util.display import BLUE
 
 Study = Mapping[str, Any]
 _COLORS = {"int8": BLUE, "fp16": "#d9730d", "equal_time": BLUE, "equal_nodes": "#6b7280"}

@@ -2,38 +2,32 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import date
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from dlshogi_py.arena.match import MatchSettings, run_match
+from dlshogi_py.arena.match import Match
+from dlshogi_py.arena.match_settings import MatchSettings
 from dlshogi_py.arena.referee import GameRules
 from dlshogi_py.arena.standings import Standings
 from dlshogi_py.arena.stats import estimate
-from dlshogi_py.errors import UserError
-from dlshogi_py.inference.choices import GPU_BACKENDS
 from dlshogi_py.inference.request import available_cores
+from dlshogi_py.jobs import migrations
 from dlshogi_py.jobs.gpu_sharing import games_a_gpu
+from dlshogi_py.jobs.run_folder import RunFolder, stored_settings, write_json
 from dlshogi_py.onnx_model.model import Model, load_model
-from dlshogi_py.progress import Progress
-from dlshogi_py.published import publish
-from dlshogi_py.recipes import load_settings
-from dlshogi_py.run_folder import (
-    begin_or_resume,
-    changed_settings,
-    earlier_setting,
-    replace_setting,
-    sole_use,
-    write_json,
-)
 from dlshogi_py.study.int8_files import INT8_FILE, read_ini, share_ini
 from dlshogi_py.study.measurements import CompareSettings, measure
 from dlshogi_py.study.report import render_report
 from dlshogi_py.study.sides import NAMES, Side, check_engines
 from dlshogi_py.study.verdict import cpu_limited, verdict
 from dlshogi_py.usi_client.spec import EngineSpec, Limit
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.notes import each_note_once, titled
+from dlshogi_py.util.published import publish
+from dlshogi_py.util.recipes import load_settings
 
 QUICK = {
     "nodes": 50,
@@ -48,12 +42,7 @@ _OUTPUTS = ("report.json", "report.html", "equal_nodes", "equal_time")
 
 
 def compare(
-    path: Path | None,
-    folder: Path,
-    recipe: Path | None,
-    overrides: Mapping[str, object],
-    progress: Progress,
-    notify: Callable[[str], None],
+    path: Path | None, folder: Path, recipe: Path | None, overrides: Mapping[str, object]
 ) -> dict[str, Any]:
     settings = load_settings(CompareSettings, recipe, overrides)
     settings.check()
@@ -70,58 +59,47 @@ def compare(
         name: [file.name for file in value] if isinstance(value, tuple) else value
         for name, value in dataclasses.asdict(settings).items()
     }
-    notify = cache(notify)  # each stage loads the models again, and would repeat their notes
-    with sole_use(folder):
+    # Each stage loads the models again, and would repeat their notes.
+    with each_note_once(), RunFolder(folder / "study.json", migrations.study) as run:
+        begin = partial(measure, model, folder, settings)
         identity["model"] = model.sha256
-        _extend(folder / "study.json", identity)
-        study = begin_or_resume(
-            folder / "study.json",
-            identity,
-            lambda: measure(model, folder, settings, progress, notify),
-            _OUTPUTS,
-        )
-        study["ini_copy_sha256"] = share_ini(model.path, folder, study.get("ini_copy_sha256"))
-        write_json(folder / "study.json", study)
-        study["network"] = {"name": _network_name(model), "parameters": _parameters(model)}
+        stored = run.begin_or_resume(identity, begin, _OUTPUTS, ["node_games", "time_games"])
+        run.save(ini_copy_sha256=share_ini(model.path, folder, stored.get("ini_copy_sha256")))
+        study: dict[str, Any] = stored | {
+            "network": {"name": _network_name(model), "parameters": _parameters(model)}
+        }
         for side in study["sides"].values():
-            _complete(side)
+            side["cpu_limited"] = cpu_limited(side)
         sides = _sides(study, model, folder)
         for key, limit, games in (
             ("equal_nodes", Limit(nodes=settings.nodes), settings.node_games),
             ("equal_time", Limit(byoyomi=settings.byoyomi / 1000), settings.time_games),
         ):
             int8, fp16 = (EngineSpec(limit, name=side.name, options=side.options) for side in sides)
-            match = MatchSettings(
-                (int8, fp16),
-                games,
-                GameRules(settings.max_moves),
-                next(iter(settings.openings), None),
-                settings.seed,
-                earlier_setting(folder / key / "match.json", "concurrency")
-                or min(games_at_a_time(study, (int8, fp16)), games),
-            )
-            # The models may have moved. `check_engines` knows them by their content.
-            replace_setting(folder / key / "match.json", "engines", match.identity()["engines"])
-            check = partial(check_engines, sides, study["sides"])
-            result, standings = run_match(
-                match, folder / key, _titled(limit, progress), notify, check=check
-            )
-            study[key] = result | {"limit": str(limit), "history": _history(standings)}
+            earlier = stored_settings(folder / key / "match.json")
+            rules, openings = GameRules(settings.max_moves), next(iter(settings.openings), None)
+            at_once = earlier.get("concurrency") or min(games_at_a_time(study, (int8, fp16)), games)
+            chosen = MatchSettings((int8, fp16), games, rules, openings, settings.seed, at_once)
+            match = _StudyMatch(chosen, folder / key, partial(check_engines, sides, study["sides"]))
+            with titled(f"{limit}: "):
+                study[key] = match.run() | {
+                    "limit": str(limit),
+                    "history": _history(match.standings),
+                }
         # That of the last game, so that a study which is over gives the same page again.
         played = max(x.stat().st_mtime for x in folder.glob("equal_*/games/*.csa"))
         study["date"] = date.fromtimestamp(played).isoformat()
         study |= {"verdict": verdict(study), "report": str(folder / "report.html")}
         write_json(folder / "report.json", study)
-        publish(folder / "report.html", render_report(study), notify)
+        publish(folder / "report.html", render_report(study))
     return study
 
 
-def _extend(path: Path, identity: Mapping[str, Any]) -> None:
-    """Raise the numbers of games, if nothing else has changed."""
-    earlier = {name: earlier_setting(path, name) for name in ("node_games", "time_games")}
-    if path.exists() and not changed_settings(path, {**identity, **earlier}):
-        for name, games in earlier.items():
-            replace_setting(path, name, max(games, identity[name]))
+class _StudyMatch(Match):
+    def identity(self) -> dict[str, Any]:
+        """The models may have moved. `check_engines` knows them by their content."""
+        identity = super().identity()
+        return identity | {"engines": self._run.settings.get("engines", identity["engines"])}
 
 
 def games_at_a_time(study: Mapping[str, Any], engines: Sequence[EngineSpec]) -> int:
@@ -140,23 +118,11 @@ def _parameters(model: Model) -> int:
     return sum(math.prod(tensor.dims) for tensor in model.proto.graph.initializer)
 
 
-def _complete(side: dict[str, Any]) -> None:
-    """Add what earlier releases did not store, and what follows from the measurements."""
-    side.setdefault("form", None)
-    side.setdefault("on_gpu", side["backend"] in GPU_BACKENDS)
-    side.setdefault("simulated", (side["backend"], side["precision"]) == ("onnxruntime", "int8"))
-    side["cpu_limited"] = cpu_limited(side)
-
-
 def _sides(study: Mapping[str, Any], model: Model, folder: Path) -> list[Side]:
     return [
         Side(name, path, study["sides"][name]["model_sha256"], study["sides"]["int8"]["backend"])
         for name, path in zip(NAMES, (folder.absolute() / INT8_FILE, model.path), strict=True)
     ]
-
-
-def _titled(limit: Limit, progress: Progress) -> Progress:
-    return lambda task, done, total: progress(f"{limit}: {task}", done, total)
 
 
 def _history(standings: Standings) -> list[list[float]]:

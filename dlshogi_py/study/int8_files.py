@@ -9,13 +9,13 @@ from typing import Any
 import onnx
 
 from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize
-from dlshogi_py.engine.options import MAX_INI_BYTES, read_option_file
-from dlshogi_py.errors import UserError
-from dlshogi_py.files import read_bytes, write_whole
+from dlshogi_py.engine.options.values import MAX_INI_BYTES, read_option_file
+from dlshogi_py.jobs.run_folder import in_the_way
 from dlshogi_py.onnx_model.model import Model, load_model
 from dlshogi_py.onnx_model.record import record_of
-from dlshogi_py.progress import Progress
-from dlshogi_py.run_folder import in_the_way
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.files import read_bytes, write_whole
+from dlshogi_py.util.notes import reporting
 
 INT8_FILE = "model.int8.onnx"
 
@@ -31,9 +31,7 @@ def _calibration_in(path: Path) -> dict[str, Any]:
 
 
 @contextmanager
-def int8_model(
-    source: Model, path: Path, settings: CalibrationSettings, progress: Progress
-) -> Iterator[Model]:
+def int8_model(source: Model, path: Path, settings: CalibrationSettings) -> Iterator[Model]:
     """Calibrate `source` into `path`, which is deleted again if the block fails.
 
     A file that is there already stays as it is. It is used if it is this same calibration, as
@@ -43,11 +41,11 @@ def int8_model(
         found = _calibration_in(path)
         if found.get("source_sha256") != source.sha256:  # known without the slow calibration
             raise in_the_way(path)
-        if found != _calibration(quantize(source, settings, progress)):
+        if found != _calibration(quantize(source, settings)):
             raise in_the_way(path)
         yield load_model(path)
         return
-    proto = quantize(source, settings, progress)
+    proto = quantize(source, settings)
     write_whole(path, content := proto.SerializeToString())
     try:
         yield Model(path, proto, hashlib.sha256(content).hexdigest())
@@ -67,7 +65,8 @@ def read_ini(model: Path) -> bytes | None:
 
     if not (ini := Path(f"{model}.ini")).is_file():
         return None
-    list(read_option_file(ini, refuse))
+    with reporting(notify=refuse):
+        list(read_option_file(ini))
     return read_bytes(ini, MAX_INI_BYTES)
 
 

@@ -3,24 +3,23 @@
 import dataclasses
 import importlib.metadata
 import platform
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dlshogi_py import __version__, bundled
-from dlshogi_py.arena.match import MAX_GAMES, MAX_MOVE_LIMIT
+from dlshogi_py.arena.match_settings import MAX_GAMES, MoveLimit
 from dlshogi_py.calibration.pipeline import CalibrationSettings
 from dlshogi_py.calibration.sensitivity import layer_errors
 from dlshogi_py.calibration.sets import draw_positions
 from dlshogi_py.data.batches import pack_positions
-from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.options.values import Options
 from dlshogi_py.engine.resources import request_for
-from dlshogi_py.errors import UserError
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.loading.throughput import positions_a_second
 from dlshogi_py.inference.request import available_cores
@@ -28,11 +27,11 @@ from dlshogi_py.onnx_model.measure import legal_labels, measure_errors
 from dlshogi_py.onnx_model.model import Model
 from dlshogi_py.onnx_model.record import record_of
 from dlshogi_py.onnx_model.reference import Reference
-from dlshogi_py.progress import Progress
-from dlshogi_py.recipes import check_range
 from dlshogi_py.study.int8_files import INT8_FILE, int8_model, refuse_another_ini
 from dlshogi_py.study.sides import Side
 from dlshogi_py.study.speeds import by_batch_size, search_speeds
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.recipes import Files, OneFile, between
 
 PERCENTILES = (*range(0, 100, 2), 99, 99.5, 100)
 _TEST_POSITIONS = 2000
@@ -42,61 +41,46 @@ _LIBRARIES = ("numpy", "onnx", "onnxruntime", "openvino", "tensorrt", "tensorrt-
 
 @dataclass(frozen=True)
 class CompareSettings(CalibrationSettings):
-    test_data: tuple[Path, ...] = ()
-    openings: tuple[Path, ...] = ()
+    test_data: Files = ()
+    openings: OneFile = ()
     backend: str = "auto"
-    nodes: int = 100
-    node_games: int = 600
-    byoyomi: int = 100  # ms
-    time_games: int = 200
-    max_moves: int = 320
-    rounds: int = 5
-    seconds: float = 0.5  # for each timing
+    nodes: Annotated[int, between(1, 10**9)] = 100
+    node_games: Annotated[int, between(2, MAX_GAMES)] = 600
+    byoyomi: Annotated[int, between(1, 10**9)] = 100  # ms
+    time_games: Annotated[int, between(2, MAX_GAMES)] = 200
+    max_moves: MoveLimit = 320
+    rounds: Annotated[int, between(1, 1000)] = 5
+    seconds: Annotated[float, between(0.001, 600)] = 0.5  # for each timing
 
     def check(self) -> None:
         super().check()
-        check_range("the number of files of openings", len(self.openings), 0, 1)
-        for name in ("nodes", "byoyomi"):
-            check_range(name, getattr(self, name), 1, 10**9)
-        for name in ("node_games", "time_games"):
-            check_range(name, getattr(self, name), 2, MAX_GAMES)
-        check_range("max_moves", self.max_moves, 1, MAX_MOVE_LIMIT)
-        check_range("rounds", self.rounds, 1, 1000)
-        check_range("seconds", self.seconds, 0.001, 600)
         Options({"Backend": self.backend})
 
 
-def measure(
-    model: Model,
-    folder: Path,
-    settings: CompareSettings,
-    progress: Progress,
-    notify: Callable[[str], None],
-) -> dict[str, Any]:
+def measure(model: Model, folder: Path, settings: CompareSettings) -> dict[str, Any]:
     # Whatever can be refused quickly comes ahead of the slow calibration.
     refuse_another_ini(model.path, folder)
     fp16 = Side("fp16", model.path, model.sha256, settings.backend)
     if settings.backend != "auto":
-        request = request_for(Options(fp16.options), progress, lambda _: None)
-        load_evaluator(model.path, request).close()
+        load_evaluator(model.path, request_for(Options(fp16.options))).close()
     files = settings.data or (bundled.POSITIONS,)
-    drawn = draw_positions(files, settings.positions, settings.seed, progress)
+    drawn = draw_positions(files, settings.positions, settings.seed)
     tests = None
     if settings.test_data:
-        tests = draw_positions(settings.test_data, _TEST_POSITIONS, settings.seed, progress)
+        tests = draw_positions(settings.test_data, _TEST_POSITIONS, settings.seed)
     own = {x.name: getattr(settings, x.name) for x in dataclasses.fields(CalibrationSettings)}
 
     path = folder.absolute() / INT8_FILE
-    with int8_model(model, path, CalibrationSettings(**own), progress) as quantized:
+    with int8_model(model, path, CalibrationSettings(**own)) as quantized:
         record = {"output": str(folder / INT8_FILE), **record_of(quantized.proto)}
         hcps = drawn[: record["errors"]["positions"]] if tests is None else tests
         sides = [Side("int8", path, quantized.sha256, settings.backend), fp16]
-        found = _measure_sides(sides, model, hcps, settings.seconds, progress, notify)
+        found = _measure_sides(sides, model, hcps, settings.seconds)
         sides = [dataclasses.replace(x, backend=found["int8"]["backend"]) for x in sides]
-        errors = layer_errors(model, settings, drawn, progress)
+        errors = layer_errors(model, settings, drawn)
         sizes = _GPU_SIZES if found["int8"]["on_gpu"] else _CPU_SIZES
-        batches = by_batch_size(sides, sizes, settings.rounds, settings.seconds, progress)
-        nps, searched = search_speeds(sides, settings.rounds, settings.seconds, progress)
+        batches = by_batch_size(sides, sizes, settings.rounds, settings.seconds)
+        nps, searched = search_speeds(sides, settings.rounds, settings.seconds)
     for side, rate in zip(sides, searched, strict=True):
         found[side.name]["evaluations_per_second"]["search"] = rate
     return {
@@ -110,12 +94,7 @@ def measure(
 
 
 def _measure_sides(
-    sides: Sequence[Side],
-    source: Model,
-    hcps: NDArray[np.uint8],
-    seconds: float,
-    progress: Progress,
-    notify: Callable[[str], None],
+    sides: Sequence[Side], source: Model, hcps: NDArray[np.uint8], seconds: float
 ) -> dict[str, Any]:
     """What each side really runs, its errors against FP32, and its device's rate with no search."""
     packed, legal = pack_positions(hcps, hand_planes=source.hand_planes), legal_labels(hcps)
@@ -123,7 +102,7 @@ def _measure_sides(
     found: dict[str, Any] = {}
     for side in sides:
         options = Options(side.options | {"Backend": backend})
-        with load_evaluator(side.model, request_for(options, progress, notify)) as evaluator:
+        with load_evaluator(side.model, request_for(options)) as evaluator:
             side.check(evaluator.info.model_sha256)
             backend = evaluator.info.backend  # FP16 takes the one that INT8 got
             outputs = evaluator.run(packed)

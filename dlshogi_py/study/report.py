@@ -8,11 +8,11 @@ from pathlib import PurePath
 from typing import Any
 
 from dlshogi_py import bundled
-from dlshogi_py.arena.releases import release_changes
-from dlshogi_py.errors import counts_text
-from dlshogi_py.pages import render_page
+from dlshogi_py.arena.match_engines import release_changes
 from dlshogi_py.study.measurements import CompareSettings
 from dlshogi_py.study.verdict import busy_share, elo_text, float_side, is_reliable, is_simulated
+from dlshogi_py.util.display import render_page
+from dlshogi_py.util.errors import counts_text
 
 Study = Mapping[str, Any]
 _FLAGS = (

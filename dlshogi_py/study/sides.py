@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from dlshogi_py.engine.identity import Identity
-from dlshogi_py.errors import UserError
+from dlshogi_py.util.errors import UserError
 
 NAMES = ("int8", "fp16")
 

@@ -7,13 +7,13 @@ from functools import partial
 from typing import Any
 
 from dlshogi_py.engine.api import Engine
-from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.options.values import Options
 from dlshogi_py.engine.resources import request_for
 from dlshogi_py.engine.tools.bench import bench_positions
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.loading.throughput import positions_a_second
-from dlshogi_py.progress import Progress
 from dlshogi_py.study.sides import Side
+from dlshogi_py.util.notes import progress
 
 
 def _spread(values: Sequence[float]) -> dict[str, float]:
@@ -27,20 +27,14 @@ def _in_turns(measures: Sequence[Callable[[], float]], rounds: int) -> dict[str,
     return {"int8": _spread(first), "fp16": _spread(second), "ratio": _spread(ratios)}
 
 
-def _quiet(_: str) -> None:
-    """Each side's notes were passed on when it was first loaded."""
-
-
 def by_batch_size(
-    sides: Sequence[Side], sizes: Sequence[int], rounds: int, seconds: float, progress: Progress
+    sides: Sequence[Side], sizes: Sequence[int], rounds: int, seconds: float
 ) -> list[dict[str, Any]]:
     """Evaluations a second. A GPU engine is built once, for the largest size."""
     with ExitStack() as stack:
         evaluators = []
         for side in sides:
-            request = request_for(
-                Options({**side.options, "DNN_Batch_Size": max(sizes)}), progress, _quiet
-            )
+            request = request_for(Options({**side.options, "DNN_Batch_Size": max(sizes)}))
             evaluators.append(stack.enter_context(load_evaluator(side.model, request)))
             side.check(evaluators[-1].info.model_sha256)
         rows = []
@@ -52,7 +46,7 @@ def by_batch_size(
 
 
 def search_speeds(
-    sides: Sequence[Side], rounds: int, seconds: float, progress: Progress
+    sides: Sequence[Side], rounds: int, seconds: float
 ) -> tuple[dict[str, Any], list[float]]:
     """Playouts a second, as a geometric mean over openings, middle games and endings.
 
@@ -76,7 +70,7 @@ def search_speeds(
     with ExitStack() as stack:
         measures = []
         for side, rates in zip(sides, evaluations, strict=True):
-            engine = stack.enter_context(Engine(options=side.options, notify=_quiet))
+            engine = stack.enter_context(Engine(options=side.options))
             side.check(engine.info.model_sha256)
             measures.append(partial(measure, engine, rates))
         return _in_turns(measures, rounds), [statistics.median(rates) for rates in evaluations]

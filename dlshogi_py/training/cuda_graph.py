@@ -11,7 +11,8 @@ import torch
 from torch import Tensor, cuda
 from torch.cuda import memory
 
-from dlshogi_py.errors import first_line
+from dlshogi_py.util.errors import first_line
+from dlshogi_py.util.notes import notify
 
 # Sets every parameter's gradient from a batch that is on the device, and returns the losses.
 Passes = Callable[[Sequence[Tensor]], Tensor]
@@ -31,8 +32,8 @@ def _end_capture(device: int, pool: tuple[int, int]) -> None:
 class GraphedPasses:
     """Called like `passes`, with batches of one shape. If the capture fails, it runs them as is."""
 
-    def __init__(self, passes: Passes, device: torch.device, notify: Callable[[str], None]) -> None:
-        self._passes, self._notify = passes, notify
+    def __init__(self, passes: Passes, device: torch.device) -> None:
+        self._passes = passes
         self._stream = cuda.Stream(device)  # type: ignore[no-untyped-call]
         self._calls = 0
         self._captured: tuple[cuda.CUDAGraph, list[Tensor], Tensor] | None = None
@@ -76,6 +77,6 @@ class GraphedPasses:
                 losses = self._passes(inputs)
         except RuntimeError as error:
             _end_capture(self._stream.device_index, pool)
-            self._notify(f"training without a CUDA graph, which is slower: {first_line(error)}")
+            notify(f"training without a CUDA graph, which is slower: {first_line(error)}")
         else:
             self._captured = graph, inputs, losses

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
-from dlshogi_py.errors import UserError, first_line, quoted
+from dlshogi_py.util.errors import UserError, first_line, quoted
 
 _TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 

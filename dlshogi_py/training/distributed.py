@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor, distributed, nn
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.network.resnet import PolicyValueNetwork
+from dlshogi_py.util.errors import UserError
 
 Result = TypeVar("Result")
 _PATIENCE = timedelta(hours=2)  # the others wait while a rank unpacks data or saves

@@ -1,13 +1,11 @@
 """`export`: a file of weights to ONNX, or to dlshogi's .npz. Importable without torch."""
 
 import os
-from collections.abc import Callable
 from pathlib import Path
 
-from dlshogi_py.errors import UserError
-from dlshogi_py.extras import require
-from dlshogi_py.files import StrPath, refuse_overwriting, write_whole
-from dlshogi_py.progress import log_note
+from dlshogi_py.util.errors import UserError, require
+from dlshogi_py.util.files import StrPath, refuse_overwriting, write_whole
+from dlshogi_py.util.notes import Notify, watchers
 
 MAX_FIXED_BATCH = 4096
 
@@ -19,9 +17,10 @@ def export(
     network: str | None = None,
     fixed_batch: int | None = None,
     averaged: bool = False,
-    notify: Callable[[str], None] = log_note,
+    notify: Notify | None = None,
 ) -> dict[str, object]:
     """Write one file with dlshogi's tensor names. `network`, if given, must match."""
+    notify = notify or watchers()[1]
     if fixed_batch is not None and not 1 <= fixed_batch <= MAX_FIXED_BATCH:
         raise UserError(f"a fixed batch is from 1 to {MAX_FIXED_BATCH}, not {fixed_batch}")
     source, target = Path(checkpoint), Path(output)

@@ -1,6 +1,6 @@
 """A network on its device with its optimiser: takes steps, and gives and takes its state."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
@@ -11,10 +11,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from dlshogi_py.data.batches import SampleBatch
-from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.network.checkpoint import Checkpoint
 from dlshogi_py.network.names import Block, Shape
-from dlshogi_py.progress import log_note
 from dlshogi_py.training.cpu.layers import KernelArithmetic, precisions, why_not
 from dlshogi_py.training.cpu.process import keep_freed_memory
 from dlshogi_py.training.cuda_graph import GraphedPasses, Passes
@@ -25,6 +23,8 @@ from dlshogi_py.training.muon import Muon
 from dlshogi_py.training.qat import QuantizedArithmetic
 from dlshogi_py.training.settings import TrainingSettings
 from dlshogi_py.training.step import Forward, losses, unpack
+from dlshogi_py.util.errors import UserError, first_line
+from dlshogi_py.util.notes import notify
 
 _POSITION_TABLES = ("absolute_pos_embed", "relative_position_bias_table")
 
@@ -65,9 +65,7 @@ def _to_channels_last(network: torch.nn.Module) -> None:
             parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
 
 
-def _native_precision(
-    shape: Shape, settings: TrainingSettings, device: Device, notify: Callable[[str], None]
-) -> str | None:
+def _native_precision(shape: Shape, settings: TrainingSettings, device: Device) -> str | None:
     """The one that our kernels will train in, if they are to be used."""
     wanted, offered = settings.precision, precisions(shape)
     if device.torch.type != "cpu":
@@ -89,12 +87,7 @@ def _native_precision(
 
 class Learner:
     def __init__(
-        self,
-        start: Checkpoint,
-        settings: TrainingSettings,
-        device: Device,
-        ranks: Ranks,
-        notify: Callable[[str], None] = log_note,
+        self, start: Checkpoint, settings: TrainingSettings, device: Device, ranks: Ranks
     ) -> None:
         """It takes over the network of `start`."""
         self._settings, self._device, self._ranks = settings, device, ranks
@@ -104,7 +97,7 @@ class Learner:
         self.kernels, self.precision = "torch", device.precision
         if settings.qat:
             network.arithmetic = QuantizedArithmetic(network, start.ranges, start.symmetric)
-        elif precision := _native_precision(network.shape, settings, device, notify):
+        elif precision := _native_precision(network.shape, settings, device):
             network.arithmetic = KernelArithmetic(precisions(network.shape)[precision])
             self.kernels, self.precision = "native", precision
             keep_freed_memory()
@@ -127,7 +120,7 @@ class Learner:
         # Several ranks exchange gradients during the backward pass, and torch.compile has its own
         # way with a GPU.
         if device.is_cuda and settings.cuda_graph and ranks.size == 1 and not settings.compile:
-            self._passes = GraphedPasses(self._gradients, device.torch, notify)
+            self._passes = GraphedPasses(self._gradients, device.torch)
 
     @property
     def uses_cuda_graph(self) -> bool:

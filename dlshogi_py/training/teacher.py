@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from dlshogi_py.data.batches import SampleBatch
 from dlshogi_py.engine.search.search import BAD_OUTPUTS
-from dlshogi_py.errors import UserError
 from dlshogi_py.inference.evaluator import Evaluator
+from dlshogi_py.util.errors import UserError
 
 _MOVES = 64  # of a position; a fixed number, since XLA and CUDA graphs want fixed shapes
 

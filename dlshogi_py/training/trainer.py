@@ -5,7 +5,6 @@ import math
 import threading
 import time
 import zlib
-from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
@@ -14,17 +13,12 @@ import torch
 
 from dlshogi_py.data.dataset import Dataset
 from dlshogi_py.data.samples import Samples, hashed_bytes
-from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
-from dlshogi_py.interrupts import stop_requests
 from dlshogi_py.network.checkpoint import Checkpoint, build_network, save_checkpoint
-from dlshogi_py.progress import Progress
-from dlshogi_py.recipes import check_range
 from dlshogi_py.rules.planes import NYUGYOKU_HAND_PLANES
-from dlshogi_py.run_folder import sole_use
 from dlshogi_py.training import resume, validation
-from dlshogi_py.training.csv_log import CsvLog
+from dlshogi_py.training.curves import CsvLog, TensorBoardLog
 from dlshogi_py.training.devices import Device
 from dlshogi_py.training.distributed import Ranks
 from dlshogi_py.training.learner import Learner
@@ -32,7 +26,10 @@ from dlshogi_py.training.loader import Loader
 from dlshogi_py.training.settings import TrainingSettings
 from dlshogi_py.training.step import rate_share
 from dlshogi_py.training.teacher import Teacher
-from dlshogi_py.training.tensorboard_log import TensorBoardLog
+from dlshogi_py.util.errors import UserError, first_line
+from dlshogi_py.util.notes import notify, progress
+from dlshogi_py.util.recipes import check_range
+from dlshogi_py.util.signals import stop_requests
 
 SAVE_SECONDS = 120.0
 _LOSS_WINDOW = 100  # steps that the reported losses are averaged over
@@ -48,8 +45,6 @@ class Trainer:
         folder: Path,
         device: Device,
         ranks: Ranks,
-        progress: Progress,
-        notify: Callable[[str], None],
         resources: ExitStack,
     ) -> None:
         """The folder's lock goes into `resources`, once the settings and data have proved sound."""
@@ -57,16 +52,15 @@ class Trainer:
         if settings.batch_size % ways:
             raise UserError(f"batch_size must be a multiple of {ways}: devices times micro_batches")
         self._path, self._device, self._ranks = folder / "last.pt", device, ranks
-        self._progress, self._notify = progress, notify
-        first = resume.first_network(settings, notify)
+        first = resume.first_network(settings)
         self._shape, self._planes = first.shape, first.hand_planes
         settings = dataclasses.replace(settings, nyugyoku=self._planes == NYUGYOKU_HAND_PLANES)
         self._settings = settings
-        self._dataset = dataset = Dataset(settings.data, progress, notify)
+        self._dataset = dataset = Dataset(settings.data)
         self._test = tests = None
         if settings.test_data:
             try:
-                tests = Dataset(settings.test_data, progress, notify)
+                tests = Dataset(settings.test_data)
             except UserError as error:
                 raise UserError(f"--test-data, which may be left out: {error}") from error
             self._test = validation.spaced_samples(tests) if ranks.rank == 0 else None
@@ -85,23 +79,20 @@ class Trainer:
         self._step, self._losses, self._metrics = 0, [0.0, 0.0], dict[str, float]()
 
         # Through rank 0, so that only its machine needs the folder.
-        ranks.lead(lambda: resources.enter_context(sole_use(folder)))
+        run = resume.open_run(folder, dataset, first)
         earlier = ranks.lead(
-            lambda: resume.earlier_run(self._path, self._identity, dataset, self._steps)
+            lambda: resume.earlier_run(resources.enter_context(run), self._identity, self._steps)
         )
-        # A run goes on with the samples that it began with, and release 0.3 left no test game out.
-        self._apart = earlier is None or bool(earlier.training.get("tests_apart"))
+        self._apart = earlier is None or bool(earlier.training["tests_apart"])
         if tests is not None and self._apart:
             dataset.leave_out_tests(tests)
             self._steps = -(-(settings.samples or len(dataset)) // settings.batch_size)
         self._warm_up_steps = settings.warm_up * self._steps
-        if earlier is None:
-            ranks.lead(lambda: resume.refuse_strangers(folder))
         start = earlier or Checkpoint(
             first, {}, ranks.lead(lambda: resume.first_ranges(first, settings, dataset))
         )
         self._ranges, self._symmetric = start.ranges, start.symmetric
-        self._learner = Learner(start, settings, device, ranks, notify)
+        self._learner = Learner(start, settings, device, ranks)
         if earlier is None:
             self._save()  # finds an unwritable folder before any time is spent
             if not settings.init and len(dataset) < _FEW_POSITIONS:
@@ -120,11 +111,9 @@ class Trainer:
             # Under torchrun a rank has only its share of the cores.
             threads=torch.get_num_threads() if device.type == "cpu" else 0,
             devices=(device.index or 0,),
-            progress=self._progress,
-            notify=self._notify,
         )
         evaluator = resources.enter_context(load_evaluator(self._settings.teacher[0], request))
-        self._notify(f"teacher: {evaluator.info}")
+        notify(f"teacher: {evaluator.info}")
         return Teacher(evaluator, self._settings.teacher_weight)
 
     def run(self) -> dict[str, object]:
@@ -165,10 +154,8 @@ class Trainer:
         settings, size, first_step = self._settings, self._settings.batch_size, self._step
         on_cpu = self._device.torch.type == "cpu"
         leads = self._ranks.rank == 0
-        curves = (
-            TensorBoardLog(self._path.parent, self._step * size, self._notify) if leads else None
-        )
-        table = CsvLog(self._path.parent, self._step * size, self._notify) if leads else None
+        curves = TensorBoardLog(self._path.parent, self._step * size) if leads else None
+        table = CsvLog(self._path.parent, self._step * size) if leads else None
         interval = settings.test_interval
         batches = loader.batches(self._step, self._steps, 1 if on_cpu else 4)
         unread: list[torch.Tensor] = []
@@ -187,7 +174,7 @@ class Trainer:
                 )
                 seconds = time.monotonic() - started
                 rate = (self._step - first_step) * size / max(seconds, 1e-9)
-                self._progress(self._task(rate), self._step * size, self._steps * size)
+                progress(self._task(rate), self._step * size, self._steps * size)
                 values = {"policy_loss": self._losses[0], "value_loss": self._losses[1]}
                 values |= {
                     "learning_rate": settings.learning_rate * share,
@@ -203,9 +190,7 @@ class Trainer:
                     curves.record(self._step * size, values)
                     table.record(self._step * size, values)
                 if stopping:
-                    self._notify(
-                        f"{self._step * size:,} samples are saved; the same command goes on"
-                    )
+                    notify(f"{self._step * size:,} samples are saved; the same command goes on")
                     raise KeyboardInterrupt
         return seconds
 

@@ -17,6 +17,7 @@ from dlshogi_py.onnx_model.measure import Outputs
 from dlshogi_py.training.devices import Device
 from dlshogi_py.training.qat import QuantizedArithmetic
 from dlshogi_py.training.step import unpack
+from dlshogi_py.util.notes import ignore, reporting
 
 TEST_POSITIONS = 10_000
 
@@ -44,7 +45,8 @@ def measure(checkpoint: Checkpoint, samples: Samples, device: Device) -> dict[st
     network = checkpoint.network.to(device.torch).eval()
     if checkpoint.ranges:
         network.arithmetic = QuantizedArithmetic(network, checkpoint.ranges, checkpoint.symmetric)
-    metrics = measure_accuracy(_Runner(network, device), samples)
+    with reporting(progress=ignore):  # the bar is the training's
+        metrics = measure_accuracy(_Runner(network, device), samples)
     network.cpu().arithmetic = Arithmetic()
     return {f"test_{name}": value for name, value in metrics.items() if value is not None}
 

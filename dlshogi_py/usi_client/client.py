@@ -11,14 +11,15 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Literal
 
 from dlshogi_py.engine.identity import DRIVEN_VARIABLE
-from dlshogi_py.errors import UserError, first_line
-from dlshogi_py.files import decode_text
 from dlshogi_py.usi_client.reaper import Reaper, end_group, start_process
 from dlshogi_py.usi_client.reports import Findings, Reports
 from dlshogi_py.usi_client.spec import EngineSpec
+from dlshogi_py.util.errors import UserError, first_line
+from dlshogi_py.util.files import decode_line
 
 _MAX_LINE_BYTES = 1 << 16
 _MAX_BYTES_A_SECOND = 1 << 20  # on average since the last command, after a first 16 MB
@@ -131,12 +132,29 @@ class Client:
     def _note(self, line: bytes) -> None:
         self.last_line = line or self.last_line
         if self._log is not None:
-            self._log(f"< {line.decode() if line.isascii() else decode_text(line)}")
+            self._log(f"< {decode_line(line)}")
         if line.startswith(b"info string"):
-            self._remarks.append(decode_text(line[12:]))
+            self._remarks.append(decode_line(line[12:]))
         elif line.startswith(b"info"):
             self._reports.add(line)
         elif line.startswith(_KEPT):
-            words, now = decode_text(line).split(), time.monotonic()
+            words, now = decode_line(line).split(), time.monotonic()
             self._replies.put(Reply(words, now, self._reports.findings("".join(words[1:2]))))
             self._reports = Reports()
+
+
+_MAX_LINES, _MAX_LENGTH = 100_000, 4000  # so that a flood cannot fill the memory or the disk
+
+
+class Traffic:
+    """Any thread may add to it. Past the limit, the oldest lines are dropped."""
+
+    def __init__(self) -> None:
+        self._lines: deque[str] = deque(maxlen=_MAX_LINES)
+
+    def add(self, who: str, line: str) -> None:
+        now = datetime.now().isoformat(" ", "milliseconds")
+        self._lines.append(f"{now} {who} {' '.join(line[:_MAX_LENGTH].splitlines())}\n")
+
+    def take(self) -> str:
+        return "".join([self._lines.popleft() for _ in range(len(self._lines))])

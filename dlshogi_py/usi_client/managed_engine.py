@@ -10,14 +10,14 @@ from pathlib import Path
 import msgspec
 
 from dlshogi_py.engine.identity import REMARK, Identity
-from dlshogi_py.errors import UserError, quoted
-from dlshogi_py.files import decode_text
 from dlshogi_py.inference.request import available_cores
 from dlshogi_py.usi_client.client import Client, EngineFault
 from dlshogi_py.usi_client.engine_files import model_digest, program_digest, script_digest
 from dlshogi_py.usi_client.offers import ALWAYS_OFFERED, Offer
 from dlshogi_py.usi_client.reaper import Reaper
 from dlshogi_py.usi_client.spec import EngineSpec
+from dlshogi_py.util.errors import UserError, quoted
+from dlshogi_py.util.files import decode_line
 
 _USI_SECONDS = 30.0
 _LOAD_SECONDS = 3600.0  # a first start may calibrate a model and build its engine
@@ -127,19 +127,17 @@ class ManagedEngine:
         return remarks
 
     def _identity(self, remarks: list[str]) -> Identity:
-        found = Identity()
-        if not self._is_ours:
+        if told := [
+            x.removeprefix(REMARK) for x in remarks if self._is_ours and x.startswith(REMARK)
+        ]:
+            found = msgspec.json.decode(told[-1], type=Identity)
+        else:
             defaults = {name: offer.default for name, offer in self._offers.items()}
             found = Identity(
                 model_sha256=model_digest(self.spec, defaults),
                 program_sha256=self._program_sha256,
                 script_sha256=script_digest(self.spec),
             )
-        for remark in remarks if self._is_ours else []:
-            if remark.startswith("backend "):  # all that release 0.2 says; later ones say both
-                found = Identity.from_release_0_2(remark)
-            elif remark.startswith(REMARK):
-                found = msgspec.json.decode(remark.removeprefix(REMARK), type=Identity)
         return dataclasses.replace(found, name=self.name or "unnamed")
 
     def _is_ready(self, seconds: float) -> bool:
@@ -164,7 +162,7 @@ class ManagedEngine:
                 if not self._is_ready(_LOAD_SECONDS):
                     raise EngineFault("hang")
         except EngineFault as fault:
-            clues = self._clues(decode_text(client.last_line))
+            clues = self._clues(decode_line(client.last_line))
             raise UserError(f"{self._label} {_CAUSES[fault.cause]} while starting{clues}") from None
 
     def _clues(self, last_line: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
-from dlshogi_py.errors import UserError, quoted
+from dlshogi_py.util.errors import UserError, quoted
 
 _KEYWORD = re.compile(r" (type|default|min|max|var)(?= |$)")
 _WHOLE = re.compile(r"[-+]?[0-9]{1,20}")

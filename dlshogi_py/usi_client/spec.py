@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from dlshogi_py.engine.limits import MAX_NODES
-from dlshogi_py.engine.options import find_option, parse_value
-from dlshogi_py.errors import UserError, quoted
-from dlshogi_py.recipes import check_range
+from dlshogi_py.engine.options.values import find_option, parse_value
+from dlshogi_py.util.errors import UserError, quoted
+from dlshogi_py.util.recipes import check_range
 
 _KEYS = "cmd, arg, name, nodes, byoyomi, tc, ponder or option.NAME"
 _MAX_SECONDS = 1_000_000

@@ -10,9 +10,9 @@ from datetime import datetime
 from pathlib import Path
 
 import pytest
-from replay_match import check_game
 from support.models import make_network, save
 from support.refusals import refused
+from support.replay_match import check_game
 
 from dlshogi_py import Board
 from dlshogi_py.arena import game, match_play
@@ -22,8 +22,7 @@ from dlshogi_py.arena.referee import GameRules
 from dlshogi_py.cli.main import run
 from dlshogi_py.engine.identity import Identity
 from dlshogi_py.inference.request import available_cores
-from dlshogi_py.progress import silent
-from dlshogi_py.run_folder import sole_use
+from dlshogi_py.jobs.run_folder import RunFolder
 from dlshogi_py.usi_client.spec import Limit, parse_spec
 
 SCRIPT = Path(__file__).parents[1] / "support/scripted_engine.py"
@@ -218,7 +217,7 @@ def test_a_folder_serves_one_command_and_one_run(match, tmp_path):
     assert "other settings (games 2)" in match(fake(), fake(), "--max-moves 4 --games 1")
     assert "(engines)" in match(fake(), fake(Seed=2), "--max-moves 4")
     assert "(openings)" in match(fake(), fake(), "--max-moves 4", "startpos moves 7g7f")
-    with sole_use(tmp_path / "m"):
+    with RunFolder(tmp_path / "m/match.json"):
         assert "another run is using" in match(fake(), fake(), "--max-moves 4")
     (tmp_path / "m/games/00002.csa").write_text("V2.2\n")
     assert "00002.csa is damaged" in match(fake(), fake(), "--max-moves 4")
@@ -360,7 +359,7 @@ def test_a_value_may_hold_spaces():
 
 
 def test_own_openings_are_varied_and_follow_the_seed():
-    first, again, other = (make_openings(5, seed, 320, silent) for seed in (0, 0, 1))
+    first, again, other = (make_openings(5, seed, 320) for seed in (0, 0, 1))
     assert first == again
     assert len({*first, *other}) == 10
     assert {len(Board.from_usi(text).moves) for text in first} == {14}

@@ -10,13 +10,15 @@ from support.games import hcpe3_game, hcpe_records, random_game
 from dlshogi_py import Board, UserError
 from dlshogi_py.arena import openings
 from dlshogi_py.arena.referee import GameRules
+from dlshogi_py.util.notes import reporting
 
 MOVES = random_game(0, 30)
 LINE = f"position startpos moves {' '.join(MOVES)} resign\n".encode()
 
 
 def read(path, notify=pytest.fail):
-    found = openings.read_openings(path, 9, 0, GameRules(), notify)
+    with reporting(notify=notify):
+        found = openings.read_openings(path, 9, 0, GameRules())
     return sorted(Board.from_usi(text).moves for text in found)
 
 

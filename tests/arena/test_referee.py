@@ -1,11 +1,11 @@
 import cshogi
 import pytest
-from replay_match import rules_verdict
 from rsshogi.record import Record
+from support.replay_match import rules_verdict
 from support.searches import CAN_DECLARE, MATE_IN_1
 
 from dlshogi_py import Board
-from dlshogi_py.arena.csa import csa_record
+from dlshogi_py.arena.game_files import csa_record
 from dlshogi_py.arena.referee import GameRules, Referee, Result
 from dlshogi_py.rules.notation import START_SFEN
 from dlshogi_py.usi_client.spec import Limit

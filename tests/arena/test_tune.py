@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from dlshogi_py import Board
-from dlshogi_py.arena.match_play import GameWithOptions
 from dlshogi_py.arena.spsa import Spsa, parse_range
 from dlshogi_py.arena.stats import expected_score
 from dlshogi_py.cli.main import run
-from dlshogi_py.engine.options import read_option_file
+from dlshogi_py.engine.options.values import read_option_file
+from dlshogi_py.jobs.tasks import Task
 
 SCRIPT = Path(__file__).parents[1] / "support/scripted_engine.py"
 # A fake that resigns at move ViceAt, so the greater value always wins.
@@ -110,5 +110,5 @@ def test_mistakes_are_named_before_any_game(tune, tmp_path, flags, engine, messa
 
 
 def test_a_games_options_survive_the_way_to_a_cluster():
-    game = pickle.loads(pickle.dumps(GameWithOptions(3, [{"a": "1"}, {"a": "2"}])))
-    assert (game, game.options) == (3, [{"a": "1"}, {"a": "2"}])
+    game = pickle.loads(pickle.dumps(Task(3, [{"a": "1"}, {"a": "2"}])))
+    assert (game, game.load) == (3, [{"a": "1"}, {"a": "2"}])

@@ -172,14 +172,15 @@ def test_a_budget_finds_the_layer_that_hurts(awkward, tmp_path):
 
 
 @pytest.mark.parametrize("backend", ["native", "openvino"])
-def test_auto_leaves_out_only_the_layer_that_hurts_and_says_so(awkward, monkeypatch, backend):
+def test_auto_leaves_out_only_the_layer_that_hurts_and_says_so(
+    awkward, monkeypatch, backend, notes
+):
     def seconds(evaluator):
         return 1 if evaluator.info.precision == "int8" else 2
 
     monkeypatch.setattr("dlshogi_py.inference.loading.ranking.seconds_a_position", seconds)
-    notes = []
     for precision in ("auto", "int8"):  # by name there is no budget, and so no note
-        request = Request(backend, precision, threads=1, notify=notes.append)
+        request = Request(backend, precision, threads=1)
         assert load_evaluator(awkward[0], request).info.precision == "int8"
     assert notes == [
         "85% of the multiply-adds are INT8; to keep the error small, "

@@ -20,7 +20,6 @@ from dlshogi_py.calibration.pipeline import calibrate
 from dlshogi_py.calibration.ranges import METHODS
 from dlshogi_py.calibration.sets import draw_positions
 from dlshogi_py.onnx_model.record import record_of
-from dlshogi_py.progress import silent
 
 
 @pytest.fixture
@@ -94,7 +93,7 @@ def test_positions_are_different_and_come_evenly_from_all_files(tmp_path):
     index = {hcp.tobytes(): number for number, hcp in enumerate(hcps)}
 
     def drawn(count, seed):
-        return [index[hcp.tobytes()] for hcp in draw_positions(paths, count, seed, silent)]
+        return [index[hcp.tobytes()] for hcp in draw_positions(paths, count, seed)]
 
     assert sorted(drawn(1000, 0)) == list(range(100))
     draws = [drawn(20, seed) for seed in range(20)]

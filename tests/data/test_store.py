@@ -7,7 +7,6 @@ from support.refusals import refused
 from dlshogi_py.data import store
 from dlshogi_py.data.dataset import Dataset
 from dlshogi_py.data.readers import read_samples
-from dlshogi_py.progress import silent
 
 
 @pytest.fixture
@@ -19,7 +18,7 @@ def cache(tmp_path, monkeypatch):
 
 
 def opened(*paths):
-    return Dataset(paths, silent, print)
+    return Dataset(paths)
 
 
 def test_it_holds_the_samples_and_unpacks_them_once(tmp_path, cache, monkeypatch):

@@ -8,11 +8,10 @@ from support.searches import CAN_DECLARE, MATE_IN_3, MATED
 
 from dlshogi_py import Board, Engine, bundled
 from dlshogi_py.engine.limits import Control
-from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.options.values import Options
 from dlshogi_py.engine.resources import Resources
 from dlshogi_py.engine.selfgame import play_out
 from dlshogi_py.engine.tools.bench import signature
-from dlshogi_py.progress import silent
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +91,7 @@ def test_the_self_test_refuses_nan_and_warns_of_an_untrained_model(tmp_path):
 def test_only_what_changed_is_loaded_again(tmp_path):
     model = tmp_path / "m.onnx"
     shutil.copy(bundled.NETWORK, model)
-    resources = Resources(lambda _: None, silent)
+    resources = Resources()
     options = Options({"DNN_Model": model, "Backend": "onnxruntime", "USI_Hash": 8})
     first = resources.loaded(options)
     options.set("MultiPV", 3)
@@ -120,7 +119,7 @@ def test_naming_a_replaced_model_again_loads_it(tmp_path):
 def test_dlshogis_own_model_plays_a_game(test_data, precision):
     model = test_data / "models/resnet4x64_fcl64_swish.onnx"
     options = Options({"DNN_Model": model, "Precision": precision, "Draw_Ply": 256, "Threads": 1})
-    resources, board = Resources(lambda _: None, silent), Board()
+    resources, board = Resources(), Board()
     last = list(play_out(resources, options, board, lambda: Control(nodes=24)))[-1]
     assert resources.loaded(options).evaluator.info.precision == precision
     assert last.move in ("resign", "win") or board.outcome(max_moves=256)

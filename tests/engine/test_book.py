@@ -18,7 +18,7 @@ from dlshogi_py.engine.book.apery import book_key
 from dlshogi_py.engine.book.base import BookMove
 from dlshogi_py.engine.book.lookup import choose_book_move, open_book
 from dlshogi_py.engine.limits import Control
-from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.options.values import Options
 from dlshogi_py.engine.player import decide
 from dlshogi_py.rules.notation import parse_move
 

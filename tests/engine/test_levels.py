@@ -7,7 +7,7 @@ from support.searches import MATE_IN_1, MATE_IN_3, load_engine
 from dlshogi_py import Board, Candidate
 from dlshogi_py.engine.levels import Level, choose_at_level
 from dlshogi_py.engine.limits import Clock, Control
-from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.options.values import Options
 from dlshogi_py.engine.player import decide
 
 

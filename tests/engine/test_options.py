@@ -6,14 +6,13 @@ import pytest
 from support.refusals import refused
 
 from dlshogi_py.engine import resources
-from dlshogi_py.engine.option_table import OPTIONS
-from dlshogi_py.engine.options import Options, read_option_file
+from dlshogi_py.engine.options.table import OPTIONS
+from dlshogi_py.engine.options.values import Options, read_option_file
 from dlshogi_py.engine.resources import Resources
 from dlshogi_py.engine.running_search import search_settings
 from dlshogi_py.engine.search.settings import Exploration, SearchSettings
 from dlshogi_py.engine.usi.replies import identity
 from dlshogi_py.inference.fake import FakeEvaluator
-from dlshogi_py.progress import silent
 
 ROOT = Path(__file__).parents[2]
 
@@ -63,27 +62,25 @@ def test_a_name_without_its_prefix_is_pointed_to_the_option():
 
 
 @pytest.mark.parametrize("encode", ["utf-8", "utf-8-sig", "cp932", "utf-16"])
-def test_option_files_as_editors_save_them(tmp_path, encode):
+def test_option_files_as_editors_save_them(tmp_path, encode, notes):
     text = '; 設定\f1\r\n[engine]\r\n c_init = "130"  # tuned\r\nBook_File=定跡 1.db\r\n'
     text += "Volume=true\r\n"
     (tmp_path / "a.ini").write_bytes(codecs.encode(text, encode))
-    notes = []
-    values = dict(read_option_file(tmp_path / "a.ini", notes.append))
+    values = dict(read_option_file(tmp_path / "a.ini"))
     assert values == {"C_init": 130, "Book_File": str(tmp_path / "定跡 1.db")}
     assert notes == [f"error: {tmp_path / 'a.ini'}, line 5: there is no option 'Volume'"]
 
 
 @pytest.mark.parametrize("line", ["C_init=high", "C_init 130"])
-def test_a_bad_line_is_named(tmp_path, line):
+def test_a_bad_line_is_named(tmp_path, line, notes):
     (tmp_path / "a.ini").write_text(f"MultiPV=2\n{line}\n")
-    notes = []
-    assert dict(read_option_file(tmp_path / "a.ini", notes.append)) == {"MultiPV": 2}
+    assert dict(read_option_file(tmp_path / "a.ini")) == {"MultiPV": 2}
     assert "a.ini, line 2" in notes[0]
 
 
 def test_a_models_ini_sets_only_what_is_at_its_default(tmp_path):
     (tmp_path / "m.onnx.ini").write_text("C_init=130\nC_base=20000\nDNN_Model=other.onnx\n")
-    resources = Resources(lambda _: None, silent, load=lambda *_: FakeEvaluator())
+    resources = Resources(load=lambda *_: FakeEvaluator())
     chosen = Options({"DNN_Model": tmp_path / "m.onnx"})
     chosen.set("C_init", 144, firm=False)
     chosen.set("C_base", 30_000, firm=False)
@@ -94,9 +91,9 @@ def test_a_models_ini_sets_only_what_is_at_its_default(tmp_path):
     assert resources.loaded(chosen).options["C_init"] == 144
 
 
-def test_a_firm_value_wins_over_a_models_ini_even_at_its_default(tmp_path):
+def test_a_firm_value_wins_over_a_models_ini_even_at_its_default(tmp_path, notes):
     (tmp_path / "m.onnx.ini").write_text("C_init_root=200\nC_init=130\nC_base=20000\n")
-    resources = Resources((notes := []).append, silent, load=lambda *_: FakeEvaluator())
+    resources = Resources(load=lambda *_: FakeEvaluator())
     launched = Options({"DNN_Model": tmp_path / "m.onnx", "c_init_root": 116, "C_init": 150})
     chosen = launched.copy()
     chosen.set("C_init_root", 116, firm=False)  # a GUI sends back what the launcher gave
@@ -171,9 +168,8 @@ def test_a_combo_lists_its_default_first_and_once(values):
     assert all(words[6] == words[8] not in words[9:] for words in combos)
 
 
-def test_there_are_never_many_more_threads_than_cores(monkeypatch):
+def test_there_are_never_many_more_threads_than_cores(monkeypatch, notes):
     monkeypatch.setattr(resources, "available_cores", lambda: 4)
-    notes = []
     options = Options({"Threads": 32, "UCT_Threads": 32})
-    request = resources.request_for(options, print, notes.append)
+    request = resources.request_for(options, print)
     assert (request.threads, request.lanes, len(notes)) == (4, 8, 2)

@@ -18,10 +18,9 @@ from support.searches import (
 )
 
 from dlshogi_py import Board, Candidate, UserError
-from dlshogi_py.engine.choice import should_resign, vary
 from dlshogi_py.engine.limits import Clock, Control
-from dlshogi_py.engine.options import Options
-from dlshogi_py.engine.player import decide
+from dlshogi_py.engine.options.values import Options
+from dlshogi_py.engine.player import decide, should_resign, vary
 from dlshogi_py.inference.fake import FakeEvaluator
 
 HOUR = Clock(byoyomi=3600)

@@ -13,10 +13,10 @@ from dlshogi_py.engine.limits import Control
 from dlshogi_py.engine.player import decide
 from dlshogi_py.engine.search.audit import check_tree
 from dlshogi_py.engine.search.report import root_moves
+from dlshogi_py.generate.selfplay.game_state import GameState
+from dlshogi_py.generate.selfplay.settings import SelfplaySettings
 from dlshogi_py.rules.board import game_of
 from dlshogi_py.rules.notation import format_move
-from dlshogi_py.selfplay.game_state import GameState
-from dlshogi_py.selfplay.settings import SelfplaySettings
 
 HERE = Path(__file__).parent
 HISTORIES = (HERE / "repetitions.usi").read_text().splitlines()

@@ -17,7 +17,7 @@ from support.refusals import refused
 from dlshogi_py import Board, Network, Samples, bundled, read_games
 from dlshogi_py.data.record import Record
 from dlshogi_py.engine.search.report import root_moves
-from dlshogi_py.selfplay import network_play
+from dlshogi_py.generate.selfplay import network_play
 
 TINY = "--network resnet1x16_fcl4 --batch-size 8 --samples 16 --device cpu"
 

@@ -17,7 +17,7 @@ from support.models import make_network, save
 
 from dlshogi_py.arena.standings import GameSummary, Standings
 from dlshogi_py.arena.stats import Sprt
-from dlshogi_py.jobs.workers import LocalPool
+from dlshogi_py.jobs.tasks import LocalPool
 from dlshogi_py.study.verdict import verdict
 
 LIMITS = "--nodes 1 --openings start.txt"

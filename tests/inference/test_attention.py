@@ -125,12 +125,14 @@ def test_a_transformers_matrices_are_int8_on_openvino(tmp_path):
         assert distance(evaluator.run(PACKED), expected) < 0.3
 
 
-def test_with_no_extra_a_transformer_plays_at_once_and_the_extra_is_named(tmp_path, monkeypatch):
+def test_with_no_extra_a_transformer_plays_at_once_and_the_extra_is_named(
+    tmp_path, monkeypatch, notes
+):
     for module in ("cpu_ways", "load"):
         monkeypatch.setattr(f"dlshogi_py.inference.loading.{module}.is_installed", lambda _: False)
     monkeypatch.setattr("dlshogi_py.inference.loading.precision.quantize", None)
-    path, notes = save(make_family(transformer_block, blocks=1), tmp_path / "m.onnx"), []
-    with load_evaluator(path, Request(notify=notes.append)) as evaluator:
+    path = save(make_family(transformer_block, blocks=1), tmp_path / "m.onnx")
+    with load_evaluator(path, Request()) as evaluator:
         assert (evaluator.info.backend, evaluator.info.precision) == ("onnxruntime", "fp32")
     assert "do not know LayerNormalization (at " in notes[-2] and '".[openvino]"' in notes[-1]
 

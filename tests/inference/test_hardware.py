@@ -11,7 +11,6 @@ from support.networks import tiny_network
 
 from dlshogi_py import Board, Engine, UserError, bundled
 from dlshogi_py.data.batches import pack_positions
-from dlshogi_py.extras import is_installed
 from dlshogi_py.inference.cuda.driver import Driver
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.loading.precision import Forms
@@ -19,6 +18,7 @@ from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.torch.network import reference_outputs
 from dlshogi_py.network.checkpoint import Checkpoint, save_checkpoint
 from dlshogi_py.onnx_model.model import load_model
+from dlshogi_py.util.errors import is_installed
 
 HCPS = some_hcps()[-32:]
 PACKED = pack_positions(HCPS)
@@ -73,17 +73,14 @@ def test_streams_pinned_copies_and_graphs_with_no_network(machine):
         ("torch", "fp32"),
     ],
 )
-def test_answers_match_the_reference(machine, backend, precision):
+def test_answers_match_the_reference(machine, backend, precision, notes):
     path = machine.need(backend)
     if backend == "torch":
         reference = reference_outputs(machine.network, PACKED)
     else:
         forms = Forms(load_model(path), Request(precision=precision))
         reference = run_exactly((forms.int8() or forms.source).proto, PACKED)
-    notes = []
-    request = Request(
-        backend, precision, machine.batch_size, 2, devices=machine.devices, notify=notes.append
-    )
+    request = Request(backend, precision, machine.batch_size, 2, devices=machine.devices)
     with load_evaluator(path, request) as evaluator:
         assert evaluator.info.precision == precision and evaluator.self_test is not None
         assert [len(lane) for lane in evaluator.lanes] == [2] * 2 * len(machine.devices)

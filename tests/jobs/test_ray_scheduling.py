@@ -7,13 +7,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from dlshogi_py.arena.match import Cluster, cluster_needs
+from dlshogi_py.arena.match_settings import Cluster
 from dlshogi_py.engine.identity import Identity
+from dlshogi_py.generate.selfplay import run as selfplay
+from dlshogi_py.generate.selfplay.settings import SelfplaySettings
 from dlshogi_py.jobs import gpu_sharing, ray_pool
 from dlshogi_py.jobs.ray_pool import Needs, RayPool
-from dlshogi_py.jobs.workers import EngineWatch, Turn
-from dlshogi_py.selfplay import run as selfplay
-from dlshogi_py.selfplay.settings import SelfplaySettings
+from dlshogi_py.jobs.tasks import EngineWatch, Turn
 from dlshogi_py.usi_client.spec import parse_spec
 
 
@@ -192,7 +192,7 @@ def pair(text):
     ],
 )
 def test_games_by_nodes_share_a_gpu(play, spec, games_a_gpu, running):
-    needs = cluster_needs(pair(spec), Cluster("auto", 0, games_a_gpu))
+    needs = Cluster("auto", 0, games_a_gpu).needs(pair(spec))
     assert play(needs, [GPU])[0].running == running
 
 

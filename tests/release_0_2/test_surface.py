@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support import release
 
-from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.options.values import Options
 from dlshogi_py.engine.usi.replies import identity
 
 ROOT = Path(__file__).parents[2]

@@ -12,7 +12,7 @@ from support import release
 from dlshogi_py import __version__, bundled, read_games
 from dlshogi_py.cli.main import run
 from dlshogi_py.data.readers import iter_records
-from dlshogi_py.labelling.settings import RelabelSettings
+from dlshogi_py.generate.labelling.workers import RelabelSettings
 
 HERE = Path(__file__).parent
 ANSWERS = json.loads((HERE / "answers.json").read_bytes())

@@ -11,7 +11,6 @@ from support.models import make_network, save
 from dlshogi_py import bundled, calibrate
 from dlshogi_py.arena import game, match_play
 from dlshogi_py.cli.main import run
-from dlshogi_py.errors import UserError
 from dlshogi_py.inference.fake import FakeEvaluator
 from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.study import compare as comparing
@@ -19,6 +18,7 @@ from dlshogi_py.study import measurements as measuring
 from dlshogi_py.study.charts import CHARTS
 from dlshogi_py.study.verdict import verdict
 from dlshogi_py.usi_client.spec import parse_spec
+from dlshogi_py.util.errors import UserError
 
 TINY = "positions = 64\nnodes = 4\nnode_games = 4\ntime_games = 2\n"
 TINY += "max_moves = 20\nrounds = 2\nseconds = 0.01\n"

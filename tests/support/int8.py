@@ -12,7 +12,6 @@ from dlshogi_py.onnx_model.model import Model, load_model
 from dlshogi_py.onnx_model.qdq import find_layers, insert_qdq
 from dlshogi_py.onnx_model.simplify import simplify
 from dlshogi_py.onnx_model.zero_points import spread_levels
-from dlshogi_py.progress import silent
 
 
 def as_model(proto):
@@ -39,5 +38,5 @@ def roughly_quantized(path, form="accurate"):
     """With no fitting, which for a 7x7 stem takes seconds."""
     plain = simplify(load_model(path).proto)
     layers = [layer for layer in find_layers(plain) if layer.obstacle is None]
-    how = {"method": "minmax", "equalized": True, "progress": silent, "threads": 1}
+    how = {"method": "minmax", "equalized": True, "threads": 1}
     return Quantizer(plain, layers, some_hcps(), hand_planes=57, form=form, **how).rough(layers)

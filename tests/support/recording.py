@@ -4,7 +4,6 @@ import re
 import shlex
 import shutil
 import signal
-from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
 
@@ -84,7 +83,7 @@ def interrupt(name, command):
             pressed.append(task)
             signal.raise_signal(signal.SIGINT)
 
-    with mock.patch("dlshogi_py.cli.output.progress_bar", lambda: nullcontext(progress)):
+    with mock.patch("dlshogi_py.cli.output.progress_lines", lambda: progress):
         run(shlex.split(command))
     assert pressed, name
 

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from dlshogi_py.errors import UserError
+from dlshogi_py.util.errors import UserError
 
 
 @contextmanager

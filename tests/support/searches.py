@@ -3,14 +3,13 @@
 import threading
 
 from dlshogi_py import Board
-from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.options.values import Options
 from dlshogi_py.engine.resources import Resources
 from dlshogi_py.engine.search.batch import Batch
 from dlshogi_py.engine.search.report import root_moves
 from dlshogi_py.engine.search.search import Search
 from dlshogi_py.engine.search.settings import SearchSettings
 from dlshogi_py.inference.fake import FakeEvaluator
-from dlshogi_py.progress import silent
 from dlshogi_py.rules.board import game_of
 from dlshogi_py.rules.notation import format_move
 
@@ -47,9 +46,8 @@ def visits(search):
     return {move: found.visits for move, found in by_move(search).items() if found.visits}
 
 
-def load_engine(evaluator=None, notes=None, **options):
-    notify = (notes if notes is not None else []).append
-    resources = Resources(notify, silent, load=lambda *_: evaluator or FakeEvaluator())
+def load_engine(evaluator=None, **options):
+    resources = Resources(load=lambda *_: evaluator or FakeEvaluator())
     return resources.loaded(Options({"USI_Hash": 32, **options}))
 
 

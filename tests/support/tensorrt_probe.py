@@ -4,9 +4,9 @@ import importlib
 import json
 import sys
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.inference.tensorrt.build import build_engine
 from dlshogi_py.inference.tensorrt.module import TensorRt
+from dlshogi_py.util.errors import UserError
 
 
 def describe(owner):

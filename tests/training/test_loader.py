@@ -5,7 +5,6 @@ from support.games import hcpe3_game, hcpe_records, random_game
 from dlshogi_py.data.batches import make_batch
 from dlshogi_py.data.dataset import Dataset
 from dlshogi_py.data.readers import read_samples
-from dlshogi_py.progress import silent
 from dlshogi_py.training.loader import Loader
 from dlshogi_py.training.order import shuffle
 from dlshogi_py.training.settings import TrainingSettings
@@ -21,7 +20,7 @@ def files(tmp_path, monkeypatch):
 
 
 def loader(files, rank=0, ranks=1, **settings):
-    return Loader(Dataset(files, silent, print), TrainingSettings(**settings), rank, ranks)
+    return Loader(Dataset(files), TrainingSettings(**settings), rank, ranks)
 
 
 def drawn(files, start, stop, **settings):

@@ -3,9 +3,9 @@
 import pytest
 import torch
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.training.muon import Muon, orthogonalized
 from dlshogi_py.training.settings import TrainingSettings
+from dlshogi_py.util.errors import UserError
 
 
 @pytest.mark.parametrize("shape", [(8, 40), (40, 8)])

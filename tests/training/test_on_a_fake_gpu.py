@@ -1,6 +1,7 @@
 """The trainer's CUDA paths on CPU tensors, with torch's real fused optimisers and a FAKE graph."""
 
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from dlshogi_py.network.checkpoint import Checkpoint, load_checkpoint, save_chec
 from dlshogi_py.training import cuda_graph, trainer
 from dlshogi_py.training.distributed import Ranks
 from dlshogi_py.training.learner import Learner
-from dlshogi_py.training.settings import OPTIMIZERS, TrainingSettings
+from dlshogi_py.training.settings import Optimizer, TrainingSettings
 
 
 @pytest.fixture
@@ -100,7 +101,7 @@ def test_a_deeper_network_adds_no_launch_and_no_step_waits(learner, optimizer, m
     assert torch.ops.aten._local_scalar_dense.default not in deep
 
 
-@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize("optimizer", get_args(Optimizer))
 def test_an_overflow_of_fp16_changes_no_weight_and_no_moment(learner, optimizer):
     network, made, step = learner(precision="fp16", optimizer=optimizer)
     made.restore(made.state() | {"scaler": made.state()["scaler"] | {"scale": 1e30}})
@@ -111,7 +112,7 @@ def test_an_overflow_of_fp16_changes_no_weight_and_no_moment(learner, optimizer)
     assert moments and not any(x.any() for x in moments)
 
 
-@pytest.mark.parametrize("optimizer", OPTIMIZERS)
+@pytest.mark.parametrize("optimizer", get_args(Optimizer))
 def test_a_run_goes_between_a_cpu_and_a_gpu(run, monkeypatch, optimizer):
     """A fused optimiser pairs weights and moments by address, so both must be channels-last."""
 

@@ -5,7 +5,6 @@ from support.games import hcpe3_game, random_game
 from dlshogi_py import Board
 from dlshogi_py.data.dataset import Dataset
 from dlshogi_py.inference.loading.load import load_evaluator
-from dlshogi_py.progress import silent
 from dlshogi_py.rules.board import game_of
 from dlshogi_py.training.loader import Loader
 from dlshogi_py.training.settings import TrainingSettings
@@ -24,7 +23,7 @@ def test_the_targets_are_the_teachers_for_the_position_as_the_student_sees_it(tm
         for flag, seen in enumerate((board, mirrored)):
             boards[game_of(seen).packed_features(planes)] = flag, game_of(seen)
     dataset, settings = (
-        Dataset([tmp_path / "a.hcpe3"], silent, print),
+        Dataset([tmp_path / "a.hcpe3"]),
         TrainingSettings(batch_size=16),
     )
     own, flags = Loader(dataset, settings, hand_planes=planes).batch(0), set()

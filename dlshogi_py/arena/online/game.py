@@ -11,10 +11,11 @@ from dlshogi_py.arena.online.clocks import Clocks
 from dlshogi_py.arena.online.summary import Summary, timed_move, usi_move
 from dlshogi_py.arena.referee import Referee
 from dlshogi_py.data.text.csa_writer import csa_moves
-from dlshogi_py.errors import UserError, quoted
 from dlshogi_py.rules.board import Board, game_of
 from dlshogi_py.usi_client.client import EngineFault, Reply
 from dlshogi_py.usi_client.managed_engine import ManagedEngine
+from dlshogi_py.util.errors import UserError, quoted
+from dlshogi_py.util.notes import notify
 
 RESULTS = {"#WIN": "win", "#LOSE": "loss", "#DRAW": "draw", "#CENSORED": None, "#CHUDAN": None}
 _POLL_SECONDS = 0.002
@@ -45,14 +46,13 @@ class OnlineGame:
         summary: Summary,
         clocks: Clocks,
         comments: bool,
-        notify: Callable[[str], None],
     ) -> None:
         self.summary, self.board = summary, Board(summary.sfen)
         self.moves: list[PlayedMove] = []
         self.reason = ""  # the server's word, such as #RESIGN
         self.verdict = ""  # one of RESULTS, once the server has sent it
         self._link, self._engine, self._clocks = link, engine, clocks
-        self._comments, self._notify = comments, notify
+        self._comments = comments
         self._searching, self._restarts = False, 0
         self._guess: str | None = None  # the move that the engine ponders on
         for move, units in summary.moves:
@@ -122,7 +122,7 @@ class OnlineGame:
         reply = self._engines_answer(started)
         _, move, _, guess = [*reply.words, "", "", ""][:4]
         if move not in (*self.board.legal_moves(), "win", "resign"):
-            self._notify(f"the engine's move {quoted(move)} is illegal, so it resigns")
+            notify(f"the engine's move {quoted(move)} is illegal, so it resigns")
             move = "resign"
         self._expect_nothing(0)
         if move in ("win", "resign"):
@@ -173,9 +173,9 @@ class OnlineGame:
                 self._searching, self._guess = False, None
                 self._restarts += 1
                 if self._restarts > _RESTARTS:
-                    self._notify(f"the engine has failed again ({fault.cause}), so it resigns")
+                    notify(f"the engine has failed again ({fault.cause}), so it resigns")
                     return Reply(["bestmove", "resign"], time.monotonic())
-                self._notify(f"the engine has failed ({fault.cause}), and is started again")
+                notify(f"the engine has failed ({fault.cause}), and is started again")
                 self._engine.prepare(links.ANSWER_SECONDS)
 
     def _search(self, started: float) -> Reply:

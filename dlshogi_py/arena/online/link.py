@@ -5,8 +5,8 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from dlshogi_py.errors import UserError, first_line, quoted
-from dlshogi_py.files import decode_text
+from dlshogi_py.util.errors import UserError, first_line, quoted
+from dlshogi_py.util.files import decode_line
 
 ANSWER_SECONDS = 60.0  # for whatever a server should answer at once
 KEEP_ALIVE_SECONDS = 40.0  # the protocol allows an empty line at most every 30
@@ -68,7 +68,7 @@ class Link:
         while True:
             while self._lines:
                 raw = self._lines.popleft().strip()
-                line = raw.decode() if raw.isascii() else decode_text(raw)
+                line = decode_line(raw)
                 self._log(f"< {self.hide(line)}")
                 if line and not line.startswith(("'", "##")):
                     return line

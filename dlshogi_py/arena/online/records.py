@@ -10,8 +10,8 @@ from dlshogi_py.arena.online.game import RESULTS, OnlineGame
 from dlshogi_py.data.record import DRAW, Record, pack_ply, win_for
 from dlshogi_py.data.text.csa import FIELDS
 from dlshogi_py.data.text.csa_writer import csa_text, encode_csa
-from dlshogi_py.files import write_whole
 from dlshogi_py.rules.board import game_of
+from dlshogi_py.util.files import write_whole
 
 _ENDINGS = {
     "#RESIGN": "resignation",

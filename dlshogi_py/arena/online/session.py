@@ -3,7 +3,6 @@
 import re
 import time
 from collections import Counter
-from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -17,14 +16,14 @@ from dlshogi_py.arena.online.game import OnlineGame
 from dlshogi_py.arena.online.link import Dropped, Link, printable
 from dlshogi_py.arena.online.records import save_game
 from dlshogi_py.arena.online.summary import Summary, parse_summary
-from dlshogi_py.errors import UserError, first_line
-from dlshogi_py.files import partial_beside
-from dlshogi_py.progress import Progress
-from dlshogi_py.recipes import check_range
+from dlshogi_py.usi_client.client import Traffic
 from dlshogi_py.usi_client.managed_engine import ManagedEngine, own_cores, rule_options
 from dlshogi_py.usi_client.reaper import Reaper
 from dlshogi_py.usi_client.spec import EngineSpec
-from dlshogi_py.usi_client.traffic import Traffic
+from dlshogi_py.util.errors import UserError, first_line
+from dlshogi_py.util.files import partial_beside
+from dlshogi_py.util.notes import notify, progress
+from dlshogi_py.util.recipes import check_range
 
 FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 120.0
 _MAX_FAILURES = 12  # connections in a row that brought no game
@@ -61,17 +60,10 @@ class OnlineSettings:
 
 
 class Session:
-    def __init__(
-        self,
-        settings: OnlineSettings,
-        folder: Path,
-        progress: Progress,
-        notify: Callable[[str], None],
-    ) -> None:
+    def __init__(self, settings: OnlineSettings, folder: Path) -> None:
         settings.check()
         self.games: list[dict[str, Any]] = []
         self._settings, self._folder = settings, folder
-        self._progress, self._notify = progress, notify
         self._traffic = Traffic()
         self._has_logged_in = False
 
@@ -87,8 +79,8 @@ class Session:
 
     def run(self) -> None:
         settings, failures = self._settings, 0
-        with partial_beside(self._folder / "game.csa"):  # fails now if no game could be saved
-            pass
+        with partial_beside(self._folder / "game.csa") as trial:
+            trial.touch()  # fails now if no game could be saved
         with ExitStack() as stack:
             reaper = stack.enter_context(Reaper())
             stack.callback(self._write_log)
@@ -98,7 +90,7 @@ class Session:
             self._report("starting the engine")
             identity = engine.prepare(links.ANSWER_SECONDS)  # before any server waits for it
             for note in filter(None, (*identity.notes, identity.runs)):
-                self._notify(note)
+                notify(note)
             while True:
                 played, cause = len(self.games), ""
                 try:
@@ -113,7 +105,7 @@ class Session:
                 is_last = 0 < settings.games <= len(self.games)
                 pause = min(FIRST_PAUSE_SECONDS * 2**failures, _LONGEST_PAUSE_SECONDS)
                 if cause:
-                    self._notify(cause + f"; connecting again in {pause:g} s" * (not is_last))
+                    notify(cause + f"; connecting again in {pause:g} s" * (not is_last))
                 if is_last:
                     return
                 time.sleep(pause)
@@ -128,11 +120,11 @@ class Session:
                 with (self._folder / "traffic.log").open("ab") as stream:
                     stream.write(text.encode(errors="replace"))
             except OSError as error:  # no reason to lose a game
-                self._notify(f"cannot write the log: {first_line(error)}")
+                notify(f"cannot write the log: {first_line(error)}")
 
     def _report(self, status: str) -> None:
         self._write_log()
-        self._progress(status, len(self.games), self._settings.games)
+        progress(status, len(self.games), self._settings.games)
 
     def _visit(self, engine: ManagedEngine) -> None:
         """One connection serves one game, since shogi-server closes it after that."""
@@ -146,7 +138,7 @@ class Session:
             engine.prepare(links.ANSWER_SECONDS)
             clocks = Clocks(summary.controls, settings.margin)
             clocks.round_trips.append(round_trip)
-            game = OnlineGame(link, engine, summary, clocks, settings.comments, self._notify)
+            game = OnlineGame(link, engine, summary, clocks, settings.comments)
             link.send(f"AGREE {summary.game_id}".strip())
             line = link.expect("START", _START_SECONDS)
             if line.startswith("REJECT"):
@@ -210,7 +202,7 @@ class Session:
             game.play(lambda: self._report(f"{players}, move {game.board.move_number}"))
         finally:
             self.games.append(saved := save_game(game, started, self._folder, self._public))
-            self._notify(
+            notify(
                 f"{players}: {saved['result'] or 'no result'} ({saved['ending']}) "
                 f"after {saved['moves']} moves; saved as {saved['file']}"
             )

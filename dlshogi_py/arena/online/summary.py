@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from dlshogi_py.arena.online.clocks import TimeControl
 from dlshogi_py.data.text.diagram import csa_setup
 from dlshogi_py.data.text.moves import csa_notation, matching_moves
-from dlshogi_py.errors import UserError, quoted
-from dlshogi_py.recipes import check_choice
 from dlshogi_py.rules.board import Board, game_of
 from dlshogi_py.rules.entering import DEFAULT_RULE, ENTERING_KING_RULES
 from dlshogi_py.rules.notation import format_move, format_sfen
+from dlshogi_py.util.errors import UserError, quoted
+from dlshogi_py.util.recipes import check_choice
 
 _NUMBER = r"[0-9]{1,9}(?:\.[0-9]{1,9})?"
 _UNITS = {"msec": 0.001, "sec": 1.0, "min": 60.0}

@@ -12,8 +12,8 @@ from dlshogi_py.data.text.endings import SIDE, SIDES
 from dlshogi_py.data.text.lines import Line
 from dlshogi_py.data.text.moves import CSA_PIECES, KANJI_DIGITS, KIF_PIECES, MARK, MARKS, square
 from dlshogi_py.data.text.unknown import shown
-from dlshogi_py.errors import UserError
 from dlshogi_py.rules.notation import PIECE_NAMES, START_SFEN, parse_sfen
+from dlshogi_py.util.errors import UserError
 
 if TYPE_CHECKING:
     from dlshogi_py.rules.game import Setup

@@ -19,9 +19,9 @@ from dlshogi_py.data.text.endings import (
 from dlshogi_py.data.text.lines import TooLarge
 from dlshogi_py.data.text.moves import MARKS, ComposedGame, Notation, matching_moves
 from dlshogi_py.data.text.unknown import normalized, shown
-from dlshogi_py.errors import UserError
 from dlshogi_py.rules.entering import DEFAULT_RULE, winning_points
 from dlshogi_py.rules.game import MAX_PLIES, Game
+from dlshogi_py.util.errors import UserError
 
 if TYPE_CHECKING:
     from dlshogi_py.rules.game import Setup

@@ -15,7 +15,7 @@ from dlshogi_py.data.text.endings import CSA_ENDINGS, kif_ending
 from dlshogi_py.data.text.lines import TooLarge
 from dlshogi_py.data.text.moves import CSA_NAMES, CSA_PIECES, IMPOSSIBLE, IN_HAND, Notation, square
 from dlshogi_py.data.text.unknown import shown
-from dlshogi_py.errors import UserError, first_line, quoted
+from dlshogi_py.util.errors import UserError, first_line, quoted
 
 if TYPE_CHECKING:
     from dlshogi_py.rules.game import Setup

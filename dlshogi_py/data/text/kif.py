@@ -10,7 +10,7 @@ from dlshogi_py.data.text.endings import SIDE, SIDES, UNFINISHED, Ending, kif_en
 from dlshogi_py.data.text.lines import Line
 from dlshogi_py.data.text.moves import JAPANESE_MOVE, MARK, MARKS, japanese_notation
 from dlshogi_py.data.text.unknown import looks_like_play, normalized, shown
-from dlshogi_py.errors import UserError
+from dlshogi_py.util.errors import UserError
 
 # But for _FIELD, _LAST_LINE, _JOINED and _NUMBER, these are for normalized text.
 _MOVE = re.compile(JAPANESE_MOVE)

@@ -4,15 +4,14 @@ import codecs
 from collections.abc import Iterator
 from itertools import chain
 
-from dlshogi_py.errors import UserError
-from dlshogi_py.files import text_encoding, text_lines
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.files import decode_text, not_text, text_encoding, text_lines
 
 Line = tuple[int, str]  # its number, and its text: stripped and not empty
 MAX_LINE = 100_000  # characters; the longest game fits, in USI
 MAX_GAME_LINES = 400_000
 MAX_GAME_CHARACTERS = 16 << 20
 _BLOCK_BYTES = 1 << 16  # enough to tell the encodings apart
-_MAX_DAMAGED_LINES = 1000
 _PADDING = " \t\v\f\0\x1a\xa0\u200b\u3000\ufeff"
 
 
@@ -21,27 +20,19 @@ class TooLarge(UserError):
 
 
 def decoded(chunks: Iterator[bytes]) -> Iterator[str]:
-    """The text in pieces. Joined files may change their encoding at any line, but for UTF-16."""
+    """The text in pieces. A long file may be ASCII for most of its way, so each block is asked."""
     first = next(chunks, b"")
     head = first[:_BLOCK_BYTES].rstrip(b"\0")
-    encoding = text_encoding(head[: len(head) // 2 * 2]) or "cp932"
-    if encoding.startswith("utf_16"):
-        yield from codecs.iterdecode(chain([first], chunks), encoding, "replace")
+    encoding = text_encoding(head[: len(head) // 2 * 2]) or ""
+    if not encoding.startswith("utf_16"):
+        yield from (
+            decode_text(x, "the text", utf_16=False) for x in _blocks(chain([first], chunks))
+        )
         return
-    damaged = 0
-    for block in _blocks(chain([first], chunks)):
-        parts = [block]
-        while parts:
-            part = parts.pop()
-            # Zero bytes here are padding, and must not be taken for a sign of UTF-16.
-            if found := text_encoding(part.replace(b"\0", b"")):
-                encoding = encoding if part.isascii() else found
-            elif middle := _after_line(part, len(part) // 2) or _after_line(part, len(part) - 1):
-                parts += [part[middle:], part[:middle]]
-                continue
-            elif (damaged := damaged + 1) > _MAX_DAMAGED_LINES:
-                raise UserError("is not text in UTF-8, UTF-16, CP932 or EUC-JP")
-            yield part.decode(encoding, "replace")
+    try:
+        yield from codecs.iterdecode(chain([first], chunks), encoding)
+    except UnicodeError:
+        raise not_text("the text") from None
 
 
 def _after_line(raw: bytes, end: int) -> int:

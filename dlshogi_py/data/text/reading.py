@@ -1,6 +1,7 @@
 """From the bytes of a text file to its games."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import TypeVar
 
 from dlshogi_py.data.record import Record
@@ -12,8 +13,8 @@ from dlshogi_py.data.text.jkf import looks_like_jkf, read_jkf
 from dlshogi_py.data.text.kif import looks_like_kif, read_kif
 from dlshogi_py.data.text.lines import Line, Lines, TooLarge, decoded
 from dlshogi_py.data.text.usi import looks_like_usi, read_usi, split_ending
-from dlshogi_py.errors import UserError
-from dlshogi_py.files import text_lines
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.files import text_lines
 
 _Game = TypeVar("_Game", Draft, Line)
 _SIGNS = {
@@ -27,10 +28,10 @@ _LINE_READERS = {"kif": read_kif, "csa": read_csa, "usi": read_usi}
 
 def text_kind(head: bytes, likeliest: str | None = None) -> str | None:
     """The format that a file's first bytes look like."""
-    try:
-        text = "".join(decoded(iter([head])))
-    except UserError:
-        return None
+    text = ""
+    with suppress(UserError):  # the head may end inside a character
+        for piece in decoded(iter([head])):
+            text += piece
     lines = [line.lstrip("\ufeff").strip() for line in text_lines(text)]
     kinds = sorted(_SIGNS, key=lambda kind: kind != likeliest)
     return next((kind for kind in kinds if _SIGNS[kind](lines)), None)

@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from dlshogi_py.data.text.moves import CSA_NAMES, JAPANESE_MOVE, MARK
-from dlshogi_py.errors import quoted
+from dlshogi_py.util.errors import quoted
 
 _EXAMINED = 300  # characters; a longer line would make the patterns slow
 _SQUARES = "歩香桂銀金角飛玉王と杏圭全馬龍竜"

@@ -12,8 +12,8 @@ from dlshogi_py.data.text.endings import CSA_ENDINGS, UNFINISHED, Ending
 from dlshogi_py.data.text.lines import Line
 from dlshogi_py.data.text.moves import usi_notation
 from dlshogi_py.data.text.unknown import is_binary
-from dlshogi_py.errors import UserError
 from dlshogi_py.rules.notation import START_SFEN, format_move, parse_sfen
+from dlshogi_py.util.errors import UserError
 
 if TYPE_CHECKING:
     from dlshogi_py.rules.game import Setup

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from dlshogi_py.engine.book.base import BookMove
-from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.rules.board import Board, game_of
 from dlshogi_py.rules.notation import format_move
+from dlshogi_py.util.errors import UserError, first_line
 
 _RECORD = struct.Struct("<QHHi")  # key, move, count, score
 _CHECKED_RECORDS = 1 << 16

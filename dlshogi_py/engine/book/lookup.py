@@ -7,10 +7,10 @@ from pathlib import Path
 from dlshogi_py.engine.book.apery import AperyBook
 from dlshogi_py.engine.book.base import Book, BookMove
 from dlshogi_py.engine.book.yaneuraou import YaneuraOuBook
-from dlshogi_py.engine.options import Options
-from dlshogi_py.errors import UserError, first_line
+from dlshogi_py.engine.options.values import Options
 from dlshogi_py.rules.board import Board, game_of
 from dlshogi_py.rules.notation import parse_move
+from dlshogi_py.util.errors import UserError, first_line
 
 _KINDS: dict[str, type[AperyBook | YaneuraOuBook]] = {".bin": AperyBook, ".db": YaneuraOuBook}
 

@@ -13,12 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from dlshogi_py.engine.book.base import BookMove
-from dlshogi_py.engine.book.flip import flipped_move, flipped_position
-from dlshogi_py.errors import UserError, first_line, quoted
-from dlshogi_py.files import decode_text, read_bytes, text_lines, write_whole
-from dlshogi_py.folders import cache_folder, note_use, trim_cache
+from dlshogi_py.engine.book.base import BookMove, flipped_move, flipped_position
 from dlshogi_py.rules.board import Board
+from dlshogi_py.util.cache import cache_folder, note_use, trim_cache
+from dlshogi_py.util.errors import UserError, first_line, quoted
+from dlshogi_py.util.files import decode_line, decode_text, read_bytes, text_lines, write_whole
 
 _MAX_UNSORTED_BYTES = 1 << 30
 _BLOCK_BYTES = 1 << 15
@@ -93,11 +92,11 @@ def _move(path: Path, words: list[bytes]) -> BookMove:
     return BookMove(move, reply, int(score), 1 if count == "none" else int(count), int(depth))
 
 
-def book_comments(raw: bytes) -> dict[tuple[str, str], list[str]]:
+def book_comments(path: Path, raw: bytes) -> dict[tuple[str, str], list[str]]:
     """By the position and the move that each follows. Above the first of either, that is empty."""
     comments: dict[tuple[str, str], list[str]] = {}
     sfen = move = ""
-    for line in text_lines(decode_text(raw)):
+    for line in text_lines(decode_text(raw, path)):
         text, *comment = re.split("(#|//)", line, maxsplit=1)
         if (words := text.split())[:1] == ["sfen"]:
             sfen, move = " ".join(words[1:4]), ""
@@ -179,7 +178,7 @@ def _checksum_line(digest: bytes) -> bytes:
 
 def _moves_by_position(path: Path, raw: bytes, numbers: dict[bytes, int]) -> dict[bytes, bytearray]:
     """The positions' move numbers go in `numbers`."""
-    text = raw if b"sfen" in raw else decode_text(raw).encode()
+    text = raw if b"sfen" in raw else decode_text(raw, path).encode()
     positions: dict[bytes, bytearray] = {}
     moves = bytearray()  # those before the first position are dropped
     for number, line in enumerate(text.splitlines(), 1):
@@ -188,7 +187,7 @@ def _moves_by_position(path: Path, raw: bytes, numbers: dict[bytes, int]) -> dic
             found = _SFEN_LINE.match(b"\n%s\n" % b" ".join(words))
             position = found and found[1]
             try:
-                position = position or _position(Board(decode_text(b" ".join(words[1:4])))).encode()
+                position = position or _position(Board(decode_line(b" ".join(words[1:4])))).encode()
             except UserError as error:
                 raise UserError(f"{path}, line {number}: {error}") from error
             moves = positions.setdefault(position, bytearray())

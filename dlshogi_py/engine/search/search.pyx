@@ -19,7 +19,7 @@ from dlshogi_py.rules.core cimport MAX_MOVES, Move
 from dlshogi_py.rules.features cimport checked_planes
 from dlshogi_py.rules.movegen cimport useful_moves
 
-from dlshogi_py.errors import UserError
+from dlshogi_py.util.errors import UserError
 from dlshogi_py.rules.entering import winning_points
 
 MIN_BYTES = 1 << 16

@@ -8,12 +8,12 @@ import zlib
 from dlshogi_py import bundled
 from dlshogi_py.engine.analysis import ALL_MOVES
 from dlshogi_py.engine.api import Engine
-from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.options.values import Options
 from dlshogi_py.engine.resources import Resources
 from dlshogi_py.engine.running_search import RunningSearch
 from dlshogi_py.inference.fake import FakeEvaluator
-from dlshogi_py.progress import Progress, silent
 from dlshogi_py.rules.board import Board
+from dlshogi_py.util.notes import ignore, progress, reporting
 
 _SIGNATURE_NODES = 3000
 
@@ -24,8 +24,9 @@ def bench_positions() -> list[Board]:
 
 def signature() -> int:
     """One thread and a fake network: a change that is only a speed-up leaves this alone."""
-    resources = Resources(lambda _: None, silent, load=lambda *_: FakeEvaluator())
-    loaded = resources.loaded(Options({"USI_Hash": 64, "Mate_Root_Search": 0}))
+    resources = Resources(load=lambda *_: FakeEvaluator())
+    with reporting(notify=ignore):  # which would warn that the fake is untrained
+        loaded = resources.loaded(Options({"USI_Hash": 64, "Mate_Root_Search": 0}))
     checksum = 0
     for board in bench_positions():
         ended = threading.Event()
@@ -38,7 +39,7 @@ def signature() -> int:
     return checksum
 
 
-def bench(engine: Engine, nodes: int, progress: Progress = silent) -> dict[str, object]:
+def bench(engine: Engine, nodes: int) -> dict[str, object]:
     """Rates are geometric means over the positions, each searched from nothing."""
     boards = bench_positions()
     runs = []

@@ -5,9 +5,8 @@ import shlex
 import sys
 from pathlib import Path, PureWindowsPath
 
-from dlshogi_py import bundled
-from dlshogi_py.errors import UserError
-from dlshogi_py.files import write_whole
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.files import or_example, write_whole
 
 _MARK = "Starts dlshogi-py for a USI GUI."
 
@@ -41,7 +40,7 @@ def write_launcher(output: Path, model: Path | None, options: Path | None) -> Pa
     if output.exists() and not _is_launcher(output):
         raise UserError(f"{output} exists and is not a launcher; choose another name")
     arguments = []
-    for flag, path in (("--model", model), ("--options", options and bundled.or_example(options))):
+    for flag, path in (("--model", model), ("--options", options and or_example(options))):
         if path is not None:
             if not path.is_file():
                 raise UserError(f"there is no file {path.absolute()}")

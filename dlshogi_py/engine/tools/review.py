@@ -13,12 +13,12 @@ from dlshogi_py.data.skips import refuse
 from dlshogi_py.engine.analysis import Analysis
 from dlshogi_py.engine.api import Engine
 from dlshogi_py.engine.mate_problems import solve_problem
-from dlshogi_py.errors import UserError
-from dlshogi_py.progress import Progress
 from dlshogi_py.rules.board import COLORS, Board, Color, game_of
 from dlshogi_py.rules.dfpn import MAX_PLIES, Solver
 from dlshogi_py.rules.game import Game
 from dlshogi_py.rules.notation import format_move
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.notes import progress
 
 # The least loss of win rate that earns each mark.
 _MARKS = {"blunder": 0.2, "mistake": 0.1, "inaccuracy": 0.05}
@@ -95,7 +95,7 @@ def _missed_mate(solver: Solver, board: Board, move: str) -> tuple[str, ...]:
 
 
 def review(
-    engine: Engine, record: Record, nodes: int | None, seconds: float | None, progress: Progress
+    engine: Engine, record: Record, nodes: int | None, seconds: float | None
 ) -> list[Verdict]:
     board, moves = Board(record.sfen), list(map(format_move, record.moves))
     solver = Solver(_SOLVER_BYTES)

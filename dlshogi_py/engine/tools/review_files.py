@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from dlshogi_py.data.record import Record, Variations, pack_ply
@@ -14,6 +14,7 @@ from dlshogi_py.engine.tools.review import Verdict
 from dlshogi_py.engine.tools.wording import Wording, japanese_moves
 from dlshogi_py.rules.board import Board
 from dlshogi_py.rules.notation import parse_move
+from dlshogi_py.util.notes import notify
 
 _SHOWN_PLIES = 8
 _OUR_LINE = "The engine's line"  # the comment on a variation's first move
@@ -72,13 +73,7 @@ def _without_earlier_review(record: Record) -> Record:
     )
 
 
-def review_kif(
-    record: Record,
-    verdicts: Sequence[Verdict],
-    kif: Path,
-    words: Wording,
-    notify: Callable[[str], None],
-) -> bytes:
+def review_kif(record: Record, verdicts: Sequence[Verdict], kif: Path, words: Wording) -> bytes:
     """`notify` hears of what the KIF cannot hold."""
     board, comments, better = Board(record.sfen), [], {}
     for ply, verdict in enumerate(verdicts, 1):

@@ -1,7 +1,7 @@
 """A reviewed game's win rate as a picture, with the players and the marked moves."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import matplotlib
@@ -11,8 +11,9 @@ from dlshogi_py.data.record import Record
 from dlshogi_py.engine.tools.review import Verdict
 from dlshogi_py.engine.tools.review_files import player_names
 from dlshogi_py.engine.tools.wording import Wording, japanese_moves
-from dlshogi_py.pictures import BLUE, picture
 from dlshogi_py.rules.board import Board
+from dlshogi_py.util.display import BLUE, picture
+from dlshogi_py.util.notes import notify
 
 _COLORS = {
     "blunder": "#c4161c",
@@ -29,13 +30,7 @@ _JAPANESE_FONTS = (
 )
 
 
-def draw_review(
-    record: Record,
-    verdicts: Sequence[Verdict],
-    png: Path,
-    words: Wording,
-    notify: Callable[[str], None],
-) -> bytes:
+def draw_review(record: Record, verdicts: Sequence[Verdict], png: Path, words: Wording) -> bytes:
     installed = set(font_manager.get_font_names())
     fonts = ["DejaVu Sans", *[name for name in _JAPANESE_FONTS if name in installed][:1]]
     glyphs = {

@@ -12,8 +12,8 @@ import msgspec
 from dlshogi_py.data.record import Record
 from dlshogi_py.data.sources import ANALYSIS_SUFFIX
 from dlshogi_py.engine.tools.review import Verdict
-from dlshogi_py.errors import UserError
-from dlshogi_py.files import read_bytes, write_whole
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.files import read_bytes, write_whole
 
 _MAX_BYTES = 1 << 28
 _MAX_NAME_BYTES = 255

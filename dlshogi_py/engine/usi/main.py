@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from dlshogi_py.engine.identity import DRIVEN_VARIABLE
-from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.options.values import Options
 from dlshogi_py.engine.usi.session import Session
 from dlshogi_py.engine.usi.streams import Writer, read_lines, take_streams
 

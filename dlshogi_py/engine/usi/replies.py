@@ -1,11 +1,14 @@
-"""The text of USI replies."""
+"""The text of USI replies, and lines of progress so that neither a GUI nor its user gives up."""
 
-from collections.abc import Iterator
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from dlshogi_py import __version__
-from dlshogi_py.engine.option_table import OPTIONS
-from dlshogi_py.engine.options import Options
+from dlshogi_py.engine.options.table import OPTIONS
+from dlshogi_py.engine.options.values import Options
 from dlshogi_py.engine.scores import centipawns
 
 if TYPE_CHECKING:
@@ -47,3 +50,33 @@ def info_lines(analysis: "Analysis", scale: int, numbered: bool) -> Iterator[str
         number = f" multipv {rank}" if numbered else ""
         line = " ".join(candidate.line)
         yield f"info depth {len(candidate.line)} {totals}{number}{score} pv {line}"
+
+
+INTERVAL_SECONDS = 2.0
+
+
+class Heartbeat:
+    def __init__(self, say: Callable[[str], None]) -> None:
+        self._say = say
+        self._task = ""
+
+    def progress(self, task: str, done: int, total: int) -> None:
+        self._task = f"{task}, {100 * done // total}%" if total > 1 else task
+
+    @contextmanager
+    def beating(self) -> Iterator[None]:
+        """From a thread of its own, since an engine build is one long call."""
+        started, done = time.monotonic(), threading.Event()
+        self._task = "loading"
+
+        def beat() -> None:
+            while not done.wait(INTERVAL_SECONDS):
+                self._say(f"{self._task} ({time.monotonic() - started:.0f} s)")
+
+        thread = threading.Thread(target=beat, name="heartbeat", daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()

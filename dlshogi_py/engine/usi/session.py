@@ -10,12 +10,11 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
-from dlshogi_py.engine.options import Options
-from dlshogi_py.engine.usi.commands import parse_clock, parse_go
-from dlshogi_py.engine.usi.job import Job
+from dlshogi_py.engine.options.values import Options
+from dlshogi_py.engine.usi.commands import Job, parse_clock, parse_go
 from dlshogi_py.engine.usi.replies import identity
 from dlshogi_py.engine.usi.worker import Worker
-from dlshogi_py.errors import UserError, quoted
+from dlshogi_py.util.errors import UserError, quoted
 
 # GUIs kill an engine about five seconds after `quit`.
 QUIT_SECONDS = 3.0

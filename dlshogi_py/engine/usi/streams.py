@@ -8,9 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from dlshogi_py.files import decode_text
-from dlshogi_py.folders import cache_folder
-from dlshogi_py.standard_streams import guard_standard_streams
+from dlshogi_py.util.cache import cache_folder
+from dlshogi_py.util.files import decode_line
+from dlshogi_py.util.signals import guard_standard_streams
 
 _MAX_LINE_BYTES = 1 << 20
 _MAX_LOG_BYTES = 1 << 20
@@ -54,7 +54,7 @@ def read_lines(stream: BinaryIO) -> Iterator[str]:
             while len(rest) == _MAX_LINE_BYTES and not rest.endswith(b"\n"):
                 raw = b"".join(raw[:100].split()[:1]) + b" (more than 1 MB)"
                 rest = stream.readline(_MAX_LINE_BYTES)
-            yield decode_text(raw)
+            yield decode_line(raw)
 
 
 class Writer:

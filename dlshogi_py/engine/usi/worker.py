@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING
 
 from dlshogi_py.engine.identity import REMARK, Identity
 from dlshogi_py.engine.limits import Control
-from dlshogi_py.engine.options import Options, find_option
-from dlshogi_py.engine.usi.commands import parse_setoption
-from dlshogi_py.engine.usi.heartbeat import Heartbeat
-from dlshogi_py.engine.usi.job import Job
-from dlshogi_py.engine.usi.replies import info_lines
+from dlshogi_py.engine.options.values import Options, find_option
+from dlshogi_py.engine.usi.commands import Job, parse_setoption
+from dlshogi_py.engine.usi.replies import Heartbeat, info_lines
 from dlshogi_py.engine.usi.streams import log_path
-from dlshogi_py.errors import UserError, first_line, quoted
 from dlshogi_py.rules.board import Board, game_of
+from dlshogi_py.util.errors import UserError, first_line, quoted
+from dlshogi_py.util.notes import reporting
 
 if TYPE_CHECKING:
     from dlshogi_py.engine.analysis import Analysis
     from dlshogi_py.engine.resources import LoadedEngine, Resources
     from dlshogi_py.engine.running_search import RunningSearch
+
 
 _MAX_NOTES = 50
 _LEAST_MATE_NODES = 1000  # so that an easy problem is solved even if loading took all its time
@@ -58,7 +58,8 @@ class Worker:
     def guarded(self, work: Callable[[], object]) -> None:
         """Whatever goes wrong is one line, and the engine lives on."""
         try:
-            work()
+            with reporting(self._heartbeat.progress, self._note):
+                work()
         except UserError as error:
             self.say(f"error: {error}")
         except Exception as error:
@@ -136,7 +137,7 @@ class Worker:
                 from dlshogi_py.engine import player  # noqa: F401 (not on the first move's clock)
                 from dlshogi_py.engine.resources import Resources
 
-                self._resources = Resources(self._note, self._heartbeat.progress)
+                self._resources = Resources()
             loaded = self._resources.loaded(self._options)
         evaluator = loaded.evaluator
         if evaluator.info is not self._loaded:

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from dlshogi_py.inference.evaluator import Slot
 from dlshogi_py.inference.request import Request
+from dlshogi_py.util.notes import notify
 
 DEFAULT_BATCH_SIZE = 128
 SLOTS_A_LANE = 2  # one is gathered while the other is on the device
@@ -50,6 +51,6 @@ def lanes_for(first: AnyLane, request: Request) -> int:
         needed = math.ceil(measured_rate(first) / _POSITIONS_A_THREAD)
         return min(max(needed, _LEAST_LANES), _MOST_LANES, cores)
     if request.threads and request.lanes > cores:
-        request.notify(f"Threads allows {cores} of the {request.lanes} search threads for a GPU")
+        notify(f"Threads allows {cores} of the {request.lanes} search threads for a GPU")
         return cores
     return request.lanes

@@ -10,6 +10,7 @@ from dlshogi_py.inference.cuda.lane import Lane, Network
 from dlshogi_py.inference.cuda.runtime import Cuda
 from dlshogi_py.inference.evaluator import Evaluator, Slot
 from dlshogi_py.inference.request import Request
+from dlshogi_py.util.notes import notify
 
 
 class CudaEvaluator(Evaluator):
@@ -42,7 +43,7 @@ class CudaEvaluator(Evaluator):
                     add_lane(gpu, network())
             self._owned = owned.pop_all()
         for fault in dict.fromkeys(lane.capture_fault for lane in lanes if lane.capture_fault):
-            self._request.notify(f"running without CUDA graphs, which is slower: {fault}")
+            notify(f"running without CUDA graphs, which is slower: {fault}")
         self.lanes = [lane.slots for lane in lanes]
         self._lane_of = {slot: lane for lane in lanes for slot in lane.slots}
 

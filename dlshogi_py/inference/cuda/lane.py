@@ -5,7 +5,6 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.inference.cuda.batches import SLOTS_A_LANE, padded_sizes
 from dlshogi_py.inference.cuda.runtime import Cuda
 from dlshogi_py.inference.cuda.stream import Launch, Stream
@@ -13,6 +12,7 @@ from dlshogi_py.inference.evaluator import Slot
 from dlshogi_py.onnx_model.gpu_form import PACKED_INPUT
 from dlshogi_py.onnx_model.graph import OUTPUTS
 from dlshogi_py.rules.features import LABELS, PACKED_BYTES
+from dlshogi_py.util.errors import UserError
 
 
 class Network(Protocol):

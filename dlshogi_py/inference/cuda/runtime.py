@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from dlshogi_py.errors import UserError, first_line
-from dlshogi_py.extras import require
 from dlshogi_py.inference.cuda.driver import Driver
+from dlshogi_py.util.errors import UserError, first_line, require
 
 
 class Cuda:

@@ -8,8 +8,8 @@ from typing import Any
 
 from numpy.typing import DTypeLike, NDArray
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.inference.cuda.runtime import Cuda
+from dlshogi_py.util.errors import UserError
 
 Launch = Callable[[], object]  # puts some work on a stream
 

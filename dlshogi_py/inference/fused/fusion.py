@@ -10,7 +10,6 @@ import onnx
 from numpy.typing import NDArray
 from onnx import NodeProto
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.inference.fused import layers
 from dlshogi_py.inference.fused.attention import BATCH, OPERATORS, Block, join_attention
 from dlshogi_py.inference.fused.layers import floats
@@ -40,6 +39,7 @@ from dlshogi_py.onnx_model.shapes import shapes_at
 from dlshogi_py.onnx_model.simplify import LINES, is_plain_convolution
 from dlshogi_py.onnx_model.zero_points import with_zero_points
 from dlshogi_py.rules.features import LABELS
+from dlshogi_py.util.errors import UserError
 
 # What a step does after its own work, in order. It can take on only what comes later than it has,
 # or a term of the sum that it does not have yet.

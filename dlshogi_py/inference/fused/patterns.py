@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.onnx_model.graph import Graph, attribute
 from dlshogi_py.onnx_model.simplify import LINES
+from dlshogi_py.util.errors import UserError
 
 
 class UnknownGraph(UserError):

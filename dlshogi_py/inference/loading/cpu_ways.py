@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
-from dlshogi_py.extras import is_installed, require
 from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.fused.patterns import UnknownGraph
 from dlshogi_py.inference.loading.expected import measured_errors
@@ -17,6 +16,7 @@ from dlshogi_py.inference.native.kernels import CAPABILITIES
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.runtimes.onnxruntime_backend import OnnxRuntimeEvaluator
 from dlshogi_py.onnx_model.model import Model
+from dlshogi_py.util.errors import is_installed, require
 
 _MARGIN = 1.1  # by which each way must beat the one before it
 

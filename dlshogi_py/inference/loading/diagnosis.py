@@ -7,9 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from dlshogi_py import __version__, bundled
-from dlshogi_py.errors import UserError, first_line
-from dlshogi_py.extras import require
-from dlshogi_py.folders import cache_folder
 from dlshogi_py.inference.choices import BACKENDS
 from dlshogi_py.inference.cuda.driver import Driver, Gpu
 from dlshogi_py.inference.loading.libraries import LIBRARIES, version_of
@@ -17,7 +14,9 @@ from dlshogi_py.inference.loading.load import is_checkpoint, load_evaluator
 from dlshogi_py.inference.loading.remedies import remedy_for
 from dlshogi_py.inference.request import Request, available_cores
 from dlshogi_py.onnx_model.model import load_model
-from dlshogi_py.progress import Progress, silent
+from dlshogi_py.util.cache import cache_folder
+from dlshogi_py.util.errors import UserError, first_line, require
+from dlshogi_py.util.notes import progress, reporting
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ class Diagnosis:
         return "\n".join(f"{name:<14} {text}".rstrip() for name, text in rows)
 
 
-def diagnose(model: Path | None = None, progress: Progress = silent) -> Diagnosis:
+def diagnose(model: Path | None = None) -> Diagnosis:
     """A back end that does not take this kind of model is tried on one that it does."""
     checkpoint = model.absolute() if model is not None and is_checkpoint(model) else None
     onnx_file = bundled.NETWORK if checkpoint else load_model(model).path
@@ -87,7 +86,7 @@ def diagnose(model: Path | None = None, progress: Progress = silent) -> Diagnosi
     findings = []
     for done, name in enumerate(names):
         progress(f"testing {name}", done, len(names))
-        found = _try(name, checkpoint if name == "torch" else onnx_file, progress)
+        found = _try(name, checkpoint if name == "torch" else onnx_file)
         remedy = remedy_for(name, found.problem, found.device, libraries, cuda, gpus)
         findings.append(dataclasses.replace(found, remedy=remedy))
     return Diagnosis(
@@ -104,12 +103,13 @@ def diagnose(model: Path | None = None, progress: Progress = silent) -> Diagnosi
     )
 
 
-def _try(backend: str, path: Path | None, progress: Progress) -> Finding:
+def _try(backend: str, path: Path | None) -> Finding:
     model = "an untrained checkpoint" if path is None else str(path)
     notes: list[str] = []
-    request = Request(backend, progress=progress, notify=notes.append)
+    request = Request(backend)
     try:
         with (
+            reporting(notify=notes.append),
             tempfile.TemporaryDirectory() as folder,
             load_evaluator(path or _small_checkpoint(Path(folder)), request) as evaluator,
         ):

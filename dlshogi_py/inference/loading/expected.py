@@ -13,7 +13,6 @@ from dlshogi_py import bundled
 from dlshogi_py.calibration.pipeline import CalibrationSettings
 from dlshogi_py.calibration.sets import draw_positions
 from dlshogi_py.data.batches import pack_positions
-from dlshogi_py.inference.disk_cache import Entry
 from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.graph import Graph
@@ -21,9 +20,9 @@ from dlshogi_py.onnx_model.measure import Errors, Outputs, legal_labels, measure
 from dlshogi_py.onnx_model.model import Model
 from dlshogi_py.onnx_model.reference import Reference
 from dlshogi_py.onnx_model.zero_points import with_zero_points
-from dlshogi_py.progress import silent
 from dlshogi_py.rules.board import Board, game_of
 from dlshogi_py.rules.features import LABELS
+from dlshogi_py.util.cache import Entry
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def expected_of(source: Model, running: Model, request: Request) -> Expected:
             return table[:, :LABELS], table[:, LABELS]
 
         key = {"graph": name, "positions": hashlib.sha256(packed.tobytes()).hexdigest()}
-        return Entry("outputs", key, request.notify).fetch(make, load)
+        return Entry("outputs", key).fetch(make, load)
 
     floats = outputs(f"floats of {source.sha256}", lambda: _in_floats(source))
     if not running.is_int8:
@@ -67,14 +66,14 @@ def measured_errors(
 
     def make() -> bytes:
         usual = CalibrationSettings()
-        hcps = draw_positions([bundled.POSITIONS], usual.positions, usual.seed, silent)
+        hcps = draw_positions([bundled.POSITIONS], usual.positions, usual.seed)
         hcps = hcps[: len(hcps) // 4]
         packed = pack_positions(hcps, hand_planes=source.hand_planes)
         exact = Reference(_in_floats(source), threads=request.cores, optimize=True).run(packed)
         return msgspec.json.encode(measure_errors(exact, evaluator.run(packed), legal_labels(hcps)))
 
     key = {"graph": _content(running), "on": [evaluator.info.backend, evaluator.info.device]}
-    return Entry("errors", key, request.notify).fetch(make, msgspec.json.Decoder(Errors).decode)
+    return Entry("errors", key).fetch(make, msgspec.json.Decoder(Errors).decode)
 
 
 def _content(model: Model) -> str:

@@ -4,8 +4,6 @@ import dataclasses
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from dlshogi_py.errors import UserError
-from dlshogi_py.extras import install_command, is_installed, require
 from dlshogi_py.inference.cuda.driver import Driver, Gpu
 from dlshogi_py.inference.cuda.runtime import Cuda
 from dlshogi_py.inference.evaluator import Evaluator
@@ -16,6 +14,7 @@ from dlshogi_py.inference.loading.ranking import Attempt, Way, failed, strongest
 from dlshogi_py.inference.loading.selftest import tested_against
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.model import Model
+from dlshogi_py.util.errors import UserError, install_command, is_installed, require
 
 _Open = Callable[[Model, Request], Evaluator]
 

@@ -1,8 +1,7 @@
 """Which GPU back ends are installed, found without importing them."""
 
-from dlshogi_py.errors import UserError
-from dlshogi_py.extras import is_installed
 from dlshogi_py.inference.cuda.driver import Driver
+from dlshogi_py.util.errors import UserError, is_installed
 
 # The back ends that run ONNX models on a GPU, the preferred one first, and their modules.
 GPU_MODULES = {"tensorrt": ("tensorrt", "tensorrt_rtx"), "triton": ("triton",)}

@@ -2,12 +2,9 @@
 
 import dataclasses
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
-from dlshogi_py.errors import UserError, quoted
-from dlshogi_py.extras import install_command, is_installed, require
-from dlshogi_py.files import StrPath, weights_file
 from dlshogi_py.inference.choices import BACKENDS, MAX_BATCH_SIZE, MAX_THREADS, PRECISIONS
 from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.loading.cpu_ways import cpu_attempts
@@ -19,7 +16,10 @@ from dlshogi_py.inference.loading.ranking import Attempt
 from dlshogi_py.inference.loading.selftest import tested
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.model import Model, load_model, zipped_name
-from dlshogi_py.recipes import check_range
+from dlshogi_py.util.errors import UserError, install_command, is_installed, quoted, require
+from dlshogi_py.util.files import StrPath, weights_file
+from dlshogi_py.util.notes import each_note_once, notify
+from dlshogi_py.util.recipes import check_range
 
 
 def check_request(request: Request) -> None:
@@ -48,12 +48,11 @@ def is_checkpoint(path: StrPath | None) -> bool:
         return False
 
 
+@each_note_once()  # a way may be loaded twice, to be timed and to play
 def load_evaluator(path: StrPath | None = None, request: Request | None = None) -> Evaluator:
     """Load `path`, or the bundled network. Only `auto` falls back, and it says when it does."""
     request = request or Request()
     check_request(request)
-    # A way may be loaded twice, to be timed and to play. Its notes are given once.
-    request = dataclasses.replace(request, notify=cache(request.notify))
     path = None if path is None else weights_file(Path(path))
     if path is not None and is_checkpoint(path):
         attempts = _checkpoint_attempts(Path(path).absolute(), request)
@@ -62,15 +61,15 @@ def load_evaluator(path: StrPath | None = None, request: Request | None = None) 
     evaluator = _first_that_works(attempts, request)
     info = evaluator.info
     if evaluator.precision_note:
-        request.notify(evaluator.precision_note)
+        notify(evaluator.precision_note)
     last_resort = (request.backend, info.backend) == ("auto", "onnxruntime")
     if last_resort and request.precision in ("auto", "int8") and not is_installed("openvino"):
-        request.notify(
+        notify(
             f"for real INT8 on this model, {install_command('openvino')}; "
             "with an NVIDIA GPU, install the extra tensorrt instead"
         )
     if request.precision not in ("auto", info.precision):
-        request.notify(f"{info.backend} has no {request.precision} here, and runs {info.precision}")
+        notify(f"{info.backend} has no {request.precision} here, and runs {info.precision}")
         if request.precision == "fp16" and info.backend != "torch":
             evaluator.info = dataclasses.replace(info, device=f"{info.device} (FP16 weights)")
     return evaluator
@@ -86,10 +85,10 @@ def _first_that_works(attempts: Iterator[Attempt], request: Request) -> Evaluato
             failures[f"not using {name}: {error}"] = last = error
             continue
         for line in failures:
-            request.notify(line)
+            notify(line)
         return evaluator
     for line in (line for line, error in failures.items() if str(error) != str(last)):
-        request.notify(line)
+        notify(line)
     raise last
 
 

@@ -2,9 +2,6 @@
 
 import dataclasses
 
-from dlshogi_py.errors import UserError
-from dlshogi_py.files import StrPath
-from dlshogi_py.folders import cache_folder
 from dlshogi_py.inference.cuda.driver import Driver
 from dlshogi_py.inference.cuda.runtime import Cuda
 from dlshogi_py.inference.evaluator import EvaluatorInfo
@@ -15,6 +12,10 @@ from dlshogi_py.inference.tensorrt.module import import_tensorrt
 from dlshogi_py.inference.tensorrt.plan import Plan
 from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.onnx_model.record import form_and_errors
+from dlshogi_py.util.cache import cache_folder
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.files import StrPath
+from dlshogi_py.util.notes import notify
 
 
 def prebuild(path: StrPath | None, request: Request) -> dict[str, object]:
@@ -42,10 +43,10 @@ def _build_without_gpu(path: StrPath | None, request: Request) -> EvaluatorInfo 
     plans = [Plan(trt, model, request, None, Cuda().major_version()) for model in models]
     for plan in plans:
         plan.fetch(bytes)
-    trt.report_warnings(request.notify)
-    request.notify("there is no NVIDIA GPU here, so the engine was built but not run")
+    trt.report_warnings()
+    notify("there is no NVIDIA GPU here, so the engine was built but not run")
     for other in models[1:]:
-        request.notify("also built: form {} ({})".format(*form_and_errors(other.proto)))
+        notify("also built: form {} ({})".format(*form_and_errors(other.proto)))
     model, device = models[0], f"none ({trt.product} {trt.version})"
     form = form_and_errors(model.proto) if model.is_int8 else (None, None)
     path = str(model.path)

@@ -9,9 +9,6 @@ import onnx
 
 from dlshogi_py import __version__, bundled
 from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize
-from dlshogi_py.errors import UserError
-from dlshogi_py.files import read_bytes
-from dlshogi_py.inference.disk_cache import Entry
 from dlshogi_py.inference.fused.fusion import fuse
 from dlshogi_py.inference.loading.strength import AUTO_BUDGET, within_budget
 from dlshogi_py.inference.request import Request
@@ -20,6 +17,10 @@ from dlshogi_py.onnx_model.graph import Graph
 from dlshogi_py.onnx_model.model import Model, parse_model
 from dlshogi_py.onnx_model.record import Form, for_own_kernels, form_and_errors, record_of
 from dlshogi_py.onnx_model.simplify import simplify
+from dlshogi_py.util.cache import Entry
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.files import read_bytes
+from dlshogi_py.util.notes import notify
 
 # Raise this when a change to calibration should replace the cached INT8 forms. Then make the
 # bundled one again, by `dlshogi-py calibrate -o network.int8.onnx` and `xz`.
@@ -65,7 +66,7 @@ class Forms:
             model = _calibrated(source, request, CalibrationSettings())
             return model if _fits(model) else _calibrated(source, request, _WITHIN_BUDGET)
         except UserError as error:  # it has no layer for INT8, or none that is exact enough
-            request.notify(f"not using int8: {error}")
+            notify(f"not using int8: {error}")
             return None
 
     def _check_that_they_know_it(self) -> None:
@@ -77,7 +78,7 @@ class Forms:
 
         if not is_bundled(self.source):
             key = {"model": self.source.sha256, "version": __version__}
-            Entry("known", key, self._request.notify).fetch(check, bytes)
+            Entry("known", key).fetch(check, bytes)
 
     def symmetric(self) -> Model | None:
         """The form that TensorRT surely fuses, where it can be made and its error allows it."""
@@ -132,8 +133,8 @@ def _calibrated(
     }
 
     def make() -> bytes:
-        graph = quantize(model, settings, request.progress, request.cores, form=form)
+        graph = quantize(model, settings, request.cores, form=form)
         return bytes(graph.SerializeToString())
 
-    graph = Entry("int8", key, request.notify).fetch(make, parse_model)
+    graph = Entry("int8", key).fetch(make, parse_model)
     return Model(model.path, graph, model.sha256)

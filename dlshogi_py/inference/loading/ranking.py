@@ -10,14 +10,15 @@ import msgspec
 import numpy as np
 
 from dlshogi_py import __version__
-from dlshogi_py.errors import UserError
-from dlshogi_py.inference.disk_cache import Entry
 from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.loading.expected import probe_positions
 from dlshogi_py.inference.loading.libraries import version_of
 from dlshogi_py.inference.loading.strength import slowdown_worth, within_budget
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.measure import Errors
+from dlshogi_py.util.cache import Entry
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.notes import progress
 
 # Its name in messages, and a function that gives the tested evaluator or raises UserError.
 Attempt = tuple[str, Callable[[], Evaluator]]
@@ -118,7 +119,7 @@ def _trials(
     def make() -> bytes:
         found = []
         for index, way in enumerate(ways):
-            request.progress("timing the back ends", index, len(ways))
+            progress("timing the back ends", index, len(ways))
             found.append(tried(way))
         return msgspec.json.encode(found)
 
@@ -129,7 +130,7 @@ def _trials(
         "versions": [__version__, *(version_of(way.backend) for way in ways)],
         "precision": request.precision,  # which decides the layers that are INT8
     }
-    entry = Entry("speeds", key, request.notify)
+    entry = Entry("speeds", key)
     stored = entry.fetch(make, msgspec.json.Decoder(list[_Trial | None]).decode)
     # What failed before may have been mended since.
     trials = [found or tried(way) for way, found in zip(ways, stored, strict=True)]

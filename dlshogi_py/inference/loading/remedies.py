@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 
-from dlshogi_py.extras import install_command
 from dlshogi_py.inference.cuda.driver import Gpu
 from dlshogi_py.inference.loading.gpus import OLDEST_FOR_TRITON
 from dlshogi_py.inference.native.kernels import CAPABILITIES
+from dlshogi_py.util.errors import install_command
 
 _DRIVER = "install NVIDIA's current driver from https://www.nvidia.com/drivers"
 _OLDEST_CAPABILITY = (7, 5)  # Turing, for TensorRT 10.5 and later

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.inference.evaluator import Evaluator, Slot
 from dlshogi_py.inference.loading.expected import Expected, expected_of, probe_positions
 from dlshogi_py.inference.loading.precision import mixed_precision_note
@@ -15,6 +14,8 @@ from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.measure import Outputs, check_win_rates
 from dlshogi_py.onnx_model.model import Model
 from dlshogi_py.onnx_model.record import form_and_errors
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.notes import notify
 
 # The logits may be off by a share of how much they differ between positions, which is what a fault
 # disturbs, plus a share of their size, which is what floats lose. The last is for the win rate.
@@ -37,7 +38,7 @@ def tested(evaluator: Evaluator, expect: Callable[[], Expected], request: Reques
         try:
             expected = expect()
         except UserError as error:  # no fault of the back end, which has just run the model
-            request.notify(f"{evaluator.info.backend} runs with no self-test: {error}")
+            notify(f"{evaluator.info.backend} runs with no self-test: {error}")
         else:
             check_win_rates(expected.floats)
             evaluator.self_test = _judge(evaluator, answers, expected)

@@ -10,6 +10,7 @@ from dlshogi_py.inference.native.layout import lay_out
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.model import Model
 from dlshogi_py.onnx_model.simplify import simplify
+from dlshogi_py.util.notes import notify
 
 # The positions that go through the network together: enough to spread the cost of reading the
 # weights, and few enough to stay in a core's cache.
@@ -30,7 +31,7 @@ class NativeEvaluator(Evaluator):
         # A thread does its own computing, so more of them than cores would pass `Threads`.
         count = min(request.lanes or request.cores, request.cores)
         if count < request.cores:
-            request.notify(
+            notify(
                 f"native uses one core for each search thread, so it uses only {count} of the "
                 f"{request.cores} cores; UCT_Threads=0 uses them all"
             )

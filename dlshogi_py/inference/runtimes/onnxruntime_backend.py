@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.inference.evaluator import EvaluatorInfo, Slot
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.runtimes.cpu import CpuEvaluator
@@ -13,6 +12,7 @@ from dlshogi_py.onnx_model.graph import OUTPUTS
 from dlshogi_py.onnx_model.model import Model
 from dlshogi_py.onnx_model.reference import open_session
 from dlshogi_py.onnx_model.simplify import free_batch
+from dlshogi_py.util.errors import UserError, first_line
 
 
 class OnnxRuntimeEvaluator(CpuEvaluator):

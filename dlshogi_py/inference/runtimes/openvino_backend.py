@@ -8,7 +8,6 @@ import onnx
 import openvino
 from onnx import TensorProto, helper
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.inference.evaluator import EvaluatorInfo, Slot
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.runtimes.cpu import CpuEvaluator
@@ -17,6 +16,7 @@ from dlshogi_py.onnx_model.graph import OUTPUTS
 from dlshogi_py.onnx_model.model import Model
 from dlshogi_py.onnx_model.qdq import Layer, insert_qdq
 from dlshogi_py.onnx_model.simplify import MIN_OPSET, simplify
+from dlshogi_py.util.errors import UserError
 
 
 def _cause(error: Exception) -> str:

@@ -4,18 +4,18 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
 
-from dlshogi_py.errors import UserError, first_line
 from dlshogi_py.inference.cuda.driver import Gpu
 from dlshogi_py.inference.cuda.evaluator import CudaEvaluator
 from dlshogi_py.inference.cuda.lane import Network
 from dlshogi_py.inference.cuda.runtime import Cuda
-from dlshogi_py.inference.disk_cache import DoesNotLoad
 from dlshogi_py.inference.evaluator import EvaluatorInfo
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.tensorrt.module import TensorRt
 from dlshogi_py.inference.tensorrt.network import RtxSettings, TensorRtNetwork
 from dlshogi_py.inference.tensorrt.plan import Plan
 from dlshogi_py.onnx_model.model import Model
+from dlshogi_py.util.cache import DoesNotLoad
+from dlshogi_py.util.errors import UserError, first_line
 
 
 class TensorRtEvaluator(CudaEvaluator):
@@ -37,7 +37,7 @@ class TensorRtEvaluator(CudaEvaluator):
                 raise UserError(f"TensorRT failed: {first_line(error)}") from error
             raise
         finally:
-            trt.report_warnings(request.notify)
+            trt.report_warnings()
         device = f"{' + '.join(gpu.name for gpu in gpus)} ({trt.product} {trt.version})"
         precision = self._plans[gpus[0]].precision
         self.info = EvaluatorInfo("tensorrt", device, precision, str(model.path), model.sha256)

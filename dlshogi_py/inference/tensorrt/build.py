@@ -4,11 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.inference.tensorrt.module import TensorRt
 from dlshogi_py.onnx_model.gpu_form import PACKED_INPUT
 from dlshogi_py.onnx_model.graph import OUTPUTS
 from dlshogi_py.rules.features import LABELS, PACKED_BYTES
+from dlshogi_py.util.errors import UserError
 
 
 def _check_interface(network: Any) -> None:

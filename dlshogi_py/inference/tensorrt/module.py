@@ -3,12 +3,11 @@
 import importlib
 import re
 from collections import deque
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from dlshogi_py.errors import UserError, first_line
-from dlshogi_py.extras import install_command
+from dlshogi_py.util.errors import UserError, first_line, install_command
+from dlshogi_py.util.notes import notify
 
 # The oldest that serves, and the first that is too new. 10.0 cannot share memory between contexts.
 _RELEASES = {"tensorrt": ((10, 1), (12, 0)), "tensorrt_rtx": ((1, 0), (2, 0))}
@@ -69,7 +68,7 @@ class TensorRt:
             raise UserError(f"TensorRT could not {action}: {cause}")
         return result
 
-    def report_warnings(self, notify: Callable[[str], None]) -> None:
+    def report_warnings(self) -> None:
         """Pass on those since the last call. They tell of fall-backs that cost speed."""
         lines = (text.strip().partition("\n")[0][:300] for text in list(self.logger.warnings))
         different = [line for line in dict.fromkeys(lines) if not _HARMLESS.search(line)]

@@ -5,13 +5,13 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.inference.cuda.stream import Launch
 from dlshogi_py.inference.tensorrt.module import TensorRt
 from dlshogi_py.inference.tensorrt.plan import Plan
 from dlshogi_py.onnx_model.gpu_form import PACKED_INPUT
 from dlshogi_py.onnx_model.graph import OUTPUTS
 from dlshogi_py.rules.features import LABELS, PACKED_BYTES
+from dlshogi_py.util.errors import UserError
 
 
 class RtxSettings:

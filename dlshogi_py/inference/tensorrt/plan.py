@@ -8,15 +8,16 @@ import numpy as np
 import onnx
 
 from dlshogi_py import __version__
-from dlshogi_py.errors import UserError
 from dlshogi_py.inference.cuda.batches import DEFAULT_BATCH_SIZE
 from dlshogi_py.inference.cuda.driver import Gpu
-from dlshogi_py.inference.disk_cache import Entry, Loaded
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.tensorrt.build import build_engine
 from dlshogi_py.inference.tensorrt.module import TensorRt
 from dlshogi_py.onnx_model.gpu_form import to_gpu_form
 from dlshogi_py.onnx_model.model import Model
+from dlshogi_py.util.cache import Entry, Loaded
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.notes import progress
 
 # Raise this when a change to the builder's settings should replace the cached engines.
 _BUILD_REVISION = 2
@@ -65,18 +66,18 @@ class Plan:
         }
         # The graph as built covers weights, scales and our own rewrites at once.
         content = hashlib.sha256(self._graph.SerializeToString()).hexdigest()
-        self._entry = Entry("engine", {**self._setting, "graph": content}, request.notify)
+        self._entry = Entry("engine", {**self._setting, "graph": content})
 
     def fetch(self, load: Callable[[bytes], Loaded | None]) -> Loaded:
         return self._entry.fetch(self._build, load)
 
     def shared_entry(self, kind: str) -> Entry:
         """A file that serves every network of this one's shape."""
-        return Entry(kind, {**self._setting, "layout": _layout(self._graph)}, self._request.notify)
+        return Entry(kind, {**self._setting, "layout": _layout(self._graph)})
 
     def _build(self) -> bytes:
         task = f"building the {self.precision} engine, which may take minutes"
-        self._request.progress(task, 0, 1)
+        progress(task, 0, 1)
         timings = self.shared_entry("timings")
         engine, updated = build_engine(
             self._trt,
@@ -87,7 +88,7 @@ class Plan:
         )
         if updated:
             timings.write(updated)
-        self._request.progress(task, 1, 1)
+        progress(task, 1, 1)
         return engine
 
 

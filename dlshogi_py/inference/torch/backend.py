@@ -10,8 +10,6 @@ from pathlib import Path
 
 import torch
 
-from dlshogi_py.errors import UserError, first_line
-from dlshogi_py.files import read_bytes
 from dlshogi_py.inference.cuda.batches import DEFAULT_BATCH_SIZE, lanes_for, padded_sizes
 from dlshogi_py.inference.evaluator import Evaluator, EvaluatorInfo, Slot
 from dlshogi_py.inference.request import Request
@@ -20,6 +18,9 @@ from dlshogi_py.inference.torch.lanes import Forward, GraphLane, PlainLane
 from dlshogi_py.inference.torch.network import PackedNetwork
 from dlshogi_py.network.checkpoint import load_checkpoint
 from dlshogi_py.network.resnet import PolicyValueNetwork
+from dlshogi_py.util.errors import UserError, first_line
+from dlshogi_py.util.files import read_bytes
+from dlshogi_py.util.notes import progress
 
 _MPS_LANES = 2  # one gathers while the other has its turn on the device
 _MAX_CHECKPOINT_BYTES = 8 << 30  # the largest network, with its optimiser's state
@@ -96,7 +97,7 @@ class TorchEvaluator(Evaluator):
         for done, device in enumerate(devices):
             forward: Forward = PackedNetwork(network, device, half=half)
             if request.compile:
-                request.progress(task, done, len(devices))
+                progress(task, done, len(devices))
                 # One compilation for each size would pass torch's limit, after which it stops.
                 forward = torch.compile(forward, dynamic=True)
             if kind == "cuda":
@@ -111,7 +112,7 @@ class TorchEvaluator(Evaluator):
                     for _ in range(lanes)
                 ]
         if request.compile:
-            request.progress(task, len(devices), len(devices))
+            progress(task, len(devices), len(devices))
         if kind == "cuda":
             return " + ".join(map(torch.cuda.get_device_name, devices))
         return kind.upper()

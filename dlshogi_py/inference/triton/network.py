@@ -8,7 +8,6 @@ from contextlib import closing
 import numpy as np
 from numpy.typing import DTypeLike
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.inference.cuda.driver import Driver, Gpu
 from dlshogi_py.inference.cuda.lane import row_bytes
 from dlshogi_py.inference.cuda.modules import Cubin, Kernel
@@ -18,6 +17,8 @@ from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.triton.compiler import compile_kernel
 from dlshogi_py.inference.triton.program import CONSTANTS, SCRATCH, Call, Program, Variant
 from dlshogi_py.inference.triton.tiles import Tile
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.notes import progress
 
 Build = tuple[Variant, Tile]  # what one compiled kernel is made from
 _REPEATS, _ROUNDS = 10, 3  # of a timing
@@ -58,7 +59,7 @@ class TritonNetwork:
         failures = {}
         with ThreadPoolExecutor(min(self._request.cores, _MAX_COMPILERS)) as pool:
             for done, cubin in enumerate(pool.map(compiled, missing)):
-                self._request.progress("compiling the GPU's kernels", done + 1, len(missing))
+                progress("compiling the GPU's kernels", done + 1, len(missing))
                 try:
                     if isinstance(cubin, UserError):
                         raise cubin

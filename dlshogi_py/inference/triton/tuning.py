@@ -7,11 +7,12 @@ import triton
 
 from dlshogi_py import __version__
 from dlshogi_py.inference.cuda.driver import Gpu
-from dlshogi_py.inference.disk_cache import Entry
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.triton.network import TritonNetwork
 from dlshogi_py.inference.triton.program import Program
 from dlshogi_py.inference.triton.tiles import candidates
+from dlshogi_py.util.cache import Entry
+from dlshogi_py.util.notes import progress
 
 
 def tune(
@@ -26,13 +27,13 @@ def tune(
         failures = network.load_kernels([(v, tile) for v in calls for tile in offered[v]])
         chosen = []
         for done, (variant, call) in enumerate(calls.items()):
-            request.progress("tuning the GPU's kernels", done, len(calls))
+            progress("tuning the GPU's kernels", done, len(calls))
             tiles = [tile for tile in offered[variant] if (variant, tile) not in failures]
             if not tiles:
                 raise failures[variant, offered[variant][0]]
             times = [network.seconds(call, tiles, size) if tiles[1:] else [0.0] for size in sizes]
             chosen.append([offered[variant].index(tiles[t.index(min(t))]) for t in times])
-        request.progress("tuning the GPU's kernels", len(calls), len(calls))
+        progress("tuning the GPU's kernels", len(calls), len(calls))
         return json.dumps(chosen).encode()
 
     key = {
@@ -41,7 +42,7 @@ def tune(
         "sizes": list(sizes),
         "kernels": repr(offered),
     }
-    chosen = Entry("tiles", key, request.notify).fetch(make, json.loads)
+    chosen = Entry("tiles", key).fetch(make, json.loads)
     network.tiles = {
         (variant, size): offered[variant][index]
         for variant, indices in zip(calls, chosen, strict=True)

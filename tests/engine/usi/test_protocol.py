@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 from support.searches import CAN_DECLARE, MATE_IN_1, MATE_IN_3, MATED
+from support.usi_sequences import run_sequence
 from usi_process import OURS, UsiProcess
-from usi_sequences import run_sequence
 
 from dlshogi_py import Board, bundled
-from dlshogi_py.engine.option_table import OPTIONS
+from dlshogi_py.engine.options.table import OPTIONS
 
 HOUR = "btime 0 wtime 0 byoyomi 3600000"
 INFO = re.compile(

@@ -7,7 +7,8 @@ from usi_process import UsiProcess
 FAKE = """
 import os, time
 from dlshogi_py.engine import resources
-from dlshogi_py.engine.usi import heartbeat, main, session
+from dlshogi_py.engine.usi import main, session
+from dlshogi_py.engine.usi import replies as heartbeat
 from dlshogi_py.inference.fake import FakeEvaluator
 
 def load(model, request):
@@ -33,7 +34,9 @@ def test_a_librarys_noise_goes_to_the_log(private_cache):
 
 
 def test_a_long_load_shows_progress_and_honours_quit():
-    with engine_whose_loader_does("request.progress('building', 1, 4); time.sleep(3600)") as engine:
+    with engine_whose_loader_does(
+        "from dlshogi_py.util import notes; notes.progress('building', 1, 4); time.sleep(3600)"
+    ) as engine:
         engine.send("isready")
         engine.until("info string building, 25%")
         engine.until("info string building, 25%")

@@ -11,6 +11,7 @@ from dlshogi_py.inference.loading import gpu_ways, precision, ranking
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.record import record_of
+from dlshogi_py.util.notes import reporting
 
 
 @pytest.fixture
@@ -47,7 +48,10 @@ def load(tmp_path):
 
     def chosen():
         notes = []
-        with load_evaluator(path, Request(batch_size=2, lanes=1, notify=notes.append)) as evaluator:
+        with (
+            reporting(notify=notes.append),
+            load_evaluator(path, Request(batch_size=2, lanes=1)) as evaluator,
+        ):
             return evaluator.label, notes
 
     return chosen
@@ -99,9 +103,9 @@ def test_a_failure_in_one_precision_leaves_the_others_on_the_gpu(fake, load):
     assert load() == ("accurate", [])  # it is tried again at the next load
 
 
-def test_a_gpu_with_no_back_end_is_pointed_out(tmp_path, monkeypatch):
+def test_a_gpu_with_no_back_end_is_pointed_out(tmp_path, monkeypatch, notes):
     FakeMachine(monkeypatch)
     monkeypatch.setattr(gpu_ways, "installed_gpu_backends", list)
-    path, notes = save(make_network(channels=4), tmp_path / "m.onnx"), []
-    assert not load_evaluator(path, Request(precision="fp32", notify=notes.append)).on_gpu
+    path = save(make_network(channels=4), tmp_path / "m.onnx")
+    assert not load_evaluator(path, Request(precision="fp32")).on_gpu
     assert notes[0].startswith("not using Fake GPU A: no GPU back end is installed")

@@ -11,12 +11,13 @@ from support.models import change_weight, make_network, save, some_packed
 from support.refusals import refused
 
 from dlshogi_py.calibration.mixed import ErrorBudget
-from dlshogi_py.errors import UserError
 from dlshogi_py.inference.loading import strength
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.loading.prebuild import prebuild
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.runtimes import openvino_backend
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.notes import reporting
 
 
 @pytest.fixture(autouse=True)
@@ -31,8 +32,8 @@ def path(tmp_path):
 
 
 def load(path, backend="auto", precision="auto"):
-    notes = []
-    info = load_evaluator(path, Request(backend, precision, threads=1, notify=notes.append)).info
+    with reporting(notify=(notes := []).append):
+        info = load_evaluator(path, Request(backend, precision, threads=1)).info
     return info.backend, info.precision, notes
 
 

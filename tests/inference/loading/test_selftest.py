@@ -7,12 +7,12 @@ from support.int8 import quantized
 from support.models import change_weight, make_network, save
 from support.refusals import refused
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.inference.loading import expected
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.runtimes import openvino_backend
 from dlshogi_py.inference.runtimes.onnxruntime_backend import OnnxRuntimeEvaluator
+from dlshogi_py.util.errors import UserError
 
 NETWORK = make_network("swish", channels=4)
 
@@ -48,12 +48,12 @@ def test_misread_input_is_refused_and_freed(path, monkeypatch, precision, spoil)
     assert not fake.live
 
 
-def test_a_fault_of_the_second_gpu_alone_and_the_fall_back(path, monkeypatch):
-    fake, notes = FakeMachine(monkeypatch), []
+def test_a_fault_of_the_second_gpu_alone_and_the_fall_back(path, monkeypatch, notes):
+    fake = FakeMachine(monkeypatch)
     fake.spoil = lambda packed: drop_the_hands(packed) if fake.running_on == 1 else packed
     sizes = {"batch_size": 6, "lanes": 1, "devices": (0, 1)}
     assert load(path, "auto", "fp32", batch_size=6).info.backend == "tensorrt"
-    assert load(path, "auto", "fp32", notify=notes.append, **sizes).info.backend != "tensorrt"
+    assert load(path, "auto", "fp32", **sizes).info.backend != "tensorrt"
     assert notes[0].startswith("not using tensorrt: tensorrt fails its self-test")
 
 
@@ -117,11 +117,11 @@ def test_awkward_models_pass_with_room_to_spare(name, path, monkeypatch):
     assert max(shares) < 0.7
 
 
-def test_a_model_that_the_reference_cannot_run_plays_with_a_note(tmp_path, monkeypatch):
+def test_a_model_that_the_reference_cannot_run_plays_with_a_note(tmp_path, monkeypatch, notes):
     def cannot_load(*_, **__):
         raise UserError("ONNX Runtime cannot load the model")
 
     monkeypatch.setattr(expected, "Reference", cannot_load)
-    path, notes = save(make_network(channels=4, seed=77), tmp_path / "m.onnx"), []
-    assert load(path, "openvino", "fp32", notify=notes.append).self_test is None
+    path = save(make_network(channels=4, seed=77), tmp_path / "m.onnx")
+    assert load(path, "openvino", "fp32").self_test is None
     assert notes == ["openvino runs with no self-test: ONNX Runtime cannot load the model"]

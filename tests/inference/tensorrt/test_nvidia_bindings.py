@@ -20,10 +20,10 @@ from support import fake_tensorrt as fakes
 from support.models import make_network, save
 from support.refusals import refused
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.inference.cuda import driver, stream
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
+from dlshogi_py.util.errors import UserError
 
 BINDINGS = Path(sys.prefix, "tensorrt-bindings")  # `make test` installs them
 LIBRARIES = [("tensorrt", "10.16.1.11"), ("tensorrt", "11.4.0.106"), ("tensorrt_rtx", "1.7.1.116")]

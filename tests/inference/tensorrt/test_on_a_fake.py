@@ -135,9 +135,9 @@ def test_a_failed_step_is_one_line_and_leaks_nothing(fake, path, step, call, mes
     assert not fake.live
 
 
-def test_an_engine_that_cannot_be_captured_runs_without_graphs_and_says_so(fake, path):
-    fake.fail["execute_async_v3"], notes = 2, []
-    with load(path, notify=notes.append) as evaluator:
+def test_an_engine_that_cannot_be_captured_runs_without_graphs_and_says_so(fake, path, notes):
+    fake.fail["execute_async_v3"] = 2
+    with load(path) as evaluator:
         assert_same(evaluator.run(some_packed()), run_exactly(NETWORK, some_packed()))
     (note,) = notes
     assert "without CUDA graphs" in note and note.endswith("execute_async_v3 broke")
@@ -173,9 +173,9 @@ def test_a_driver_that_does_not_fit(fake, path, field, value, message):
         load(path)
 
 
-def test_auto_falls_back_to_the_cpu_and_says_so(fake, path):
-    fake.fail["allocate device"], notes = 1, []
-    assert load(path, backend="auto", threads=1, notify=notes.append).info.backend != "tensorrt"
+def test_auto_falls_back_to_the_cpu_and_says_so(fake, path, notes):
+    fake.fail["allocate device"] = 1
+    assert load(path, backend="auto", threads=1).info.backend != "tensorrt"
     assert notes == ["not using tensorrt: CUDA: cudaMalloc: out of memory"]
 
 
@@ -275,10 +275,10 @@ def test_logits_come_back_in_fp16_unless_fp32_was_asked_for(fake, path, precisio
     assert fake.bytes_back == 3 * (2187 * each + 4)
 
 
-def test_warnings_become_notes(fake, path):
+def test_warnings_become_notes(fake, path, notes):
     fake.warnings = ["Converting conv weight scales to fp32.", *["no CUDA graph\nmore"] * 2]
     fake.warnings += [f"warning {n}" for n in range(9)]
-    load(path, notify=(notes := []).append).close()
+    load(path).close()
     assert notes[:2] == ["tensorrt warns: no CUDA graph", "tensorrt warns: warning 0"]
     assert notes[5:] == ["tensorrt gave 5 more warnings"]
 

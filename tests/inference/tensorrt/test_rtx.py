@@ -20,6 +20,7 @@ from dlshogi_py.onnx_model.gpu_form import to_gpu_form
 from dlshogi_py.onnx_model.graph import Graph
 from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.onnx_model.qdq import int8_layers
+from dlshogi_py.util.notes import reporting
 
 rtx = pytest.importorskip("tensorrt_rtx")
 pytest.importorskip("cuda.bindings.runtime")
@@ -79,10 +80,9 @@ def test_prebuild_without_a_gpu_builds_once_and_says_so(precision, tmp_path, mon
     monkeypatch.setitem(sys.modules, "tensorrt", None)
     monkeypatch.setenv("DLSHOGI_PY_CACHE", str(tmp_path))
     path, notes, tasks = save(make_network(channels=8), tmp_path / "m.onnx"), [], []
-    request = Request(
-        "tensorrt", precision, notify=notes.append, progress=lambda *args: tasks.append(args)
-    )
-    result = prebuild(path, request)
+    request = Request("tensorrt", precision)
+    with reporting(lambda *args: tasks.append(args), notes.append):
+        result = prebuild(path, request)
     assert (result["backend"], result["precision"]) == ("tensorrt", precision)
     assert result["device"].startswith("none") and "built but not run" in notes[0]  # no warning
     assert len(list(tmp_path.glob("*.engine"))) == (2 if precision == "int8" else 1) and tasks

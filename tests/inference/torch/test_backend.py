@@ -64,7 +64,7 @@ def test_compiling_is_over_before_the_search(path, monkeypatch):
         assert "compiled" in engine.info.device and len(graphs) == before > 0
 
 
-def test_a_failing_gpu_is_an_error_by_name_and_a_note_under_auto(path, monkeypatch):
+def test_a_failing_gpu_is_an_error_by_name_and_a_note_under_auto(path, monkeypatch, notes):
     def out_of_memory(self):
         raise torch.OutOfMemoryError("CUDA out of memory.\nTried to allocate")
 
@@ -72,8 +72,7 @@ def test_a_failing_gpu_is_an_error_by_name_and_a_note_under_auto(path, monkeypat
     monkeypatch.setattr(FakeGraph, "replay", out_of_memory)
     with refused("torch cannot run .*last.pt: CUDA out of memory.$"):
         load_evaluator(path, Request("torch", batch_size=2))
-    notes = []
-    with load_evaluator(path, Request(batch_size=2, notify=notes.append)) as evaluator:
+    with load_evaluator(path, Request(batch_size=2)) as evaluator:
         assert evaluator.info.device.startswith("CPU")
     assert [note.split(":")[0] for note in notes] == ["not using torch on cuda"]
 

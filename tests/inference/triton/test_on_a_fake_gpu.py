@@ -10,12 +10,13 @@ from support.int8 import quantized
 from support.models import assert_near, run_exactly, save, some_packed
 from support.refusals import refused
 
-from dlshogi_py.errors import UserError
 from dlshogi_py.inference.cuda.driver import Gpu
 from dlshogi_py.inference.loading import gpu_ways, ranking
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.loading.remedies import remedy_for
 from dlshogi_py.inference.request import Request
+from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.notes import reporting
 
 NETWORK = make_family("residual", channels=4, blocks=1)
 
@@ -47,7 +48,7 @@ def trunk_tiles(fake):
 
 def test_it_runs_in_graphs_and_frees_all(fake, tmp_path):
     int8, packed = quantized(NETWORK), some_packed(3)
-    with load(tmp_path, int8, notify=pytest.fail) as evaluator:
+    with reporting(notify=pytest.fail), load(tmp_path, int8) as evaluator:
         assert evaluator.on_gpu and evaluator.self_test < 0.5
         assert evaluator.info.device.startswith("Fake GPU A (triton 3.")
         fake.graph_launches = 0
@@ -121,7 +122,7 @@ def test_auto_takes_triton_where_tensorrt_fails_or_is_slower(fake, tmp_path, mon
 
     def chosen(name):
         notes, fake.gpus[0] = [], (name, 9, 0)
-        with load(tmp_path, int8, backend="auto", notify=notes.append) as evaluator:
+        with reporting(notify=notes.append), load(tmp_path, int8, backend="auto") as evaluator:
             return evaluator.info.backend, notes
 
     int8 = quantized(NETWORK)
@@ -137,14 +138,13 @@ def test_auto_takes_triton_where_tensorrt_fails_or_is_slower(fake, tmp_path, mon
 
 
 def test_auto_leaves_out_the_interpreter_and_graphs_that_triton_does_not_know(
-    fake, tmp_path, monkeypatch
+    fake, tmp_path, monkeypatch, notes
 ):
-    notes = []
     attending = make_family("attending", channels=4, blocks=1)
-    with load(tmp_path, attending, backend="auto", precision="fp16", notify=notes.append) as first:
+    with load(tmp_path, attending, backend="auto", precision="fp16") as first:
         assert first.info.backend == "tensorrt"
     monkeypatch.setattr(gpu_ways, "_interprets", lambda: True)
-    with load(tmp_path, backend="auto", precision="fp16", notify=notes.append) as second:
+    with load(tmp_path, backend="auto", precision="fp16") as second:
         assert second.info.backend == "tensorrt"
     assert notes[0].startswith("not using triton: native and triton do not know Reshape")
     assert notes[1].startswith("not using triton: TRITON_INTERPRET is set")

@@ -1,1 +1,0 @@
-"""Growing an opening book by search."""

@@ -1,0 +1,1 @@
+"""Many searches at once, each in a row of the same batches."""

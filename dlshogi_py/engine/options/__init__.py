@@ -1,0 +1,1 @@
+"""The USI options: their table, their values and the files that hold them."""

@@ -1,0 +1,1 @@
+"""Making data by search: self-play, `relabel` and `book`."""

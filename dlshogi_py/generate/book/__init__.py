@@ -1,0 +1,1 @@
+"""`book`: growing an opening book by search."""

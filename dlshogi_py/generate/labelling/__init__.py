@@ -1,0 +1,1 @@
+"""`relabel`: new labels for old positions."""

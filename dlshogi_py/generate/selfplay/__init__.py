@@ -1,0 +1,1 @@
+"""`selfplay`: games for training."""

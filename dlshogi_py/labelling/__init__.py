@@ -1,1 +1,0 @@
-"""New policy and value labels for existing positions."""

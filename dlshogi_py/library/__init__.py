@@ -1,1 +1,0 @@
-"""The parts of the Python API that put several packages together."""

@@ -1,1 +1,0 @@
-"""Games for training, played by the network's own search or by a teacher."""

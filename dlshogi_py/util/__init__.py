@@ -1,0 +1,1 @@
+"""What knows nothing of shogi: errors, files, recipes, notes, signals."""
