@@ -11,9 +11,8 @@ from pathlib import Path
 from flags import run
 
 from dlshogi_py import Board, Network, read_games, relabel
-from dlshogi_py.data.readers import iter_hcpe3_games
+from dlshogi_py.data.readers import iter_hcpe3_games, positions_in
 from dlshogi_py.data.skips import refuse
-from dlshogi_py.generate.labelling.run import positions_in
 from dlshogi_py.inference.evaluator import Evaluator, Slot
 from dlshogi_py.inference.loading.load import load_evaluator
 

@@ -31,7 +31,7 @@ def option_comments(engine: str, options: Mapping[str, str]) -> list[str]:
 def saved_options(folder: Path, number: int) -> list[dict[str, str]]:
     """Of the first and the second engine, from `option_comments`."""
     text = decode_line(read_bytes(game_path(folder, number), _MAX_BYTES))
-    pattern = r"(?m)^'the {} engine had (\S+)=(\S+)"
+    pattern = r"(?m)^'the {} engine had ([^=\n]+)=(\S+)"
     return [dict(re.findall(pattern.format(engine), text)) for engine in ("first", "second")]
 
 

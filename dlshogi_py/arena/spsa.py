@@ -32,7 +32,7 @@ class Parameter:
 
 def parse_range(text: str) -> Parameter:
     """`NAME=MIN:MAX`. It starts in the middle."""
-    found = re.fullmatch(rf"\s*([^\s=]+)\s*={_NUMBER}:{_NUMBER}", text)
+    found = re.fullmatch(rf"\s*([^\s=]+(?: [^\s=]+)*)\s*={_NUMBER}:{_NUMBER}", text)
     if found is None:
         raise UserError(f"a parameter is NAME=MIN:MAX, such as C_init=80:200, not {quoted(text)}")
     low, high = float(found[2]), float(found[3])

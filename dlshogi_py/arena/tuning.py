@@ -1,6 +1,7 @@
 """`tune`: a match of one engine against itself, whose options SPSA sets for each game."""
 
 import dataclasses
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -38,15 +39,16 @@ def parameters_of(engine: EngineSpec, texts: Sequence[str], folder: Path) -> lis
     stored = stored_as(list[Parameter], stored_settings(path).get("parameters", []), path)
     for parameter in ranges:
         if not engine.program:
-            if (option := find_option(parameter.name)).kind != "spin":
-                raise UserError(f"{option.name} is not a number, so it cannot be tuned")
-            parameter = dataclasses.replace(parameter, name=option.name)
+            parameter = dataclasses.replace(parameter, name=find_option(parameter.name).name)
         if parameter.name.lower() in found:
             raise UserError(f"{parameter.name} is given twice")
         if (offer := offers.get(parameter.name.lower())) is None:
             raise UserError(
                 f"{engine.name or engine.program} has no option {quoted(parameter.name)}"
             )
+        # USI has no type for fractions, so some engines offer them as strings.
+        if offer.kind != "spin" and not re.fullmatch(r"[-+]?[0-9]*\.?[0-9]+", offer.default):
+            raise UserError(f"{offer.name} is not a number, so it cannot be tuned")
         for share in (0, 1):
             offer.checked(str(parameter.value(share)))
         start = next((x.start for x in stored if x.name == parameter.name), parameter.start)

@@ -1,11 +1,9 @@
 """`convert`: games from any format to another, filtered and checked."""
 
 import dataclasses
-import hashlib
 import os
-import struct
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,20 +11,18 @@ from typing import Annotated, Any, Literal
 
 from dlshogi_py.data.compression import inner_suffix
 from dlshogi_py.data.readers import TRAINING_KINDS, is_trainable, iter_records
-from dlshogi_py.data.record import ENDINGS, Record, pack_ply
+from dlshogi_py.data.record import ENDINGS, Record
 from dlshogi_py.data.skips import Skips
 from dlshogi_py.data.sources import find_files, is_review
+from dlshogi_py.data.split import Split
 from dlshogi_py.data.writers import POSITION_BYTES, TRAINING_FILES, check_output, open_writer
-from dlshogi_py.rules.game import Game
 from dlshogi_py.rules.notation import lacks_pieces
 from dlshogi_py.util.errors import UserError, check_type, counts_text
 from dlshogi_py.util.files import StrPath, refuse_overwriting
 from dlshogi_py.util.notes import Notify, Progress, notify, progress, reporting
 from dlshogi_py.util.recipes import Seed, Share, between, check_choice, load_settings
 
-# In a shuffled file a few positions follow one another by chance, but never so many.
-_LEAST_GAME = 8
-_KEEP_UNFINISHED = "--unfinished-as-draws keeps games without a result"
+_KEEP_UNFINISHED = "`relabel` takes games without a result; --unfinished-as-draws calls them drawn"
 
 
 @dataclass(frozen=True)
@@ -74,41 +70,9 @@ class _Filter:
             labelled and self._settings.duplicates == "auto"
         ):
             return True
-        if (key := self._key(record)) in self._seen:
+        if repeated := record.repeats(self._seen):
             self.counts["duplicate"] += 1
-            return False
-        self._seen.add(key)
-        return True
-
-    def sides(self, record: Record) -> Iterator[tuple[bool, Record]]:
-        """Whether it is for testing. That depends on its moves, and not on the file or the run.
-
-        What is left of a game in a shuffled file goes by its positions, so that none has two sides.
-        """
-        if record.kind not in TRAINING_KINDS or record.length >= _LEAST_GAME:
-            yield self._is_test(record), record
-            return
-        parts = _single_positions(record)
-        sides = [self._is_test(dataclasses.replace(x, plies=b"", length=0)) for x in parts]
-        yield from zip(sides, parts, strict=True) if len(set(sides)) > 1 else [(sides[0], record)]
-
-    def _is_test(self, record: Record) -> bool:
-        return int.from_bytes(self._key(record)[:8]) < self._settings.test_share * 2**64
-
-    def _key(self, record: Record) -> bytes:
-        board, hands, side, _ = record.start
-        numbers = struct.pack(f"<IB{record.length}H", self._settings.seed, side, *record.moves)
-        return hashlib.blake2b(board + hands + numbers, digest_size=16).digest()
-
-
-def _single_positions(record: Record) -> list[Record]:
-    game, parts = Game(*record.start), []
-    plies = map(pack_ply, record.moves, record.scores, record.candidates)
-    for index, (move, ply) in enumerate(zip(record.moves, plies, strict=True)):
-        start = (*game.setup()[:3], record.start[3] and record.start[3] + index)
-        parts.append(dataclasses.replace(record, start=start, plies=ply, length=1))
-        game.push(move)
-    return parts or [record]
+        return not repeated
 
 
 def convert(
@@ -138,7 +102,7 @@ def convert(
 
 def _convert(inputs: list[Path], targets: list[Path], chosen: ConvertSettings) -> dict[str, Any]:
     """The second of `targets`, if there is one, is for the test games."""
-    skips, wanted = Skips(tell=True), _Filter(chosen)
+    skips, wanted, split = Skips(tell=True), _Filter(chosen), Split(chosen.test_share, chosen.seed)
     files = find_files(inputs, skips)
     # Of duplicates the first is kept, and an analysis has our scores in place of the record's.
     files.sort(key=lambda file: is_review(file.name))
@@ -168,8 +132,10 @@ def _convert(inputs: list[Path], targets: list[Path], chosen: ConvertSettings) -
                 if record.lone_score is not None and needs_moves:
                     skips(name, "no_move", f"{place}: the position has no move")
                 elif wanted.is_new(record):
-                    for is_test, part in wanted.sides(record) if targets[1:] else [(False, record)]:
+                    for is_test, part in split.add(record) if targets[1:] else [(False, record)]:
                         writers[is_test].write(part)
+        for is_test, part in split.finish():
+            writers[is_test].write(part)
         if not any(writer.games for writer in writers):
             raise UserError(_nothing_left(skips, wanted.counts))
     for note in (note for writer in writers for note in writer.notes):

@@ -3,16 +3,18 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, groupby, islice
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dlshogi_py.data.record import DRAW, Record
+from dlshogi_py.data.record import DRAW, UNKNOWN_RESULT, Record
 from dlshogi_py.data.records import game_samples, hcpe_samples
 from dlshogi_py.data.repeats import repeated_games
-from dlshogi_py.data.samples import FROM_RECORD, FROM_REVIEW, Samples
+from dlshogi_py.data.samples import FROM_RECORD, FROM_REVIEW, POINTS, Samples
+from dlshogi_py.data.scale import OWN_SPAN
 from dlshogi_py.data.skips import Reject, Skips, refuse
 from dlshogi_py.data.sources import Source, find_files, is_review, packed_as, sources_in
 from dlshogi_py.data.text.reading import text_kind, text_records
@@ -26,6 +28,7 @@ MAX_SAMPLES = 200_000_000  # that `read_samples` holds: about 10 GB
 TRAINING_KINDS = ("hcpe", "hcpe3", "psv")
 _BINARY = (*TRAINING_KINDS, "hcp")
 _HEAD_BYTES = 1 << 16
+_LOOK_AHEAD = 200_000  # positions that are held back while waiting for a game that was won
 _PSV_NUMBER = np.dtype([("before", "V36"), ("move_number", "<u2"), ("after", "V2")])
 
 
@@ -97,11 +100,36 @@ def _training_games(source: Source, reject: Reject) -> Iterator[tuple[bytes, int
     """As hcpe3, each with the number of its first move, or 0 if the format has none."""
     parts = chain.from_iterable(_sound_parts(source, reject))
     if source.kind == "hcpe3":
-        yield from ((game, 0) for game in parts)
-    else:
-        joined = Chain(source.kind == "psv")
-        yield from chain.from_iterable(map(joined.feed, parts))
-        yield from joined.finish()
+        return _without_false_draws((game, 0) for game in parts)
+    return _without_false_draws(_chained(parts, Chain(source.kind == "psv")))
+
+
+def _chained(parts: Iterator[bytes], joined: Chain) -> Iterator[tuple[bytes, int]]:
+    yield from chain.from_iterable(map(joined.feed, parts))
+    yield from joined.finish()
+
+
+def _without_false_draws(games: Iterator[tuple[bytes, int]]) -> Iterator[tuple[bytes, int]]:
+    """The rule of `Span.has_results`, which would be lost once the file is split or joined."""
+    held, count = [], 0
+    for game, number in games:
+        held.append((game, number))
+        if game[34] & 3:
+            yield from chain(held, games)
+            return
+        if (count := count + positions_in(game)) >= _LOOK_AHEAD:
+            break
+    unknown = count >= OWN_SPAN
+    for game, number in chain(held, games):
+        unknown = unknown and not game[34] & 3
+        yield (
+            (game[:34] + bytes([UNKNOWN_RESULT]) + game[35:] if unknown and not game[34] else game),
+            number,
+        )
+
+
+def positions_in(game: bytes) -> int:
+    return game[32] | game[33] << 8 or 1
 
 
 def _binary_records(source: Source, reject: Reject) -> Iterator[Record]:
@@ -137,9 +165,12 @@ def records_in(
 
 
 def iter_hcpe3_games(
-    path: Path, reject: Reject, *, level_scores: bool = True
+    path: Path, reject: Reject, *, level_scores: bool = True, seen: set[bytes] | None = None
 ) -> Iterator[tuple[bytes, int]]:
-    """Each with the number of its first move. Without `level_scores`, a record's 0 is none."""
+    """Each with the number of its first move. Without `level_scores`, a record's 0 is none.
+
+    With `seen`, a record that has the moves of an earlier one is left out.
+    """
     for source in identified_sources(path, reject):
         if source.kind in TRAINING_KINDS:
             yield from ((game, number or 1) for game, number in _training_games(source, reject))
@@ -149,6 +180,8 @@ def iter_hcpe3_games(
                 continue
             if not record.length and not Game(*record.start).useful_move_count():
                 reject(source.name, "no_move", f"{place}: the position has no legal move")
+            elif seen is not None and record.length and record.repeats(seen):
+                reject(source.name, "duplicate", f"{place}: it has the moves of an earlier game")
             else:
                 record = record.with_level_scores_as_1() if level_scores else record
                 for index, game in enumerate(record.hcpe3_parts()):
@@ -226,11 +259,19 @@ def read_samples(paths: Sequence[Path]) -> Samples:
 
     for index, path in enumerate(files):
         progress("reading data", index, len(files))
-        for _, part in iter_samples(path, reject):
-            parts.append(part)
-            total += len(part)
-            if total > MAX_SAMPLES:
-                raise UserError(f"{path}: the data exceeds the limit of {MAX_SAMPLES:,} positions")
+        for _, of_one_file in groupby(iter_samples(path, reject), itemgetter(0)):
+            first, before = len(parts), total
+            for _, part in of_one_file:
+                parts.append(part)
+                if (total := total + len(part)) > MAX_SAMPLES:
+                    raise UserError(
+                        f"{path}: the data is over the limit of {MAX_SAMPLES:,} positions"
+                    )
+            if total - before >= OWN_SPAN and all(
+                (x.positions["marks"] & 1).all() for x in parts[first:]
+            ):
+                for part in parts[first:]:  # nobody ever wins, so these are no draws
+                    part.positions["marks"] |= POINTS
     progress("reading data", len(files), len(files))
     if total == 0:
         raise UserError(f"no position with a move to learn in {', '.join(map(str, paths))}")

@@ -1,6 +1,7 @@
 """A game, whatever format it came from."""
 
 import dataclasses
+import hashlib
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -133,6 +134,20 @@ class Record:
     def targets(self) -> list[bool]:
         """For each move, whether a network should learn to play it."""
         return chosen_moves(self.plies)
+
+    def key(self, seed: int = 0) -> bytes:
+        """Of its start and its moves."""
+        board, hands, side, _ = self.start
+        numbers = struct.pack(f"<IB{self.length}H", seed, side, *self.moves)
+        return hashlib.blake2b(board + hands + numbers, digest_size=16).digest()
+
+    def repeats(self, seen: set[bytes]) -> bool:
+        """It is added to `seen`. A game with a result is no repeat of a copy that has none."""
+        key = self.key()
+        own = key + b"?" * (self.ending == "unfinished")
+        repeated = key in seen or own in seen
+        seen.add(own)
+        return repeated
 
     def with_level_scores_as_1(self) -> "Record":
         """For training files, in which a score of 0 is none."""

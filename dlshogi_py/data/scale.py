@@ -107,7 +107,8 @@ def fit_scales(spans: Sequence[Span]) -> list[tuple[str, float]]:
                 found[i] = spans[i].name, fit
         alike = whole - sum(tallies[i] for i in indices if i in found)
         if fit := _own_fit(alike) or _own_fit(whole):
-            found |= {i: (folder, fit) for i in indices if i not in found}
+            name = folder if len(indices) > 1 else spans[indices[0]].name
+            found |= {i: (name, fit) for i in indices if i not in found}
     rest = [tally for index, tally in enumerate(tallies) if index not in found]
     fit = (_own_fit(np.sum(rest, axis=0)) if rest else None) or SCORE_SCALE
     return [found.get(i) or (span.folder, fit) for i, span in enumerate(spans)]

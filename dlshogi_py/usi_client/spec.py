@@ -16,6 +16,8 @@ from dlshogi_py.util.recipes import check_range
 
 _KEYS = "cmd, arg, name, nodes, byoyomi, tc, ponder or option.NAME"
 _MAX_SECONDS = 1_000_000
+# An option's name may have spaces, as in `option.Skill Level=3`.
+_PART = re.compile(r"(?s)((?:option\.[^=]*=|\S).*?)(?:\s++(?=option\.[^=]*=|[A-Za-z][\w.-]*=)|\Z)")
 
 
 @dataclass(frozen=True)
@@ -99,7 +101,7 @@ def parse_spec(text: str, limit: Limit | None, ponder: bool = False) -> EngineSp
     values: dict[str, str] = {}
     options: dict[str, str] = {}
     arguments = []
-    for part in re.split(r"\s+(?=[A-Za-z][\w.-]*=)", text.strip()) if text.strip() else []:
+    for part in _PART.findall(text.strip()):
         key, equals, value = part.partition("=")
         if len(part.splitlines()) > 1 or "\0" in part:
             raise UserError(f"an engine's settings must be on one line, unlike {quoted(part)}")

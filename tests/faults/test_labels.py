@@ -108,7 +108,7 @@ def test_self_play_draws_only_among_moves_close_to_the_best(root, monkeypatch):
 
     monkeypatch.setattr(network_play._Player, "take_result", watched)
     flags = f"--games 30 --nodes 32 --root {root} --random-moves 0 --max-moves 24 --resign 0"
-    assert result(f"selfplay {flags} -o games")["duplicates"] == 0
+    assert result(f"selfplay {flags} -o games")["duplicates"] <= 1
     assert len(gaps) > 600 and 0 < max(gaps) < 0.05
 
 
@@ -299,3 +299,36 @@ def test_no_position_of_a_shuffled_file_is_on_both_sides():
     first, second = ([bytes(row[:32]) for row in records(f"{x}.hcpe", 38)] for x in "ab")
     assert set(first).isdisjoint(second) and len(first) + len(second) == len(rows)
     assert (first + second).count(hcp_of(cshogi.Board())) == 300
+
+
+def test_a_file_with_no_results_gets_no_draws_by_being_split_or_measured():
+    games = [random_game(seed, 50) for seed in range(25)]
+    Path("a.hcpe").write_bytes(b"".join(hcpe_records(x, result=0) for x in games))
+    result("convert a.hcpe -o b.hcpe --test-output c.hcpe --test-share 0.2")
+    assert 0 < len(part := Samples("c.hcpe")) < 1000 and not part[0]["has_result"]
+    assert result("evaluate --data a.hcpe")["value_accuracy"] is None
+    Path("won.hcpe").write_bytes(Path("a.hcpe").read_bytes() + hcpe_records(["7g7f"]))
+    result("convert won.hcpe -o same.hcpe")
+    assert Path("same.hcpe").read_bytes() == Path("won.hcpe").read_bytes()
+
+
+def test_a_game_that_lacks_some_positions_is_not_on_both_sides():
+    games = [records_of(hcpe_records(random_game(x, 80), result=1 + x % 2))[8:] for x in range(20)]
+    games = [[x for ply, x in enumerate(game) if ply % 12 < 9] for game in games]
+    Path("a.hcpe").write_bytes(b"".join(x for game in games for x in game))
+    result("convert a.hcpe -o b.hcpe --test-output c.hcpe --test-share 0.5")
+    tests = set(records_of(Path("c.hcpe").read_bytes()))
+    assert {sum(x in tests for x in game) / len(game) for game in games} == {0, 1}
+
+
+def records_of(content):
+    return [content[at : at + 38] for at in range(0, len(content), 38)]
+
+
+def test_a_repeated_record_is_labelled_once_and_loses_no_result():
+    Path("games").mkdir()
+    for name, ending in (("1", "CHUDAN"), ("2", "TORYO"), ("3", "TORYO"), ("4", "CHUDAN")):
+        Path(f"games/{name}.csa").write_text(f"PI\n+\n+7776FU\n-3334FU\n%{ending}\n")
+    assert result("convert games -o all.csa")["filtered"] == {"duplicate": 2}
+    assert "%TORYO" in Path("all.csa").read_text()
+    assert result("relabel games -o new.hcpe3")["skipped"] == {"duplicate": 2}

@@ -196,3 +196,12 @@ def test_a_worker_in_another_precision_does_not_play(monkeypatch):
     monkeypatch.setattr("dlshogi_py.arena.match.RayPool", two_nodes)
     line = f"match --engine --engine {LIMITS} --games 2 --max-moves 4 --ray auto -o m"
     assert "runs fp16 on native, and not int8" in refusal(line)
+
+
+def test_an_option_may_have_a_space_in_its_name(scripted):
+    engine = f"--engine {scripted('plain')} 'option.Skill Level=3' name=a b"
+    tuned = result(f"tune {engine} --parameter 'Skill Level=0:20' {LIMITS} --games 2 -o t")
+    assert (tuned["start"], tuned["engine"]["name"]) == ({"Skill Level": 3}, "a b")
+    assert "Book Path is not a number" in refusal(
+        f"tune {engine} --parameter 'Book Path=0:20' {LIMITS} --games 2 -o u"
+    )

@@ -11,7 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from dlshogi_py.data.readers import iter_hcpe3_games
+from dlshogi_py.data.readers import iter_hcpe3_games, positions_in
 from dlshogi_py.data.skips import Reject, Skips
 from dlshogi_py.data.sources import find_files
 from dlshogi_py.generate.labelling.output import GrowingOutput
@@ -64,7 +64,7 @@ def _relabel(inputs: Sequence[Path], path: Path, settings: RelabelSettings) -> d
     size = _ENGINE_CHUNK if settings.engine else _SEARCH_CHUNK if settings.nodes else _RAW_CHUNK
 
     def first_games(chunks: int) -> Iterator[bytes]:
-        some = islice(_chunks(files, size, ignore, level_scores=False), chunks)
+        some = islice(_chunks(files, size, ignore, as_0_3=True), chunks)
         return (game for chunk in some for game, _ in chunk.load)
 
     part, note = (path.with_name(f".{path.name}.{suffix}") for suffix in ("part", "json"))
@@ -72,7 +72,7 @@ def _relabel(inputs: Sequence[Path], path: Path, settings: RelabelSettings) -> d
     with RunFolder(note, migrate, output=path) as run:
         if not (part.exists() and part.stat().st_size):
             run.discard()
-        # A run that began without marking scales also read no .ini, and no score of 0.
+        # A run that began without marking scales read no .ini or score of 0, and kept repeats.
         marks = run.settings.get("marks_scale", True)
         settings = (
             settings.with_models_ini()
@@ -83,7 +83,7 @@ def _relabel(inputs: Sequence[Path], path: Path, settings: RelabelSettings) -> d
         identity = {k: v for k, v in vars(settings).items() if k not in (*FREE, "model")}
         with closing(GrowingOutput(path, part, run, identity)) as out:
             resumed_from = out.written.positions
-            speed = _Labelling(settings, out).run(_chunks(files, size, skips, level_scores=marks))
+            speed = _Labelling(settings, out).run(_chunks(files, size, skips, as_0_3=not marks))
             if not out.written.positions:
                 cause = skips.examples[0] if skips.examples else "the input is empty"
                 raise UserError(f"there is no position to label: {cause}")
@@ -99,17 +99,12 @@ def _relabel(inputs: Sequence[Path], path: Path, settings: RelabelSettings) -> d
     }
 
 
-def positions_in(game: bytes) -> int:
-    return game[32] | game[33] << 8 or 1
-
-
-def _chunks(
-    files: Sequence[Path], size: int, reject: Reject, *, level_scores: bool
-) -> Iterator[Task]:
+def _chunks(files: Sequence[Path], size: int, reject: Reject, *, as_0_3: bool) -> Iterator[Task]:
     """Of whole games. Each has at least `size` positions, but for the last."""
     number, games, count = 0, Games(), 0
+    seen = None if as_0_3 else set[bytes]()
     for file in files:
-        for entry in iter_hcpe3_games(file, reject, level_scores=level_scores):
+        for entry in iter_hcpe3_games(file, reject, level_scores=not as_0_3, seen=seen):
             games.append(entry)
             if (count := count + positions_in(entry[0])) >= size:
                 yield Task(number, games)

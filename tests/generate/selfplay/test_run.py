@@ -17,9 +17,9 @@ from dlshogi_py import Board, self_play
 from dlshogi_py.data.readers import iter_records, read_samples
 from dlshogi_py.data.record import DRAW, WHITE_WON
 from dlshogi_py.data.skips import refuse
+from dlshogi_py.generate.engine_teacher import soft_target
 from dlshogi_py.generate.selfplay.game_state import GameState
 from dlshogi_py.generate.selfplay.settings import SelfplaySettings
-from dlshogi_py.generate.selfplay.teacher_play import soft_target
 from dlshogi_py.inference.fake import FakeEvaluator
 from dlshogi_py.jobs import run_folder
 from dlshogi_py.rules.notation import format_move, parse_move
