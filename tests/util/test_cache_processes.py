@@ -32,7 +32,7 @@ def pause(name, owner, method, when):
 
 pause("locking", filelock.FileLock, "acquire", lambda lock: ".engine" in str(lock.lock_file))
 pause("building", FakeBuilder, "build_serialized_network", bool)
-pause("writing", pathlib.Path, "replace", lambda path: ".engine" in path.name)
+pause("writing", pathlib.Path, "replace", lambda path: path.suffix == ".partial" and fake.builds)
 fake = FakeMachine(pytest.MonkeyPatch())
 load_evaluator(sys.argv[1], Request("tensorrt", "fp16", 2, 1, 1)).close()
 print("built", fake.builds)
@@ -93,11 +93,11 @@ def test_any_write_clears_a_dead_writers_file_and_no_other(start, folder):
     process = start("writing")
     (partial,) = folder.glob("*.partial")
     (folder / "download.partial").touch()
-    Entry("other", {}, pytest.fail).write(b"")
+    Entry("other", {}).write(b"")
     assert partial.exists()
     process.kill()
     process.wait()
-    Entry("other", {}, pytest.fail).write(b"")
+    Entry("other", {}).write(b"")
     assert [path.name for path in folder.glob("*.partial")] == ["download.partial"]
 
 

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -66,17 +67,11 @@ def test_the_partial_file_of_a_killed_writer_is_deleted_and_a_living_ones_is_not
     assert sorted(path.name for path in tmp_path.iterdir()) == [".mine.partial", "b"]
 
 
-def test_without_locks_only_an_old_partial_file_is_deleted(tmp_path, monkeypatch):
-    def no_locks(path, exclusive):
-        raise OSError("no locks")
-
-    monkeypatch.setattr("dlshogi_py.util.files._locked", no_locks)
-    old, new = (tmp_path / f".{digit * 32}.partial" for digit in "01")
-    old.touch()
-    new.touch()
-    os.utime(old, (0, 0))
+def test_without_locks_no_partial_file_is_deleted(tmp_path, monkeypatch):
+    monkeypatch.setattr("filelock.FileLock.acquire", Mock(side_effect=OSError("no locks")))
+    (other := tmp_path / f".{'0' * 32}.partial").touch()
     write_whole(tmp_path / "a", b"")
-    assert sorted(tmp_path.iterdir()) == [new, tmp_path / "a"]
+    assert sorted(tmp_path.iterdir()) == [other, tmp_path / "a"]
 
 
 def test_the_input_is_recognised_under_another_name(tmp_path):
@@ -119,21 +114,22 @@ def test_what_cannot_be_read(tmp_path, name):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp932"])
 def test_encodings_of_guis_and_editors(encoding):
-    assert decode_text("棋譜① a\r\n".encode(encoding)) == "棋譜① a\r\n"
+    assert decode_text("棋譜① a\r\n".encode(encoding), "a") == "棋譜① a\r\n"
 
 
 @pytest.mark.parametrize("encoding", ["cp932", "euc_jp", "utf-16-le", "utf-16-be"])
 def test_moves_are_not_taken_for_noise(encoding):
     text = "▲７六歩△３四歩▲２六歩△８四歩\n"
-    assert decode_text(text.encode(encoding)) == text
+    assert decode_text(text.encode(encoding), "a") == text
 
 
-def test_damaged_text_keeps_its_ascii():
-    assert decode_text(b"Threads=2 # \x81\n\n") == "Threads=2 # \ufffd\n\n"
+def test_damaged_text_is_refused():
+    with pytest.raises(UserError, match=r"a\.ini is damaged, or mixes encodings"):
+        decode_text(b"Threads=2 # \x81\n\n", "a.ini")
 
 
 def test_big_endian_utf_16():
-    assert decode_text("\ufeff棋譜".encode("utf-16-be")) == "棋譜"
+    assert decode_text("\ufeff棋譜".encode("utf-16-be"), "a") == "棋譜"
 
 
 def test_messages_stay_on_one_short_line():

@@ -15,7 +15,7 @@ from dlshogi_py.generate.labelling import run
 from dlshogi_py.rules.board import game_of
 from dlshogi_py.rules.notation import format_move
 
-SCRIPT = Path(__file__).parents[1] / "support/scripted_engine.py"
+SCRIPT = Path(__file__).parents[2] / "support/scripted_engine.py"
 CSA = "PI\n+\n+7776FU\n'** 300\n-3334FU\n+8822UM\n'** -500\n-3122GI\n'** 9\n%TORYO\n"
 
 

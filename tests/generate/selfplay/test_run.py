@@ -24,7 +24,7 @@ from dlshogi_py.inference.fake import FakeEvaluator
 from dlshogi_py.jobs import run_folder
 from dlshogi_py.rules.notation import format_move, parse_move
 
-SCRIPT = Path(__file__).parents[1] / "support/scripted_engine.py"
+SCRIPT = Path(__file__).parents[2] / "support/scripted_engine.py"
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def play(tmp_path, monkeypatch):
 
     def play(folder="run", layout=(4, 1, 1), **changes):
         monkeypatch.setattr(
-            "dlshogi_py.generate.selfplay.network_play.load_evaluator",
+            "dlshogi_py.generate.teacher.load_evaluator",
             lambda *_: FakeEvaluator(*layout),
         )
         settings = {"games": 10, "nodes": 6, "shard_games": 4, "max_moves": 200}
