@@ -9,12 +9,16 @@ import click
 import dlshogi_py as api
 from dlshogi_py.cli import flags
 from dlshogi_py.cli.output import Result
+from dlshogi_py.engine.options.table import OPTIONS
 from dlshogi_py.rules.notation import START_SFEN
 from dlshogi_py.util.errors import UserError
 from dlshogi_py.util.notes import reporting
 
+_OPTIONS = "\b\nUSI options:" + "".join(f"\n  {x.name:<24} {x.help}" for x in OPTIONS)
+_EXAMPLE = flags.example("usi", "--model model.onnx --options tournament.ini")
 
-@click.command(epilog=flags.example("usi", "--model model.onnx --options tournament.ini"))
+
+@click.command(epilog=f"{_OPTIONS}\n\n{_EXAMPLE}")
 @flags.engine
 def usi(**engine: Any) -> None:
     """Run as a USI engine. The flags set the defaults that a GUI starts from."""

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from support.games import hcpe3_game
 
-from dlshogi_py import convert
+from dlshogi_py import UserError, convert
 from dlshogi_py.data.readers import iter_records
 from dlshogi_py.data.record import BLACK_WON, DRAW, WHITE_WON
 from dlshogi_py.data.skips import Skips, refuse
@@ -51,6 +51,9 @@ def test_reported_cases(name):
     skips = Skips()
     found = [record for *_, record in iter_records(CASES / name, skips)]
     games = EXPECTED[name]["games"]
+    if name == "two-encodings.kif":
+        assert not found and "mixes encodings" in skips.examples[0]
+        return
     assert [(x.sfen.rpartition(" ")[0], moves_of(x)) for x in found] == [
         (game["start"], game["moves"]) for game in games
     ]
@@ -341,7 +344,7 @@ def test_jkf(read):
         ("a.jkf", "[" * 9999, 0, "is not JSON"),
         ("a.csa", gzip.compress(CSA.encode(), mtime=0), 0, "is packed; end its name with .gz"),
         ("a.csa", hcpe3_game(["7g7f"]), 0, "is not csa but hcpe3"),
-        ("a.usi", b"\x81\x01\xff\xfe startpos", 0, "line 1: bad start position: the line is not"),
+        ("a.usi", b"\x81\x01\xff\xfe startpos", 0, "line 1: the text from here on is damaged"),
     ],
     ids=lambda value: "",
 )
@@ -355,10 +358,11 @@ def test_a_text_format_is_known_by_content_under_anothers_name(read):
     assert read("a.kif", CSA) == read("a.csa", CSA) != []
 
 
-def test_a_stray_byte_costs_only_its_own_character(read):
-    raw = f"先手：山田\n{THREE}*良い@手\n4 投了\n".encode("cp932").replace(b"@", b"\x81 ")
-    (record,) = read("a.kif", raw + bytes(9))
-    assert (record.names[0], record.comments[3], record.result) == ("山田", "良い\ufffd 手", 1)
+def test_padding_is_harmless_and_a_stray_byte_is_refused(read):
+    raw = f"先手：山田\n{THREE}*良い@手\n4 投了\n".encode("cp932") + bytes(9)
+    assert read("a.kif", raw)[0].comments[3] == "良い@手"
+    with pytest.raises(UserError, match="is damaged, or mixes encodings"):
+        read("a.kif", raw.replace(b"@", b"\x81 "))
 
 
 @pytest.mark.parametrize("encoding", ["cp932", "utf-8", "utf-16", "utf-16-be"])

@@ -148,12 +148,12 @@ def test_csa_keeps_fields_and_expected_lines(converted):
     assert converted("持ち時間：各3時間\n1 ７六歩(77)\n", "c.csa")[0].fields == ()
 
 
-def test_an_analysis_keeps_variations_and_tells_of_lost_characters(read, tmp_path):
-    (record,), notes, kif = read("a.kifu", BRANCHED), [], tmp_path / "b.kif"
+def test_an_analysis_keeps_variations_and_tells_of_lost_characters(read, tmp_path, notes):
+    (record,), kif = read("a.kifu", BRANCHED), tmp_path / "b.kif"
     verdicts = [
         Verdict(n, "black", x, 0.5, 0, None, ()) for n, x in enumerate(["7g7f", "3c3d", "2g2f"], 1)
     ]
-    kif.write_bytes(review_kif(record, verdicts, kif, Wording(), notes.append))
+    kif.write_bytes(review_kif(record, verdicts, kif, Wording()))
     assert kif.read_text("cp932").endswith(BRANCHED.partition("\n\n")[2])
     assert len(notes) == 1 and "b.kif has ? for '𠮷'" in notes[0]
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-SCRIPT = Path(__file__).parents[2] / "benchmarks" / "outside_match.py"
+SCRIPT = Path(__file__).parents[1] / "support" / "outside_match.py"
 MOCK_ENGINE = """
 import sys
 for line in sys.stdin:

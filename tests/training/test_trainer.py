@@ -35,6 +35,7 @@ GAME = hcpe3_game(random_game(0, 30))
 @pytest.fixture
 def run(tmp_path):
     (tmp_path / "a.hcpe3").write_bytes(GAME)
+    (tmp_path / "test.hcpe3").write_bytes(hcpe3_game(random_game(0, 20)))
 
     def run(folder="run", **changes):
         settings = {
@@ -301,6 +302,7 @@ def test_a_run_of_version_1_resumes(run, tmp_path, monkeypatch):
         run(data=data, progress=stop_at(24))
     content, samples = torch.load(path), read_samples(data)
     assert (content["training"]["step"], content["training"]["steps"]) == (2, 6)
+    samples.positions["marks"] &= 3  # it held the result alone
     rows = b"".join(row.tobytes()[:45] for row in samples.positions)  # a sample had 45 bytes then
     digest = hashlib.sha256(rows + samples.candidates.tobytes()).hexdigest()
     old = {"data": digest, "network": "resnet1x8_fcl4", "samples": 48, "batch_size": 8, "seed": 0}
@@ -339,7 +341,7 @@ def test_averaged_weights_are_the_mean_and_have_their_own_norms(run, tmp_path, m
 
 
 def test_test_metrics_and_curves(run, tmp_path):
-    report = run(test_data=tmp_path / "a.hcpe3", samples=8 * 40, learning_rate=0.02)
+    report = run(test_data=tmp_path / "test.hcpe3", samples=8 * 40, learning_rate=0.02)
     assert report["test_policy_loss"] < 7 and 0 < report["test_policy_accuracy"] <= 1
     curves = EventAccumulator(str(tmp_path / "run/tensorboard")).Reload()
     assert [event.step for event in curves.Scalars("train/policy_loss")] == [160, 320]
@@ -387,7 +389,7 @@ def test_a_finished_run_goes_further_with_no_new_warm_up(run, tmp_path):
     settings = {
         "warm_up": 0.5,
         "decay": 0.1,
-        "test_data": [tmp_path / "a.hcpe3"],
+        "test_data": [tmp_path / "test.hcpe3"],
         "test_interval": 8,
     }
     run(samples=32, **settings)
@@ -453,6 +455,6 @@ def test_the_logit_loss_moves_only_the_trunk(run):
 
 
 def test_going_further_without_test_data_reports_no_old_test(run, tmp_path):
-    assert "test_policy_loss" in run(test_data=[tmp_path / "a.hcpe3"])
+    assert "test_policy_loss" in run(test_data=[tmp_path / "test.hcpe3"])
     assert "test_policy_loss" not in run(samples=64)
     assert [bool(row["test_policy_loss"]) for row in table(tmp_path / "run")] == [True, False]

@@ -26,13 +26,14 @@ def decoded(chunks: Iterator[bytes]) -> Iterator[str]:
     encoding = text_encoding(head[: len(head) // 2 * 2]) or ""
     if not encoding.startswith("utf_16"):
         yield from (
-            decode_text(x, "the text", utf_16=False) for x in _blocks(chain([first], chunks))
+            decode_text(x, "the text from here on", utf_16=False)
+            for x in _blocks(chain([first], chunks))
         )
         return
     try:
         yield from codecs.iterdecode(chain([first], chunks), encoding)
     except UnicodeError:
-        raise not_text("the text") from None
+        raise not_text("the text from here on") from None
 
 
 def _after_line(raw: bytes, end: int) -> int:

@@ -250,11 +250,11 @@ def test_a_model_replaced_while_it_loads_is_refused(tmp_path):
     model = save(make_network(channels=4), tmp_path / "m.onnx")
     settings = {"games": 1, "nodes": 1, "backend": "native", "precision": "fp32", "model": model}
     with pytest.MonkeyPatch.context() as patch, refused("was replaced while it was being loaded"):
-        begin = run_folder.begin_or_resume
+        begin = run_folder.RunFolder.begin_or_resume
         patch.setattr(
-            run_folder,
+            run_folder.RunFolder,
             "begin_or_resume",
-            lambda *x: (save(make_network(channels=8), model), begin(*x))[1],
+            lambda *x, **named: (save(make_network(channels=8), model), begin(*x, **named))[1],
         )
         self_play(tmp_path / "run", **settings)
 
