@@ -19,8 +19,8 @@ from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.data.readers import iter_positions
 from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.fused.steps import Kind
+from dlshogi_py.inference.loading.choosing import positions_a_second
 from dlshogi_py.inference.loading.load import load_evaluator
-from dlshogi_py.inference.loading.throughput import positions_a_second
 from dlshogi_py.inference.native.backend import NativeEvaluator
 from dlshogi_py.inference.native.kernels import CAPABILITIES
 from dlshogi_py.inference.request import Request

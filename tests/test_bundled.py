@@ -6,13 +6,13 @@ import pytest
 from dlshogi_py import Engine, bundled
 from dlshogi_py.calibration import pipeline
 from dlshogi_py.engine.options.values import read_option_file
-from dlshogi_py.inference.loading import precision
+from dlshogi_py.inference import forms
 from dlshogi_py.onnx_model.record import record_of
 from dlshogi_py.util.errors import install_command
 
 
 def test_the_int8_form_is_of_this_network_and_these_defaults():
-    record = record_of(precision.bundled_int8())
+    record = record_of(forms.bundled_int8())
     assert record["source_sha256"] == hashlib.sha256(bundled.NETWORK.read_bytes()).hexdigest()
     defaults = pipeline.CalibrationSettings()
     assert {name: record[name] for name in vars(defaults)} == vars(defaults) | {"data": []}
@@ -20,7 +20,7 @@ def test_the_int8_form_is_of_this_network_and_these_defaults():
 
 def test_a_first_start_does_not_calibrate(tmp_path, monkeypatch):
     monkeypatch.setenv("DLSHOGI_PY_CACHE", str(tmp_path))
-    monkeypatch.setattr(precision, "quantize", lambda *_, **__: pytest.fail("it calibrated"))
+    monkeypatch.setattr(forms, "quantize", lambda *_, **__: pytest.fail("it calibrated"))
     with Engine() as engine:
         assert engine.info.precision == "int8"
 

@@ -14,7 +14,7 @@ from dlshogi_py import Board, Engine, UserError
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.engine.tools.bench import bench_positions
 from dlshogi_py.inference.cuda.batches import padded_sizes
-from dlshogi_py.inference.loading.throughput import positions_a_second
+from dlshogi_py.inference.loading.choosing import positions_a_second
 from dlshogi_py.inference.native.backend import NativeEvaluator
 from dlshogi_py.inference.request import Request, available_cores
 from dlshogi_py.onnx_model.model import load_model

@@ -18,8 +18,7 @@ from typing import Any, NamedTuple
 
 from dlshogi_py import UserError, __version__
 from dlshogi_py.inference.cuda.driver import Driver
-from dlshogi_py.inference.loading.gpus import GPU_MODULES
-from dlshogi_py.inference.loading.libraries import LIBRARIES, version_of
+from dlshogi_py.inference.description import described, library_versions
 from dlshogi_py.inference.request import available_cores
 from dlshogi_py.usi_client.reaper import end_group, start_process
 from dlshogi_py.util.errors import is_installed
@@ -32,12 +31,12 @@ from gpu_check.tables import markdown
 # For TensorRT, "int8" is the accurate form.
 _WAYS = ["tensorrt int8", "tensorrt symmetric", "tensorrt fp16", "triton int8", "triton fp16"]
 _WAYS += parts.PEERS[:1]
-_MODULES = {**GPU_MODULES, "cuda-bindings": ("cuda",)}
+_MODULES = {"tensorrt": described("tensorrt").modules, "cuda-bindings": ("cuda",)}
 _PART_SECONDS = 180
 _INCOMPLETE = 3  # the exit status if all that ran has passed, but a part was skipped
-# The start of a full path, up to its last name.
+# The start of a full path, up to its last name. A folder's name may have a space, but no colon.
 _FOLDERS = re.compile(
-    r"""(?<![\w.])(?:[A-Za-z]:|~)?[/\\]+(?:[^\s/\\'"]+(?: [^\s/\\'":]+)?[/\\]+)+"""
+    r"""(?<![\w.])(?:[A-Za-z]:|~)?[/\\]+(?:[^\s/\\'"]+(?:(?<!:) [^\s/\\'":]+)?[/\\]+)+"""
 )
 _LEAST_SECONDS = 5  # worth starting a part with
 
@@ -161,7 +160,7 @@ def check(setting: Setting, output: Path, seconds: float, only: list[str]) -> in
     if not setting.stand_ins:
         gpu = Driver().select((setting.device,))[0].name
     results: dict[str, dict[str, Any]] = {}
-    libraries = {"dlshogi-py": __version__} | {name: version_of(name) for name in LIBRARIES}
+    libraries = {"dlshogi-py": __version__} | library_versions()
     report = {"gpu": gpu, "cores": available_cores(), "libraries": libraries, "parts": results}
     print(gpu, flush=True)
     setting.folder.mkdir(parents=True, exist_ok=True)

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from dlshogi_py.inference.direct import DirectRunner
 from dlshogi_py.onnx_model.measure import Errors
+from dlshogi_py.onnx_model.model import Model
 from dlshogi_py.rules.features import LABELS, PACKED_BYTES
 
 
@@ -63,6 +64,7 @@ class Evaluator(ABC):
     padded_sizes: Sequence[int] = ()  # if each batch is run as the next larger of a few sizes
     rows_as_quick_as_one = 1  # of a direct runner: no batch need have fewer
     precision_note: str | None = None  # if `auto` has left some layers out of INT8
+    rewritten: Model | None = None  # the graph that it computes, if not the one that it was given
     on_gpu = False
     simulated = False  # integers imitated in floats, or an interpreter: its speed shows nothing
     self_test: float | None = None  # its error as a share of the tolerance, once it is tested

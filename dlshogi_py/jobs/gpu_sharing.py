@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dlshogi_py.inference.choices import GPU_BACKENDS
-from dlshogi_py.inference.loading.gpus import usable_gpus
+from dlshogi_py.inference.loading.load import usable_gpus
 from dlshogi_py.usi_client.spec import EngineSpec
 
 # Each engine is a process with a CUDA context, which takes hundreds of megabytes. Contexts take

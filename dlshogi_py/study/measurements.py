@@ -20,8 +20,8 @@ from dlshogi_py.calibration.sets import draw_positions
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.engine.options.values import Options
 from dlshogi_py.engine.resources import request_for
+from dlshogi_py.inference.loading.choosing import positions_a_second
 from dlshogi_py.inference.loading.load import load_evaluator
-from dlshogi_py.inference.loading.throughput import positions_a_second
 from dlshogi_py.inference.request import available_cores
 from dlshogi_py.onnx_model.measure import legal_labels, measure_errors
 from dlshogi_py.onnx_model.model import Model

@@ -10,8 +10,8 @@ from dlshogi_py.engine.api import Engine
 from dlshogi_py.engine.options.values import Options
 from dlshogi_py.engine.resources import request_for
 from dlshogi_py.engine.tools.bench import bench_positions
+from dlshogi_py.inference.loading.choosing import positions_a_second
 from dlshogi_py.inference.loading.load import load_evaluator
-from dlshogi_py.inference.loading.throughput import positions_a_second
 from dlshogi_py.study.sides import Side
 from dlshogi_py.util.notes import progress
 

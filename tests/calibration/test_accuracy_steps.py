@@ -178,7 +178,7 @@ def test_auto_leaves_out_only_the_layer_that_hurts_and_says_so(
     def seconds(evaluator):
         return 1 if evaluator.info.precision == "int8" else 2
 
-    monkeypatch.setattr("dlshogi_py.inference.loading.ranking.seconds_a_position", seconds)
+    monkeypatch.setattr("dlshogi_py.inference.loading.choosing.seconds_a_position", seconds)
     for precision in ("auto", "int8"):  # by name there is no budget, and so no note
         request = Request(backend, precision, threads=1)
         assert load_evaluator(awkward[0], request).info.precision == "int8"

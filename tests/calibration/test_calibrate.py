@@ -160,9 +160,16 @@ def test_an_output_of_the_wrong_size(data, output, tmp_path):
         calibrate(save(model, tmp_path / "wide.onnx"), output, data=data)
 
 
-def test_the_models_ini_goes_with_it_but_replaces_none(source, data, output):
+def test_the_models_ini_goes_with_it_and_an_edited_copy_is_never_lost(source, data, output):
     ini, copy = (path.with_suffix(".onnx.ini") for path in (source, output))
-    for text in ("C_init=130", "C_init=120"):
+
+    def copy_after(text):
         ini.write_text(text)
         calibrate(source, output, data=data, positions=4)
-        assert copy.read_text() == "C_init=130"
+        return copy.read_text()
+
+    assert [copy_after(f"C_init={n}") for n in (130, 120)] == ["C_init=130", "C_init=120"]
+    copy.write_text("C_init=99")
+    assert copy_after("C_init=120") == "C_init=99"
+    assert copy_after("C_init=110") == "C_init=110"
+    assert copy.with_suffix(".ini.bak").read_text() == "C_init=99"

@@ -8,6 +8,7 @@ from support.models import change_weight, make_network, save
 from support.networks import tiny_network
 
 from dlshogi_py.cli.main import run
+from dlshogi_py.inference import description
 from dlshogi_py.inference.choices import BACKENDS
 from dlshogi_py.inference.cuda import driver
 from dlshogi_py.inference.loading import diagnosis
@@ -80,8 +81,8 @@ def test_a_gpu_without_tensorrt(doctor, monkeypatch, version, gpu, remedy):
 
 
 def test_libraries_that_are_missing_or_broken(doctor, monkeypatch):
-    version = diagnosis.version_of
-    monkeypatch.setattr(diagnosis, "version_of", lambda x: None if x == "torch" else version(x))
+    version = description.version_of
+    monkeypatch.setattr(description, "version_of", lambda *x: None if "torch" in x else version(*x))
     for name in ("torch", "openvino"):
         monkeypatch.setitem(sys.modules, name, None)
     report = doctor()

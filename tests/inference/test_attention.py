@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import sys
 from functools import partial
 
 import numpy as np
@@ -128,9 +129,8 @@ def test_a_transformers_matrices_are_int8_on_openvino(tmp_path):
 def test_with_no_extra_a_transformer_plays_at_once_and_the_extra_is_named(
     tmp_path, monkeypatch, notes
 ):
-    for module in ("cpu_ways", "load"):
-        monkeypatch.setattr(f"dlshogi_py.inference.loading.{module}.is_installed", lambda _: False)
-    monkeypatch.setattr("dlshogi_py.inference.loading.precision.quantize", None)
+    monkeypatch.setitem(sys.modules, "openvino", None)
+    monkeypatch.setattr("dlshogi_py.inference.forms.quantize", None)
     path = save(make_family(transformer_block, blocks=1), tmp_path / "m.onnx")
     with load_evaluator(path, Request()) as evaluator:
         assert (evaluator.info.backend, evaluator.info.precision) == ("onnxruntime", "fp32")

@@ -12,8 +12,8 @@ from support.networks import tiny_network
 from dlshogi_py import Board, Engine, UserError, bundled
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.inference.cuda.driver import Driver
+from dlshogi_py.inference.forms import Forms
 from dlshogi_py.inference.loading.load import load_evaluator
-from dlshogi_py.inference.loading.precision import Forms
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.torch.network import reference_outputs
 from dlshogi_py.network.checkpoint import Checkpoint, save_checkpoint

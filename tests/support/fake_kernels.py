@@ -3,7 +3,7 @@
 from support.interpreter import use_interpreter, watch_memory
 
 from dlshogi_py.inference.cuda.modules import Cubin
-from dlshogi_py.inference.loading import gpu_ways
+from dlshogi_py.inference.triton import description
 
 
 def add_triton(machine, monkeypatch):
@@ -38,6 +38,6 @@ def add_triton(machine, monkeypatch):
     monkeypatch.setattr(network, "_REPEATS", 1)
     monkeypatch.setattr(network, "_ROUNDS", 1)
     monkeypatch.setattr("dlshogi_py.inference.cuda.batches._TIMED_ROUNDS", 1)
-    monkeypatch.setattr(gpu_ways, "_interprets", lambda: False)
-    monkeypatch.setattr(gpu_ways, "installed_gpu_backends", lambda: ["tensorrt", "triton"])
+    monkeypatch.setattr(description, "_interprets", lambda: False)
+    monkeypatch.setattr(description.Triton, "is_installed", lambda _: True)
     return machine

@@ -19,7 +19,7 @@ import numpy as np
 import onnx
 
 from dlshogi_py.inference.cuda import driver
-from dlshogi_py.inference.loading import gpu_ways
+from dlshogi_py.inference.triton.description import Triton
 from dlshogi_py.onnx_model.reference import open_session
 
 _SCRATCH_BYTES = 4096
@@ -536,7 +536,7 @@ class FakeMachine:
         for name in ("tensorrt", "tensorrt_rtx"):
             monkeypatch.setitem(sys.modules, name, module if name == product else None)
         # support/fake_kernels.py adds the other back end, for the tests that want it.
-        monkeypatch.setattr(gpu_ways, "installed_gpu_backends", lambda: ["tensorrt"])
+        monkeypatch.setattr(Triton, "is_installed", lambda _: False)
         monkeypatch.setitem(sys.modules, "cuda.bindings.runtime", FakeCudaRuntime(self))
         utilities = SimpleNamespace(get_cuda_native_handle=int)
         monkeypatch.setitem(sys.modules, "cuda.bindings.utils", utilities)

@@ -7,6 +7,8 @@ from typing import Any
 
 from dlshogi_py.util.errors import UserError
 
+NEW_DRIVER = "install NVIDIA's current driver from https://www.nvidia.com/drivers"
+OLDEST_CUDA = 12
 _NO_DEVICE = 100  # CUDA_ERROR_NO_DEVICE
 _CAPABILITY = (75, 76)  # CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR and _MINOR
 
@@ -72,3 +74,17 @@ class Driver:
                 f"NVIDIA's driver fails ({function}: error {status}); "
                 "restart the computer if the driver was updated, or else install it again"
             )
+
+
+def nvidia_state() -> tuple[int, list[Gpu], str]:
+    """The driver's major version of CUDA, or 0 if it does not work; its GPUs; and it in words."""
+    try:
+        driver = Driver()
+        return driver.cuda[0], driver.gpus(), "NVIDIA's, for CUDA up to {}.{}".format(*driver.cuda)
+    except UserError as error:
+        return 0, [], str(error)
+
+
+def no_gpu_remedy(cuda: int) -> str:
+    action = "unset CUDA_VISIBLE_DEVICES" if cuda else NEW_DRIVER
+    return f"if this computer has an NVIDIA GPU, {action}"

@@ -8,10 +8,9 @@ from pathlib import Path
 
 from dlshogi_py import __version__, bundled
 from dlshogi_py.inference.choices import BACKENDS
-from dlshogi_py.inference.cuda.driver import Driver, Gpu
-from dlshogi_py.inference.loading.libraries import LIBRARIES, version_of
+from dlshogi_py.inference.cuda.driver import Gpu, nvidia_state
+from dlshogi_py.inference.description import described, library_versions
 from dlshogi_py.inference.loading.load import is_checkpoint, load_evaluator
-from dlshogi_py.inference.loading.remedies import remedy_for
 from dlshogi_py.inference.request import Request, available_cores
 from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.util.cache import cache_folder
@@ -74,20 +73,13 @@ def diagnose(model: Path | None = None) -> Diagnosis:
     """A back end that does not take this kind of model is tried on one that it does."""
     checkpoint = model.absolute() if model is not None and is_checkpoint(model) else None
     onnx_file = bundled.NETWORK if checkpoint else load_model(model).path
-    try:
-        driver = Driver()
-        gpus, cuda = driver.gpus(), driver.cuda
-        driver_text = f"NVIDIA's, for CUDA up to {cuda[0]}.{cuda[1]}"
-    except UserError as error:
-        gpus, cuda, driver_text = [], None, str(error)
-    libraries = {name: version_of(name) for name in LIBRARIES}
-
+    _, gpus, driver = nvidia_state()
     names = [name for name in BACKENDS if name != "auto"]
     findings = []
     for done, name in enumerate(names):
         progress(f"testing {name}", done, len(names))
         found = _try(name, checkpoint if name == "torch" else onnx_file)
-        remedy = remedy_for(name, found.problem, found.device, libraries, cuda, gpus)
+        remedy = described(name).remedy(found.problem, found.device)
         findings.append(dataclasses.replace(found, remedy=remedy))
     return Diagnosis(
         version=__version__,
@@ -95,9 +87,9 @@ def diagnose(model: Path | None = None) -> Diagnosis:
         system=f"{platform.system()} {platform.machine()}",
         cores=available_cores(),
         cache=str(cache_folder()),
-        driver=driver_text,
+        driver=driver,
         gpus=gpus,
-        libraries=libraries,
+        libraries=library_versions(),
         backends=findings,
         plays=any(x.works and x.model == str(checkpoint or onnx_file) for x in findings),
     )

@@ -1,25 +1,35 @@
-"""`load_evaluator`: from a model file and a request to something that runs, and is tested."""
+"""`load_evaluator`: the candidates for a model and a request, and the first that works."""
 
-import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from dlshogi_py.inference.choices import BACKENDS, MAX_BATCH_SIZE, MAX_THREADS, PRECISIONS
+from dlshogi_py.inference.choices import (
+    BACKENDS,
+    CPU_BACKENDS,
+    MAX_BATCH_SIZE,
+    MAX_THREADS,
+    NVIDIA_BACKENDS,
+    PRECISIONS,
+)
+from dlshogi_py.inference.cuda.driver import Driver, nvidia_state
+from dlshogi_py.inference.description import Way, described
 from dlshogi_py.inference.evaluator import Evaluator
-from dlshogi_py.inference.loading.cpu_ways import cpu_attempts
-from dlshogi_py.inference.loading.expected import Expected, probe_positions
-from dlshogi_py.inference.loading.gpu_ways import gpu_attempts
-from dlshogi_py.inference.loading.gpus import GPU_MODULES
-from dlshogi_py.inference.loading.precision import Forms
-from dlshogi_py.inference.loading.ranking import Attempt
-from dlshogi_py.inference.loading.selftest import tested
+from dlshogi_py.inference.forms import Forms, is_bundled
+from dlshogi_py.inference.fused.patterns import UnknownGraph
+from dlshogi_py.inference.loading.choosing import Attempt, failed, strongest_first
+from dlshogi_py.inference.loading.selftest import Expected, load_tested, probe_positions, tested
+from dlshogi_py.inference.native.kernel_sets import BEST, PORTABLE
+from dlshogi_py.inference.native.kernels import CAPABILITIES
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.model import Model, load_model, zipped_name
 from dlshogi_py.util.errors import UserError, install_command, is_installed, quoted, require
 from dlshogi_py.util.files import StrPath, weights_file
 from dlshogi_py.util.notes import each_note_once, notify
 from dlshogi_py.util.recipes import check_range
+
+_MARGIN = 1.1  # by which each way on the CPU must beat the one before it
 
 
 def check_request(request: Request) -> None:
@@ -71,7 +81,7 @@ def load_evaluator(path: StrPath | None = None, request: Request | None = None) 
     if request.precision not in ("auto", info.precision):
         notify(f"{info.backend} has no {request.precision} here, and runs {info.precision}")
         if request.precision == "fp16" and info.backend != "torch":
-            evaluator.info = dataclasses.replace(info, device=f"{info.device} (FP16 weights)")
+            evaluator.info = replace(info, device=f"{info.device} (FP16 weights)")
     return evaluator
 
 
@@ -93,16 +103,63 @@ def _first_that_works(attempts: Iterator[Attempt], request: Request) -> Evaluato
 
 
 def _onnx_attempts(source: Model, request: Request) -> Iterator[Attempt]:
-    if request.backend == "torch":
-        raise UserError(
-            f"the torch back end plays checkpoints, and {source.path} is an ONNX model; "
-            "give a checkpoint of `dlshogi-py train`, or another back end"
-        )
+    """NVIDIA's own back ends outrun any CPU, so the rest are prepared only if those fail."""
     forms = Forms(source, request)
-    if request.backend in ("auto", *GPU_MODULES):
-        yield from gpu_attempts(forms, request)
-    if request.backend not in GPU_MODULES:
-        yield from cpu_attempts(forms, request)
+    if request.backend in ("auto", *NVIDIA_BACKENDS):
+        yield from _nvidia_attempts(forms, request)
+    if request.backend not in NVIDIA_BACKENDS:
+        yield from _cpu_attempts(forms, request)
+
+
+def _candidates(names: Iterable[str], backend: str) -> list[str]:
+    return [x for x in names if described(x).is_installed()] if backend == "auto" else [backend]
+
+
+def usable_gpus() -> int:
+    """How many GPUs an ONNX model could run on here. Loading it may still fail."""
+    ready = _candidates(NVIDIA_BACKENDS, "auto") and is_installed("cuda")
+    return len(nvidia_state()[1]) if ready else 0
+
+
+def _nvidia_attempts(forms: Forms, request: Request) -> Iterator[Attempt]:
+    names = _candidates(NVIDIA_BACKENDS, request.backend)
+    if request.backend == "auto":  # their libraries are imported only if there is a GPU
+        try:
+            gpus = Driver().select(request.devices)
+        except UserError as error:
+            # torch brings Triton with it, so only cuda-bindings shows that a GPU was expected.
+            if names and is_installed("cuda"):
+                yield failed(" or ".join(names), error)
+            return
+        if not names:
+            missing = "no GPU back end is installed; `dlshogi-py doctor` names one that fits"
+            yield failed(gpus[0].name, UserError(missing))
+    ways: list[Way] = []
+    for name in names:
+        try:
+            ways += described(name).ways(forms, request)
+        except UserError as error:
+            yield failed(name, error)
+    yield from strongest_first(ways, forms.source, replace(request, lanes=1), request)
+
+
+def _cpu_attempts(forms: Forms, request: Request) -> Iterator[Attempt]:
+    source, names = forms.source, _candidates(CPU_BACKENDS, request.backend)
+    ways: list[Way] = []
+    for name in names:
+        try:
+            ways += described(name).ways(forms, request)
+        except UnknownGraph as error:
+            yield failed(name, error)
+    ways.sort(key=lambda way: way.precision != "int8")
+    ways = [replace(way, handicap=_MARGIN**place) for place, way in enumerate(ways)]
+    # Timing would delay a first start, and only AMX or a CPU that we have no kernels for could
+    # take the bundled network away from `native`.
+    in_doubt = BEST is PORTABLE or ("amx" in CAPABILITIES and "openvino" in names)
+    is_native_int8 = ways and (ways[0].backend, ways[0].precision) == ("native", "int8")
+    if is_bundled(source) and is_native_int8 and not in_doubt:
+        yield "native", partial(load_tested, ways.pop(0), source, request)
+    yield from strongest_first(ways, source, Request(threads=1), request)
 
 
 def _checkpoint_attempts(path: Path, request: Request) -> Iterator[Attempt]:
@@ -122,9 +179,7 @@ def _checkpoint_attempts(path: Path, request: Request) -> Iterator[Attempt]:
     def load(kind: str) -> Evaluator:
         evaluator = TorchEvaluator(weights, request, kind)
         packed = probe_positions(evaluator.hand_planes)
-        return tested(
-            evaluator, lambda: Expected(reference_outputs(weights.network, packed)), request
-        )
+        return tested(evaluator, lambda: Expected(reference_outputs(weights.network, packed)))
 
     best = best_device()
     for kind in dict.fromkeys([best, "cpu" if request.backend == "auto" else best]):

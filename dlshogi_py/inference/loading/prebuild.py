@@ -5,8 +5,8 @@ import dataclasses
 from dlshogi_py.inference.cuda.driver import Driver
 from dlshogi_py.inference.cuda.runtime import Cuda
 from dlshogi_py.inference.evaluator import EvaluatorInfo
+from dlshogi_py.inference.forms import Forms
 from dlshogi_py.inference.loading.load import check_request, load_evaluator
-from dlshogi_py.inference.loading.precision import Forms
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.tensorrt.module import import_tensorrt
 from dlshogi_py.inference.tensorrt.plan import Plan

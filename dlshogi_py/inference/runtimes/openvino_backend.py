@@ -82,14 +82,16 @@ class OpenVinoEvaluator(CpuEvaluator):
         graph, coarser = simplify(model.proto), False
         if model.is_int8:
             graph, coarser = to_cpu_form(graph, saturates=kernels_saturate())
-        self.own_form = "7-bit" if coarser else None  # if it cannot compute `model` as written
-        self.form = Model(model.path, graph, model.sha256)
+        self.rewritten = Model(model.path, graph, model.sha256)
         self._compiled = _compile_graph(graph, len(self.lanes), request.cores)
         self._requests = {slot: self._compiled.create_infer_request() for slot in self.slots}
         self._counts: dict[Slot, int] = {}
         precision = "int8" if self.integer_layers() else "fp32"
         device = openvino.Core().get_property("CPU", "FULL_DEVICE_NAME").strip() or "CPU"
-        self.info = EvaluatorInfo("openvino", device, precision, str(model.path), model.sha256)
+        form = "7-bit" if coarser else None  # if it cannot compute `model` as written
+        self.info = EvaluatorInfo(
+            "openvino", device, precision, str(model.path), model.sha256, form
+        )
 
     def integer_layers(self) -> int:
         """How many layers OpenVINO gave an integer kernel."""

@@ -11,7 +11,7 @@ from support.models import change_weight, make_network, save, some_packed
 from support.refusals import refused
 
 from dlshogi_py.calibration.mixed import ErrorBudget
-from dlshogi_py.inference.loading import strength
+from dlshogi_py.inference import forms
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.loading.prebuild import prebuild
 from dlshogi_py.inference.request import Request
@@ -59,7 +59,7 @@ def fake_speeds(monkeypatch, tmp_path):
         return speeds.get(speeds.timed[-1], 1)
 
     speeds = Speeds()
-    monkeypatch.setattr("dlshogi_py.inference.loading.ranking.seconds_a_position", seconds)
+    monkeypatch.setattr("dlshogi_py.inference.loading.choosing.seconds_a_position", seconds)
     monkeypatch.setenv("DLSHOGI_PY_CACHE", str(tmp_path / "cache"))
     return speeds
 
@@ -99,7 +99,7 @@ def test_a_back_ends_own_form_is_measured_before_auto_takes_it(
     fake_speeds["openvino", "int8"] = 0.1
     assert load(path) == ("openvino", "int8", [])
     between = (own.errors.policy_kl + written.errors.policy_kl) / 2
-    monkeypatch.setattr(strength, "AUTO_BUDGET", ErrorBudget(between, 0))
+    monkeypatch.setattr(forms, "AUTO_BUDGET", ErrorBudget(between, 0))
     backend, precision, (note,) = load(path)
     assert (backend, precision) == ("native", "int8")
     assert note.startswith("not using openvino in int8: its 7-bit form is over the error budget")
@@ -121,7 +121,7 @@ def test_only_auto_falls_back_and_it_says_why_every_time(tmp_path, fake_speeds):
 
 
 def test_an_unknown_graph_is_refused_before_it_is_calibrated(tmp_path, monkeypatch):
-    monkeypatch.setattr("dlshogi_py.inference.loading.precision.quantize", None)
+    monkeypatch.setattr("dlshogi_py.inference.forms.quantize", None)
     with refused("do not know Reshape"):
         load(save(make_family("attending", blocks=1), tmp_path / "m.onnx"), "native", "int8")
 
@@ -131,7 +131,7 @@ def test_a_back_end_that_was_mended_is_timed_before_it_is_taken(path, fake_speed
         raise UserError("it is broken")
 
     with monkeypatch.context() as patch:
-        patch.setattr("dlshogi_py.inference.loading.cpu_ways.require", broken)
+        patch.setattr("dlshogi_py.inference.runtimes.description.require", broken)
         assert load(path) == ("native", "int8", ["not using openvino: it is broken"])
     assert load(path) == load(path) == ("native", "int8", [])
     assert len(fake_speeds.timed) == len(set(fake_speeds.timed)) == 5
@@ -148,7 +148,7 @@ def test_a_model_that_cannot_be_calibrated(path, fake_speeds, monkeypatch):
     def fail(*_, **__):
         raise UserError("it has no convolution")
 
-    monkeypatch.setattr("dlshogi_py.inference.loading.precision.quantize", fail)
+    monkeypatch.setattr("dlshogi_py.inference.forms.quantize", fail)
     assert load(path) == ("native", "fp32", ["not using int8: it has no convolution"])
     with refused("no convolution"):
         load(path, precision="int8")

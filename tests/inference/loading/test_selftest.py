@@ -7,7 +7,7 @@ from support.int8 import quantized
 from support.models import change_weight, make_network, save
 from support.refusals import refused
 
-from dlshogi_py.inference.loading import expected
+from dlshogi_py.inference.loading import selftest
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.runtimes import openvino_backend
@@ -85,10 +85,11 @@ def test_bad_outputs(path, monkeypatch, spoil, message):
 def test_kernels_that_really_saturate(path, monkeypatch):
     if not openvino_backend.kernels_saturate():
         pytest.skip("this CPU's integer kernels do not saturate")
-    # Weights of one size are all at full range, as the largest sums need.
+    # The largest sums need weights at full range, as those of one size are, and large unsigned
+    # inputs. The symmetric form holds zero as 128; the accurate form's levels are mostly small.
     model = make_network("swish", channels=4)
     change_weight(model, "block0.conv1.w", lambda w: np.sign(w) * np.abs(w).mean())
-    save(quantized(model), path)
+    save(quantized(model, form="symmetric"), path)
     load(path, "openvino", "int8")
     monkeypatch.setattr(openvino_backend, "kernels_saturate", lambda: False)
     with refused("openvino fails its self-test"):
@@ -121,7 +122,7 @@ def test_a_model_that_the_reference_cannot_run_plays_with_a_note(tmp_path, monke
     def cannot_load(*_, **__):
         raise UserError("ONNX Runtime cannot load the model")
 
-    monkeypatch.setattr(expected, "Reference", cannot_load)
+    monkeypatch.setattr(selftest, "Reference", cannot_load)
     path = save(make_network(channels=4, seed=77), tmp_path / "m.onnx")
     assert load(path, "openvino", "fp32").self_test is None
     assert notes == ["openvino runs with no self-test: ONNX Runtime cannot load the model"]

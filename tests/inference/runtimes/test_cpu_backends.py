@@ -44,8 +44,11 @@ def test_an_int8_file(backend, activation, tmp_path):
     with load_evaluator(save(model, tmp_path / "m.onnx"), Request(backend, threads=1)) as evaluator:
         actual = evaluator.run(some_packed())
     assert evaluator.info.precision == "int8"
-    # A value at the edge of a step may round the other way; swish may also get 7-bit weights.
-    limit = 0.08 if (backend, activation) == ("openvino", "swish") else 0.01
+    # A value at the edge of a step may round the other way.
+    computed = evaluator.rewritten.proto if evaluator.rewritten else model
+    assert_near(actual, run_exactly(computed, some_packed()), 0.01, 0.01)
+    # Without VNNI, OpenVINO keeps 128 of the accurate form's 256 levels, and says so.
+    limit = {"accurate": 0.01, "7-bit": 0.08}[evaluator.info.form]
     assert_near(actual, run_exactly(model, some_packed()), limit, 0.01)
 
 

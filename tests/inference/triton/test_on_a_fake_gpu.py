@@ -10,11 +10,10 @@ from support.int8 import quantized
 from support.models import assert_near, run_exactly, save, some_packed
 from support.refusals import refused
 
-from dlshogi_py.inference.cuda.driver import Gpu
-from dlshogi_py.inference.loading import gpu_ways, ranking
+from dlshogi_py.inference.loading import choosing, selftest
 from dlshogi_py.inference.loading.load import load_evaluator
-from dlshogi_py.inference.loading.remedies import remedy_for
 from dlshogi_py.inference.request import Request
+from dlshogi_py.inference.triton import description
 from dlshogi_py.util.errors import UserError
 from dlshogi_py.util.notes import reporting
 
@@ -30,7 +29,7 @@ def fake(monkeypatch, tmp_path):
 @pytest.fixture
 def no_self_test(monkeypatch):
     """It is slow in the interpreter."""
-    monkeypatch.setattr(gpu_ways, "tested_against", lambda evaluator, *_: evaluator)
+    monkeypatch.setattr(selftest, "tested", lambda evaluator, *_: evaluator)
 
 
 def load(tmp_path, model=NETWORK, **changes):
@@ -103,10 +102,8 @@ def test_a_cuda_12_driver_gets_an_assembler_that_fits(monkeypatch, older, works)
         return
     with pytest.raises(UserError, match=r"driver runs CUDA 12.* assembles for CUDA 13.4") as caught:
         compiler.fit_assembler(12, (9, 0))
-    gpus = [Gpu(0, "Fake H100", (9, 0))]
-    assert 'pip install "triton<' in remedy_for(
-        "triton", str(caught.value), None, {}, (12, 8), gpus
-    )
+    FakeMachine(monkeypatch).driver_version = 12080
+    assert 'pip install "triton<' in description.Triton().remedy(str(caught.value), None)
 
 
 def test_a_card_before_ampere_is_pointed_to_tensorrt(fake, tmp_path):
@@ -126,7 +123,7 @@ def test_auto_takes_triton_where_tensorrt_fails_or_is_slower(fake, tmp_path, mon
             return evaluator.info.backend, notes
 
     int8 = quantized(NETWORK)
-    monkeypatch.setattr(ranking, "seconds_a_position", seconds)
+    monkeypatch.setattr(choosing, "seconds_a_position", seconds)
     monkeypatch.setattr("dlshogi_py.inference.triton.network.TritonNetwork.seconds", lambda *_: [0])
     triton_seconds = 1.03
     assert chosen("Fake A") == ("tensorrt", [])
@@ -143,7 +140,7 @@ def test_auto_leaves_out_the_interpreter_and_graphs_that_triton_does_not_know(
     attending = make_family("attending", channels=4, blocks=1)
     with load(tmp_path, attending, backend="auto", precision="fp16") as first:
         assert first.info.backend == "tensorrt"
-    monkeypatch.setattr(gpu_ways, "_interprets", lambda: True)
+    monkeypatch.setattr(description, "_interprets", lambda: True)
     with load(tmp_path, backend="auto", precision="fp16") as second:
         assert second.info.backend == "tensorrt"
     assert notes[0].startswith("not using triton: native and triton do not know Reshape")

@@ -1,5 +1,6 @@
 """What `auto` makes of a GPU, on a FAKE one whose times the tests set."""
 
+import sys
 from dataclasses import replace
 
 import pytest
@@ -7,7 +8,8 @@ from support.fake_tensorrt import FakeMachine
 from support.int8 import quantized
 from support.models import make_network, save
 
-from dlshogi_py.inference.loading import gpu_ways, precision, ranking
+from dlshogi_py.inference import forms
+from dlshogi_py.inference.loading import choosing
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.record import record_of
@@ -19,7 +21,7 @@ def fake(monkeypatch, tmp_path):
     """`seconds` and `kl` are by the form of INT8, or else the precision."""
     machine = FakeMachine(monkeypatch)
     machine.seconds, machine.kl, machine.timed = {}, {}, []
-    tested = gpu_ways.tested_against
+    tested = choosing.load_tested
 
     def labelled(*arguments):
         evaluator = tested(*arguments)
@@ -35,10 +37,10 @@ def fake(monkeypatch, tmp_path):
         return machine.seconds.get(evaluator.label, 1)
 
     monkeypatch.setenv("DLSHOGI_PY_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(gpu_ways, "tested_against", labelled)
-    monkeypatch.setattr(ranking, "seconds_a_position", seconds)
-    settings = precision.CalibrationSettings
-    monkeypatch.setattr(precision, "CalibrationSettings", lambda **x: settings(positions=64, **x))
+    monkeypatch.setattr(choosing, "load_tested", labelled)
+    monkeypatch.setattr(choosing, "seconds_a_position", seconds)
+    settings = forms.CalibrationSettings
+    monkeypatch.setattr(forms, "CalibrationSettings", lambda **x: settings(positions=64, **x))
     return machine
 
 
@@ -105,7 +107,7 @@ def test_a_failure_in_one_precision_leaves_the_others_on_the_gpu(fake, load):
 
 def test_a_gpu_with_no_back_end_is_pointed_out(tmp_path, monkeypatch, notes):
     FakeMachine(monkeypatch)
-    monkeypatch.setattr(gpu_ways, "installed_gpu_backends", list)
+    monkeypatch.setitem(sys.modules, "tensorrt", None)
     path = save(make_network(channels=4), tmp_path / "m.onnx")
     assert not load_evaluator(path, Request(precision="fp32")).on_gpu
     assert notes[0].startswith("not using Fake GPU A: no GPU back end is installed")

@@ -1,8 +1,10 @@
 """Which way of running a model is strongest on this computer: timed once, and cached."""
 
+import math
 import platform
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,12 +12,13 @@ import msgspec
 import numpy as np
 
 from dlshogi_py import __version__
-from dlshogi_py.inference.evaluator import Evaluator
-from dlshogi_py.inference.loading.expected import probe_positions
-from dlshogi_py.inference.loading.libraries import version_of
-from dlshogi_py.inference.loading.strength import slowdown_worth, within_budget
+from dlshogi_py.inference.description import Way, described
+from dlshogi_py.inference.evaluator import Evaluator, Slot
+from dlshogi_py.inference.forms import within_budget
+from dlshogi_py.inference.loading.selftest import load_tested, probe_positions
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.measure import Errors
+from dlshogi_py.onnx_model.model import Model
 from dlshogi_py.util.cache import Entry
 from dlshogi_py.util.errors import UserError
 from dlshogi_py.util.notes import progress
@@ -23,15 +26,9 @@ from dlshogi_py.util.notes import progress
 # Its name in messages, and a function that gives the tested evaluator or raises UserError.
 Attempt = tuple[str, Callable[[], Evaluator]]
 _SECONDS, _LEAST_RUNS = 0.1, 3
-
-
-@dataclass(frozen=True)
-class Way:
-    backend: str
-    precision: str  # as messages name it
-    load: Callable[[Request], Evaluator]
-    # Its time counts this many times, so that noise never takes the place from a preferred way.
-    handicap: float = 1.0
+# Both come from games; docs/int8.md has the reasoning.
+_ELO_A_DOUBLING = 200  # of the speed
+_ELO_A_KL = 1000
 
 
 @dataclass(frozen=True)
@@ -42,7 +39,16 @@ class _Trial:
 
     @property
     def cost(self) -> float:
-        return self.seconds * slowdown_worth(self.errors)
+        """The time, times the slowdown that would cost as much strength as the errors do."""
+        kl = 0.0 if self.errors is None else min(self.errors.policy_kl, 10)  # no overflow
+        return self.seconds * math.exp2(kl * _ELO_A_KL / _ELO_A_DOUBLING)
+
+
+def _time_way(way: Way, source: Model, request: Request) -> _Trial:
+    """All that `auto` learns of one candidate."""
+    with load_tested(way, source, request) as evaluator:
+        seconds = seconds_a_position(evaluator) * way.handicap
+        return _Trial(seconds, evaluator.info.form, evaluator.info.errors)
 
 
 def seconds_a_position(evaluator: Evaluator) -> float:
@@ -71,17 +77,17 @@ def failed(name: str, error: UserError) -> Attempt:
 
 
 def strongest_first(
-    ways: Sequence[Way], about: object, trial: Request, request: Request
+    ways: Sequence[Way], source: Model, trial: Request, request: Request
 ) -> Iterator[Attempt]:
     """The ways that failed when timed, and then the others, strongest first.
 
-    They are timed as `trial` asks. `about` is the model, and whatever else the times depend on.
+    They are timed as `trial` asks.
     """
     if len(ways) < 2:
-        yield from ((way.backend, partial(way.load, request)) for way in ways)
+        yield from ((way.backend, partial(load_tested, way, source, request)) for way in ways)
         return
     problems: dict[Way, UserError] = {}
-    trials = _trials(ways, about, trial, request, problems)
+    trials = _trials(ways, source, trial, request, problems)
     for way, error in problems.items():
         in_part = any(other.backend == way.backend for other in trials)
         yield failed(f"{way.backend} in {way.precision}" if in_part else way.backend, error)
@@ -94,12 +100,12 @@ def strongest_first(
             reason = f"its {found.form} form is over the error budget ({found.errors})"
             yield failed(f"{way.backend} in {way.precision}", UserError(reason))
         else:
-            yield way.backend, partial(way.load, request)
+            yield way.backend, partial(load_tested, way, source, request)
 
 
 def _trials(
     ways: Sequence[Way],
-    about: object,
+    source: Model,
     trial: Request,
     request: Request,
     problems: dict[Way, UserError],
@@ -109,9 +115,7 @@ def _trials(
     def tried(way: Way) -> _Trial | None:
         if way not in problems:
             try:
-                with way.load(trial) as evaluator:
-                    seconds = seconds_a_position(evaluator) * way.handicap
-                    return _Trial(seconds, evaluator.info.form, evaluator.info.errors)
+                return _time_way(way, source, trial)
             except UserError as error:
                 problems[way] = error
         return None
@@ -124,10 +128,10 @@ def _trials(
         return msgspec.json.encode(found)
 
     key = {
-        "about": about,
-        "ways": [[way.backend, way.precision, way.handicap] for way in ways],
+        "about": [source.sha256, trial.batch_size],
+        "ways": [[way.backend, way.precision, way.devices, way.handicap] for way in ways],
         "computer": [platform.node(), platform.machine()],
-        "versions": [__version__, *(version_of(way.backend) for way in ways)],
+        "versions": [__version__, *(described(way.backend).versions() for way in ways)],
         "precision": request.precision,  # which decides the layers that are INT8
     }
     entry = Entry("speeds", key)
@@ -137,3 +141,28 @@ def _trials(
     if trials != stored:
         entry.write(msgspec.json.encode(trials))
     return {way: found for way, found in zip(ways, trials, strict=True) if found}
+
+
+def positions_a_second(evaluator: Evaluator, seconds: float, size: int = 0) -> float:
+    """In batches of `size`, or else of the evaluator's own."""
+    packed, size = probe_positions(evaluator.hand_planes), size or evaluator.batch_size
+
+    def work(lane: Sequence[Slot]) -> float:
+        for slot in lane:
+            slot.packed[:] = np.resize(packed, slot.packed.shape)
+            evaluator.submit(slot, size)  # the first run of a size may set things up
+            evaluator.wait(slot)
+        done, started = 0, time.perf_counter()
+        for slot in lane:
+            evaluator.submit(slot, size)
+        while time.perf_counter() - started < seconds:
+            for slot in lane:
+                evaluator.wait(slot)
+                evaluator.submit(slot, size)
+            done += size * len(lane)
+        for slot in lane:
+            evaluator.wait(slot)
+        return (done + size * len(lane)) / (time.perf_counter() - started)
+
+    with ThreadPoolExecutor(len(evaluator.lanes)) as pool:
+        return sum(pool.map(work, evaluator.lanes))

@@ -2,18 +2,19 @@
 
 import hashlib
 import lzma
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import onnx
 
 from dlshogi_py import __version__, bundled
+from dlshogi_py.calibration.mixed import ErrorBudget
 from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize
 from dlshogi_py.inference.fused.fusion import fuse
-from dlshogi_py.inference.loading.strength import AUTO_BUDGET, within_budget
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.gpu_form import as_half
 from dlshogi_py.onnx_model.graph import Graph
+from dlshogi_py.onnx_model.measure import Errors
 from dlshogi_py.onnx_model.model import Model, parse_model
 from dlshogi_py.onnx_model.record import Form, for_own_kernels, form_and_errors, record_of
 from dlshogi_py.onnx_model.simplify import simplify
@@ -22,6 +23,8 @@ from dlshogi_py.util.errors import UserError
 from dlshogi_py.util.files import read_bytes
 from dlshogi_py.util.notes import notify
 
+# It comes from games; docs/int8.md has the reasoning.
+AUTO_BUDGET = ErrorBudget(policy_kl=0.015, value_error_p99=0.075)
 # Raise this when a change to calibration should replace the cached INT8 forms. Then make the
 # bundled one again, by `dlshogi-py calibrate -o network.int8.onnx` and `xz`.
 _CALIBRATION_REVISION = 5
@@ -29,6 +32,11 @@ _MAX_SET_BYTES = 1 << 20
 _WITHIN_BUDGET = CalibrationSettings(
     max_kl=AUTO_BUDGET.policy_kl, max_value_error=AUTO_BUDGET.value_error_p99
 )
+
+
+def within_budget(errors: Errors | None) -> bool:
+    """None is for floating point, and for an INT8 file that does not state its errors."""
+    return errors is None or AUTO_BUDGET.used(errors) <= 1
 
 
 class Forms:
@@ -43,7 +51,19 @@ class Forms:
             form_and_errors(source.proto)  # a damaged record is refused before anything is built
         self.source, self._request = source, request
         self.int8_only = source.is_int8 or request.precision == "int8"
+        self.floats = None if self.int8_only else source
         self._accurate = cache(self._calibrate)
+
+    @cached_property
+    def cpu_floats(self) -> Model | None:
+        """A CPU computes only in FP32. For FP16 it gets the weights that a GPU's engine has."""
+        if self._request.precision != "fp16":
+            return self.floats
+        graph = Graph(simplify(self.source.proto))
+        for name, value in graph.constants.items():
+            if value.dtype == np.float32:
+                graph.constants[name] = as_half(value).astype(np.float32)
+        return Model(self.source.path, graph.to_model(), self.source.sha256)
 
     def int8(self, *, own_kernels: bool = False) -> Model | None:
         """An INT8 file, or the accurate form of any other. None if floating point was asked for.
@@ -98,15 +118,6 @@ def mixed_precision_note(model: Model) -> str | None:
         f"{record['int8_share']:.0%} of the multiply-adds are INT8; to keep the error small, "
         f"{count} more {'layer is' if count == 1 else 'layers are'} left in floating point"
     )
-
-
-def with_half_weights(model: Model) -> Model:
-    """The weights that a GPU's FP16 engine has, for a CPU that computes only in FP32."""
-    graph = Graph(simplify(model.proto))
-    for name, value in graph.constants.items():
-        if value.dtype == np.float32:
-            graph.constants[name] = as_half(value).astype(np.float32)
-    return Model(model.path, graph.to_model(), model.sha256)
 
 
 def bundled_int8() -> onnx.ModelProto:
