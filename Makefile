@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 CYTHON := $(shell find dlshogi_py -name '*.pyx' -o -name '*.pxd')
 HEADERS := $(shell find dlshogi_py -name '*.h' -o -name '*.cpp')
 # NVIDIA's bindings without their libraries: the tests check our calls against them.
@@ -10,15 +11,19 @@ ifeq ($(shell uname -sm),Linux x86_64)
 BINDINGS := $(foreach version,10.16.1.11 11.4.0.106,$(VENV)/tensorrt-bindings/$(version)/.installed)
 endif
 
-.PHONY: demo test lint sanitize races figures windows gpu-check wheels build clean
+.PHONY: demo quick test lint sanitize races figures windows gpu-check wheels build clean
 
 demo: build
 	$(BIN)/dlshogi-py demo
 	rm -rf build/demo
 	$(BIN)/dlshogi-py compare --quick -o build/demo
 
+quick: $(VENV)/.dev
+	@$(MAKE) --no-print-directory build
+	$(PYTEST) -m "not slow"
+
 test: lint $(BINDINGS)
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(PYTEST)
 
 lint: $(VENV)/.dev
 	@$(MAKE) --no-print-directory build
