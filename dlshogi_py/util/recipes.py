@@ -90,7 +90,7 @@ def _checked(name: str, value: object, types: Mapping[str, object], folder: Path
         raise UserError(f"{name} must be {words}, not {shown}") from None
     for limit in limits:
         try:
-            msgspec.convert(result, Annotated[type(result), limit])
+            msgspec.convert(result, Annotated[list[str] if kind == Files else kind, limit])
         except msgspec.ValidationError:
             if kind == Files:
                 raise UserError(f"{name} names one file") from None
