@@ -56,7 +56,9 @@ class Node:
 
     def recount(self) -> None:
         """Engines choose by the counts, so they must rank the moves as the scores do."""
-        self.edges.sort(key=lambda edge: -edge.score)
+        # Both, so that ties fall the same way in a book that was read back from its file.
+        for edges in (self.edges, self.legal_edges):
+            edges.sort(key=lambda edge: -edge.score)
         for edge in (edge for edge in self.edges if not edge.is_edited):
             share = math.exp((edge.score - self.edges[0].score) / _COUNT_SCALE)
             edge.count = max(round(_MOST_COUNT * share), 1)
