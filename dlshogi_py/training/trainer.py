@@ -77,6 +77,7 @@ class Trainer:
         ):
             raise UserError("the ranks have different settings or data")
         self._step, self._losses, self._metrics = 0, [0.0, 0.0], dict[str, float]()
+        self._logs: list[TensorBoardLog | CsvLog] = []
 
         # Through rank 0, so that only its machine needs the folder.
         run = resume.open_run(folder, dataset, first)
@@ -155,7 +156,7 @@ class Trainer:
         on_cpu = self._device.torch.type == "cpu"
         leads = self._ranks.rank == 0
         curves = TensorBoardLog(self._path.parent, self._step * size) if leads else None
-        table = CsvLog(self._path.parent, self._step * size) if leads else None
+        self._logs = [curves, CsvLog(self._path.parent, self._step * size)] if curves else []
         interval = settings.test_interval
         batches = loader.batches(self._step, self._steps, 1 if on_cpu else 4)
         unread: list[torch.Tensor] = []
@@ -182,13 +183,11 @@ class Trainer:
                 }
                 tested = last or (test_is_due if interval else due and not stopping)
                 if due or stopping or tested:
-                    self._save(tested=tested)
-                    values |= self._metrics if tested else {}
+                    self._save(values if due or tested or round_step else None, tested=tested)
                     saved = time.monotonic()
                     started = saved - seconds
-                if curves and table and (due or tested or round_step):
-                    curves.record(self._step * size, values)
-                    table.record(self._step * size, values)
+                elif round_step:
+                    self._record(values)
                 if stopping:
                     notify(f"{self._step * size:,} samples are saved; the same command goes on")
                     raise KeyboardInterrupt
@@ -221,12 +220,21 @@ class Trainer:
             "weights. Try a lower learning rate, in another folder"
         )
 
-    def _save(self, *, tested: bool = False) -> None:
+    def _record(self, values: dict[str, float]) -> None:
+        for log in self._logs:
+            log.record(self._step * self._settings.batch_size, values)
+
+    def _save(self, values: dict[str, float] | None = None, *, tested: bool = False) -> None:
+        """`values` go to the curves, with the test's."""
         weights, state = self._learner.weights(), self._learner.state()
-        self._metrics = self._ranks.lead(lambda: self._write(weights, state, tested))
+        self._metrics = self._ranks.lead(lambda: self._write(weights, state, values, tested))
 
     def _write(
-        self, weights: dict[str, torch.Tensor], state: dict[str, Any], tested: bool
+        self,
+        weights: dict[str, torch.Tensor],
+        state: dict[str, Any],
+        values: dict[str, float] | None,
+        tested: bool,
     ) -> dict[str, float]:
         settings = self._settings
         averaged = bool(settings.average) and self._step == self._steps
@@ -260,6 +268,8 @@ class Trainer:
             "losses": self._losses,
             "test": metrics,
         }
+        if values:  # ahead of last.pt, since a resumed run can drop a row but not make one up
+            self._record(values | (metrics if tested else {}))
         if is_best:  # first, so that last.pt never tells of a best.pt that is not there
             save_checkpoint(self._path.with_name("best.pt"), checkpoint)
         save_checkpoint(self._path, checkpoint)
