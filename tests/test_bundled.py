@@ -28,10 +28,10 @@ def test_a_first_start_does_not_calibrate(tmp_path, monkeypatch):
 def test_a_preset_is_found_from_any_folder_unless_the_user_has_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     name = Path("engine/analysis.ini")
-    assert dict(read_option_file(name, print))["MultiPV"] == 5
+    assert dict(read_option_file(name))["MultiPV"] == 5
     name.parent.mkdir()
     name.write_text("MultiPV=2")
-    assert dict(read_option_file(name, print)) == {"MultiPV": 2}
+    assert dict(read_option_file(name)) == {"MultiPV": 2}
 
 
 def test_in_the_windows_zip_a_remedy_names_its_script(tmp_path, monkeypatch):

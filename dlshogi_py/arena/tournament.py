@@ -101,7 +101,7 @@ def run_tournament(
                 partial(report, f"{engines[a].name} against {engines[b].name}"), say_once
             ):
                 results[a, b] = match.run()
-        run.save()  # with more games, now that no match has refused them
+            run.save()  # with more games, now that a match has played them
         result = _result(engines, results)
         write_json(folder / "result.json", result)
         publish(folder / "result.txt", f"{text_report(result)}\n".encode(errors="replace"))

@@ -47,7 +47,7 @@ def parameters_of(engine: EngineSpec, texts: Sequence[str], folder: Path) -> lis
                 f"{engine.name or engine.program} has no option {quoted(parameter.name)}"
             )
         # USI has no type for fractions, so some engines offer them as strings.
-        if offer.kind != "spin" and not re.fullmatch(r"[-+]?[0-9]*\.?[0-9]+", offer.default):
+        if offer.kind != "spin" and not re.fullmatch(r"[-+]?[0-9]*\.?[0-9]*", offer.default):
             raise UserError(f"{offer.name} is not a number, so it cannot be tuned")
         for share in (0, 1):
             offer.checked(str(parameter.value(share)))

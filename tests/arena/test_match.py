@@ -275,7 +275,8 @@ def test_a_match_of_release_0_2_goes_on_only_with_its_model(match, ours, tmp_pat
 
     assert "no longer runs the model" in resume("0" * 12, None)
     assert ".ini has changed" in resume(identity["model_sha256"], "0" * 64)
-    assert resume(identity["model_sha256"], None)["engines"][0]["identity"] == identity
+    resumed = resume(identity["model_sha256"], None)
+    assert resumed["games"] == 2 and "model /a " in resumed["engines"][0]["runs"]
 
 
 def test_a_spec_wins_over_the_ini_which_may_not_change_once_games_exist(match, ours, tmp_path):
@@ -365,13 +366,10 @@ def test_own_openings_are_varied_and_follow_the_seed():
     assert {len(Board.from_usi(text).moves) for text in first} == {14}
 
 
-def test_openings_from_lines_and_records(tmp_path):
-    notes = []
-
+def test_openings_from_lines_and_records(tmp_path, notes):
     def read(path):
         return sorted(
-            " ".join(Board.from_usi(x).moves)
-            for x in read_openings(path, 9, 0, GameRules(), notes.append)
+            " ".join(Board.from_usi(x).moves) for x in read_openings(path, 9, 0, GameRules())
         )
 
     lines = f"# 定跡\r\nposition startpos moves 7g7f\r\n{Board().sfen()}\r\nstartpos # again\r\n"
@@ -387,7 +385,7 @@ def test_openings_from_lines_and_records(tmp_path):
 
 def test_a_game_that_ended_in_a_foul_still_gives_its_opening(test_data):
     (path,) = test_data.glob("records/kif-parser/20211002_223506_*.kifu")
-    (opening,) = read_openings(path, 1, 0, GameRules(), print)
+    (opening,) = read_openings(path, 1, 0, GameRules())
     assert len(Board.from_usi(opening).moves) == 24
 
 
@@ -401,7 +399,7 @@ def test_a_larger_number_of_games_extends_a_match_and_its_sprt(match, tmp_path):
     assert (result["games"], result["pentanomial"], result["duplicates"]) == (8, [0, 0, 4, 0, 0], 0)
     assert {path: path.read_bytes() for path in kept} == kept
     stored = json.loads((tmp_path / "m/match.json").read_text())
-    expected = read_openings(tmp_path / "openings.txt", 4, 0, GameRules(), print)
+    expected = read_openings(tmp_path / "openings.txt", 4, 0, GameRules())
     assert (stored["openings"], stored["settings"]["games"]) == (expected, 8)
     assert stored["settings"]["sprt"] == {"elo0": 0, "elo1": 5, "alpha": 0.05, "beta": 0.05}
 

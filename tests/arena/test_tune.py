@@ -84,7 +84,7 @@ def test_it_goes_on_from_its_games_and_refuses_other_ranges(tune, tmp_path):
 def test_this_engine_reads_the_result_as_a_preset(tune, tmp_path):
     flags = "--parameter c_init=100:200 --max-moves 6"
     result = tune(flags, "option.Precision=fp32 option.Backend=native", games=2)
-    assert dict(read_option_file(tmp_path / "t/tuned.ini", pytest.fail)) == result["tuned"]
+    assert dict(read_option_file(tmp_path / "t/tuned.ini")) == result["tuned"]
     assert (result["tuned"], result["draws"], result["faults"]) == ({"C_init": 144}, 2, {})
 
 

@@ -13,6 +13,7 @@ from dlshogi_py.engine.running_search import search_settings
 from dlshogi_py.engine.search.settings import Exploration, SearchSettings
 from dlshogi_py.engine.usi.replies import identity
 from dlshogi_py.inference.fake import FakeEvaluator
+from dlshogi_py.util.notes import reporting
 
 ROOT = Path(__file__).parents[2]
 
@@ -106,7 +107,8 @@ def test_a_firm_value_wins_over_a_models_ini_even_at_its_default(tmp_path, notes
 
 @pytest.mark.parametrize("preset", ["analysis.ini", "beginner.ini", "tournament.ini"])
 def test_presets_name_real_options(preset):
-    assert dict(read_option_file(ROOT / "engine" / preset, pytest.fail))
+    with reporting(notify=pytest.fail):
+        assert dict(read_option_file(ROOT / "engine" / preset))
 
 
 def test_the_manual_lists_every_option_with_its_default():
@@ -120,7 +122,8 @@ def test_the_manual_lists_every_option_with_its_default():
 
 def read_ini(tmp_path, text):
     (path := tmp_path / "m.onnx.ini").write_text(text)
-    return dict(read_option_file(path, (notes := []).append)), notes
+    with reporting(notify=(notes := []).append):
+        return dict(read_option_file(path)), notes
 
 
 def test_the_newer_dlshogis_names_are_converted_or_reported(tmp_path):
