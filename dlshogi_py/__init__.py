@@ -14,41 +14,24 @@ __version__ = "0.4.0.dev0"
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
 
-__all__ = [
-    "Analysis",
-    "Board",
-    "Candidate",
-    "Engine",
-    "Network",
-    "Outcome",
-    "Samples",
-    "UserError",
-    "calibrate",
-    "convert",
-    "evaluate",
-    "export",
-    "play_match",
-    "read_games",
-    "relabel",
-    "self_play",
-    "train",
-]
-
 if TYPE_CHECKING:
-    from dlshogi_py.arena.api import play_match
-    from dlshogi_py.calibration.pipeline import calibrate
-    from dlshogi_py.data.api import Samples
-    from dlshogi_py.data.convert import convert
-    from dlshogi_py.data.games import read_games
-    from dlshogi_py.engine.analysis import Analysis, Candidate
-    from dlshogi_py.engine.api import Engine
-    from dlshogi_py.generate.labelling.run import relabel
-    from dlshogi_py.generate.selfplay.run import self_play
-    from dlshogi_py.inference.api import Network, evaluate
-    from dlshogi_py.rules.board import Board, Outcome
-    from dlshogi_py.training.api import train
-    from dlshogi_py.training.export import export
-    from dlshogi_py.util.errors import UserError
+    from dlshogi_py.arena.api import play_match as play_match
+    from dlshogi_py.calibration.pipeline import calibrate as calibrate
+    from dlshogi_py.data.api import Samples as Samples
+    from dlshogi_py.data.convert import convert as convert
+    from dlshogi_py.data.games import read_games as read_games
+    from dlshogi_py.engine.analysis import Analysis as Analysis
+    from dlshogi_py.engine.analysis import Candidate as Candidate
+    from dlshogi_py.engine.api import Engine as Engine
+    from dlshogi_py.generate.labelling.run import relabel as relabel
+    from dlshogi_py.generate.selfplay.run import self_play as self_play
+    from dlshogi_py.inference.api import Network as Network
+    from dlshogi_py.inference.api import evaluate as evaluate
+    from dlshogi_py.rules.board import Board as Board
+    from dlshogi_py.rules.board import Outcome as Outcome
+    from dlshogi_py.training.api import train as train
+    from dlshogi_py.training.export import export as export
+    from dlshogi_py.util.errors import UserError as UserError
 else:
     _HOMES = {
         "Analysis": "engine.analysis",
@@ -69,6 +52,7 @@ else:
         "relabel": "generate.labelling.run",
         "self_play": "generate.selfplay.run",
     }
+    __all__ = sorted(_HOMES)
 
     def __getattr__(name: str) -> object:
         if name not in _HOMES:

@@ -5,14 +5,10 @@ import hashlib
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from dlshogi_py.data.transcode import MAX_MOVES_A_GAME, chosen_moves, moves_and_scores
 from dlshogi_py.rules.game import Game, hcp_setup
-from dlshogi_py.rules.notation import format_sfen
-
-if TYPE_CHECKING:
-    from dlshogi_py.rules.game import Setup
+from dlshogi_py.rules.notation import Setup, format_sfen
 
 DRAW, BLACK_WON, WHITE_WON = 0, 1, 2
 MAX_SCORE = 30_000
@@ -59,7 +55,7 @@ class Variations:
 class Record:
     """Every move is legal."""
 
-    start: "Setup"  # its move number is 0 if the format has none
+    start: Setup  # its move number is 0 if the format has none
     plies: bytes  # from `pack_ply`, end to end; a score of 0 stands for none
     length: int
     result: int  # a draw if unfinished

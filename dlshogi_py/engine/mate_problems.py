@@ -4,14 +4,12 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from dlshogi_py.engine.mate_lengths import Proof, Prover, Stopped, after
 from dlshogi_py.rules.dfpn import MAX_PLIES, Solver
 from dlshogi_py.rules.game import Game
-
-if TYPE_CHECKING:
-    from dlshogi_py.rules.game import Setup
+from dlshogi_py.rules.notation import Setup
 
 _FIRST_LINE_NODES = 20_000  # past any limit, since a proof with no line is no answer
 # The nodes for each question of whether a mate can be shorter. Each round plays the line out again.
@@ -39,7 +37,7 @@ class _NoLine(Exception):
     """A repetition on the way spoils the proof."""
 
 
-def is_composed(setup: "Setup") -> bool:
+def is_composed(setup: Setup) -> bool:
     """Whether the side to move has no king, as in a composed problem."""
     return 8 + 16 * setup[2] not in setup[0]
 

@@ -1,14 +1,9 @@
 """Pictures of a position."""
 
-from typing import TYPE_CHECKING
-
-from dlshogi_py.rules.notation import PIECE_NAMES, format_hand
-
-if TYPE_CHECKING:
-    from dlshogi_py.rules.game import Setup
+from dlshogi_py.rules.notation import PIECE_NAMES, Setup, format_hand
 
 
-def text_diagram(setup: "Setup") -> str:
+def text_diagram(setup: Setup) -> str:
     """Plain ASCII, with Black's pieces in capitals."""
     board, hands, side, move_number = setup
     lines = [f"White's hand: {format_hand(hands, 'rbgsnlp') or '-'}"]

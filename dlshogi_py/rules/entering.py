@@ -1,11 +1,7 @@
 """The entering-king rules, under the names that FukauraOu gives them."""
 
-from typing import TYPE_CHECKING
-
+from dlshogi_py.rules.notation import Setup
 from dlshogi_py.util.errors import UserError, check_type, quoted
-
-if TYPE_CHECKING:
-    from dlshogi_py.rules.game import Setup
 
 # Points that Black and White need to win by declaring; None where the rule has no declaration.
 _POINTS = {
@@ -23,7 +19,7 @@ _FULL_SET_POINTS = 54
 _TYPE_POINTS = (0, 1, 1, 1, 1, 5, 5, 1)  # by unpromoted type; a king counts as type 0
 
 
-def winning_points(rule: str, setup: "Setup") -> tuple[int, int]:
+def winning_points(rule: str, setup: Setup) -> tuple[int, int]:
     """The points that Black and White need. The H rules credit White with the handicap."""
     check_type("a rule", rule, str, "text")
     if rule not in _POINTS:

@@ -1,7 +1,6 @@
-from typing import Literal, TypeAlias
+from typing import Literal
 
-# The 81 squares, 14 hand counts (Black then White, P L N S B R G), side to move, move number.
-Setup: TypeAlias = tuple[bytes, bytes, int, int]
+from dlshogi_py.rules.notation import Setup
 
 MAX_PLIES: int
 MAX_DEPTH: int

@@ -1,13 +1,11 @@
 """SFEN and USI move text. Only text that parses here goes on to the compiled rules."""
 
 import re
-from typing import TYPE_CHECKING
 
 from dlshogi_py.util.errors import UserError, quoted
 
-if TYPE_CHECKING:
-    from dlshogi_py.rules.game import Setup
-
+# The 81 squares, 14 hand counts (Black then White, P L N S B R G), side to move, move number.
+Setup = tuple[bytes, bytes, int, int]
 START_SFEN = "lnsgkgsnl/1r5b1/ppppppppp/9/9/9/PPPPPPPPP/1B5R1/LNSGKGSNL b - 1"
 _MAX_MOVE_NUMBER = 999_999
 _FULL_SET = 40
@@ -26,7 +24,7 @@ _MOVE = re.compile(r"[1-9][a-i][1-9][a-i]\+?|[PLNSBRG]\*[1-9][a-i]")
 _PROMOTION = 0x4000
 
 
-def lacks_pieces(setup: "Setup") -> bool:
+def lacks_pieces(setup: Setup) -> bool:
     """Whether some of the 40 pieces are missing, as in a handicap game."""
     return 81 - setup[0].count(0) + sum(setup[1]) < _FULL_SET
 
@@ -42,7 +40,7 @@ def format_move(move: int) -> str:
     return _ORIGIN_NAMES[move >> 7 & 127] + _SQUARE_NAMES[move & 127] + suffix
 
 
-def parse_sfen(sfen: str) -> "Setup":
+def parse_sfen(sfen: str) -> Setup:
     """Read an SFEN, whose move number may be left out."""
     fields = sfen.split(maxsplit=4)
     if len(fields) not in (3, 4):
@@ -95,7 +93,7 @@ def format_hand(hands: bytes, letters: str) -> str:
     return "".join(f"{n if n > 1 else ''}{letter}" for n, letter in counts if n)
 
 
-def format_sfen(setup: "Setup") -> str:
+def format_sfen(setup: Setup) -> str:
     board, hands, side, move_number = setup
     rows = ("".join(PIECE_NAMES.get(code, ".") for code in board[r::9][::-1]) for r in range(9))
     squares = re.sub(r"\.+", lambda run: str(len(run[0])), "/".join(rows))

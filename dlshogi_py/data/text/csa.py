@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from dlshogi_py.data.record import ENDINGS, MAX_SCORE
 from dlshogi_py.data.samples import SCORE_SCALE
@@ -13,9 +12,7 @@ from dlshogi_py.data.text.endings import CSA_ENDINGS, NOBODY, SERVER_ENDINGS, UN
 from dlshogi_py.data.text.lines import Line
 from dlshogi_py.data.text.moves import IMPOSSIBLE, csa_notation
 from dlshogi_py.data.text.unknown import looks_like_play, shown
-
-if TYPE_CHECKING:
-    from dlshogi_py.rules.game import Setup
+from dlshogi_py.rules.notation import Setup
 
 FIELDS = {
     "$EVENT": "棋戦",
@@ -102,7 +99,7 @@ class _Reader:
         self._unknown: Line | None = None  # a footer, unless the game goes on after it
         self.has_position = False  # whole, so that another would begin a new game
 
-    def _start(self) -> "Setup":
+    def _start(self) -> Setup:
         moves = self._draft.moves
         known = moves and moves[0].notation != IMPOSSIBLE
         return csa_setup(self._setup, moves[0].notation.side if known else None)

@@ -2,16 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from dlshogi_py.data.record import DRAW, Record, win_for
 from dlshogi_py.data.text.csa import ENDING_COMMENT, FIELD_KEY, FIELDS, LIKE_A_SCORE, SCORE
 from dlshogi_py.data.text.diagram import WHITE
 from dlshogi_py.data.text.draft import NO_TARGET
 from dlshogi_py.data.text.moves import CSA_NAMES, IN_HAND, PROMOTION, moved_pieces
-
-if TYPE_CHECKING:
-    from dlshogi_py.rules.game import Setup
+from dlshogi_py.rules.notation import Setup
 
 UTF8_MARK = "'CSA encoding=UTF-8\n"
 _DRAWN = {
@@ -53,7 +50,7 @@ def _ending(record: Record) -> list[str]:
     return [*[ENDING_COMMENT + record.ending] * exact, f"%{word}"]
 
 
-def _position(start: "Setup") -> list[str]:
+def _position(start: Setup) -> list[str]:
     board, hands, side, _ = start
     cells = ["+-"[x >= WHITE] + CSA_NAMES[(x & 15) - 1] if x else " * " for x in board]
     lines = [f"P{rank + 1}{''.join(reversed(cells[rank::9]))}" for rank in range(9)]
@@ -86,7 +83,7 @@ def _fields(record: Record) -> list[str]:
     return named + [f"{name}:{value}" for name, value in fields if FIELD_KEY.fullmatch(name)]
 
 
-def csa_moves(start: "Setup", moves: list[int]) -> list[str]:
+def csa_moves(start: Setup, moves: list[int]) -> list[str]:
     """Such as +7776FU."""
     texts = []
     for ply, (move, piece) in enumerate(zip(moves, moved_pieces(start, moves), strict=True)):

@@ -6,24 +6,20 @@ know, and then gives the even start or a wrong hand.
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from dlshogi_py.data.text.endings import SIDE, SIDES
 from dlshogi_py.data.text.lines import Line
 from dlshogi_py.data.text.moves import CSA_PIECES, KANJI_DIGITS, KIF_PIECES, MARK, MARKS, square
 from dlshogi_py.data.text.unknown import shown
-from dlshogi_py.rules.notation import PIECE_NAMES, START_SFEN, parse_sfen
+from dlshogi_py.rules.notation import PIECE_NAMES, START_SFEN, Setup, parse_sfen
 from dlshogi_py.util.errors import UserError
-
-if TYPE_CHECKING:
-    from dlshogi_py.rules.game import Setup
 
 EVEN = parse_sfen(START_SFEN)
 WHITE = 16  # added to a piece type
 _SET = (18, 4, 4, 4, 2, 2, 4)  # the pieces of each type that a hand can hold
 
 
-def _handicap(two_ranks: str) -> "Setup":
+def _handicap(two_ranks: str) -> Setup:
     return parse_sfen(f"{two_ranks}/ppppppppp/9/9/9/PPPPPPPPP/1B5R1/LNSGKGSNL w - 1")
 
 
@@ -83,13 +79,13 @@ def _unreadable(line: Line, cause: str) -> UserError:
     return UserError(f"{shown(line[1])} on line {line[0]} {cause}")
 
 
-def named_start(name: str) -> "Setup":
+def named_start(name: str) -> Setup:
     if start := _NAMED_STARTS.get(name) or _NAMED_STARTS.get(f"{name}ち"):
         return start
     raise UserError(f"the handicap {shown(name)} is unknown, and has no diagram")
 
 
-def make_setup(board: Sequence[int], hands: Sequence[int], side: int, number: int = 1) -> "Setup":
+def make_setup(board: Sequence[int], hands: Sequence[int], side: int, number: int = 1) -> Setup:
     if not all(0 <= count <= max(_SET) for count in hands):
         raise UserError("there are more pieces of one kind than a shogi set has")
     return bytes(board), bytes(hands), side, number
@@ -152,7 +148,7 @@ class Diagram:
             elif text[0] != "+" and text.replace(" ", "") != "987654321":
                 self._flaw = _unreadable(line, "does not run from file 9 to file 1")
 
-    def setup(self) -> "Setup":
+    def setup(self) -> Setup:
         if self._flaw:
             raise self._flaw
         if self.is_drawn:
@@ -210,7 +206,7 @@ def _csa_piece(sign: str, name: str, line: Line) -> int:
     return CSA_PIECES[name] + WHITE * (sign == "-")
 
 
-def csa_setup(lines: Sequence[Line], first_mover: int | None) -> "Setup":
+def csa_setup(lines: Sequence[Line], first_mover: int | None) -> Setup:
     """From the `P` lines and the one with the side to move."""
     board, hands, ranks, rest, side = bytearray(81), [0] * 14, [], [], None
     for line in lines:

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from dlshogi_py.data.record import DRAW, Record, Variations, pack_ply, win_for
 from dlshogi_py.data.text.endings import (
@@ -21,10 +20,8 @@ from dlshogi_py.data.text.moves import MARKS, ComposedGame, Notation, matching_m
 from dlshogi_py.data.text.unknown import normalized, shown
 from dlshogi_py.rules.entering import DEFAULT_RULE, winning_points
 from dlshogi_py.rules.game import MAX_PLIES, Game
+from dlshogi_py.rules.notation import Setup
 from dlshogi_py.util.errors import UserError
-
-if TYPE_CHECKING:
-    from dlshogi_py.rules.game import Setup
 
 _ENDLESS = 5 * MAX_PLIES  # moves, after which the end of the game is no longer looked for
 _MAX_OTHER_LINES = 10_000
@@ -57,7 +54,7 @@ class WrittenMove:
 class Draft:
     line: int
     kind: str
-    start: Callable[[], "Setup"]  # raises UserError
+    start: Callable[[], Setup]  # raises UserError
     last_target: int | None = None  # of the move that led to the start
     moves: list[WrittenMove] = field(default_factory=list)
     ending: Ending = UNFINISHED
@@ -177,7 +174,7 @@ class Draft:
             last = move & 127
         return plies, None
 
-    def _composed_problem(self, start: "Setup", refusal: UserError) -> Record:
+    def _composed_problem(self, start: Setup, refusal: UserError) -> Record:
         try:
             plies, stop = self._play(game := ComposedGame(start), self.moves)
         except ValueError:
@@ -186,7 +183,7 @@ class Draft:
             raise self._bad_start(refusal)
         return self._record(start, plies, win_for(1 - game.side), "checkmate")
 
-    def _record(self, start: "Setup", plies: list[bytes], result: int, ending: str) -> Record:
+    def _record(self, start: Setup, plies: list[bytes], result: int, ending: str) -> Record:
         comments = tuple(map(self._comment, range(len(plies) + 1)))
         seconds = tuple(move.seconds for move in self.moves[: len(plies)])
         expected = tuple(move.expected_line for move in self.moves[: len(plies)])

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -15,10 +15,8 @@ from dlshogi_py.data.text.endings import CSA_ENDINGS, kif_ending
 from dlshogi_py.data.text.lines import TooLarge
 from dlshogi_py.data.text.moves import CSA_NAMES, CSA_PIECES, IMPOSSIBLE, IN_HAND, Notation, square
 from dlshogi_py.data.text.unknown import shown
+from dlshogi_py.rules.notation import Setup
 from dlshogi_py.util.errors import UserError, first_line, quoted
-
-if TYPE_CHECKING:
-    from dlshogi_py.rules.game import Setup
 
 MAX_CHARACTERS = 4 << 20  # JSON is parsed whole, into objects of up to 30 times its size
 _PRESETS = {
@@ -188,7 +186,7 @@ def _notation(move: _Move) -> Notation:
     return Notation(move.color, piece, origin, target, bool(move.promote), manner)
 
 
-def _start(initial: _Initial | None, handicap: str) -> "Setup":
+def _start(initial: _Initial | None, handicap: str) -> Setup:
     if initial is None:
         return named_start(handicap)
     if (data := initial.data) is None:

@@ -9,7 +9,8 @@ import rsshogi.core
 from dlshogi_py.rules.notation import format_move, format_sfen, parse_move, parse_sfen
 
 if TYPE_CHECKING:
-    from dlshogi_py.rules.game import Game, Setup
+    from dlshogi_py.rules.game import Game
+    from dlshogi_py.rules.notation import Setup
 
 # Piece types count from 1 in board order. Promotion adds 8, and White adds 16.
 CSA_NAMES = ("FU", "KY", "KE", "GI", "KA", "HI", "KI", "OU", "TO", "NY", "NK", "NG", "UM", "RY")

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 from dlshogi_py.data.record import Record
 from dlshogi_py.data.text.diagram import EVEN
@@ -12,11 +11,8 @@ from dlshogi_py.data.text.endings import CSA_ENDINGS, UNFINISHED, Ending
 from dlshogi_py.data.text.lines import Line
 from dlshogi_py.data.text.moves import usi_notation
 from dlshogi_py.data.text.unknown import is_binary
-from dlshogi_py.rules.notation import START_SFEN, format_move, parse_sfen
+from dlshogi_py.rules.notation import START_SFEN, Setup, format_move, parse_sfen
 from dlshogi_py.util.errors import UserError
-
-if TYPE_CHECKING:
-    from dlshogi_py.rules.game import Setup
 
 _ENDINGS = {
     "resign": CSA_ENDINGS["TORYO"],
@@ -41,7 +37,7 @@ def split_ending(line: str) -> tuple[str, Ending]:
     return text, UNFINISHED
 
 
-def _start(words: list[str]) -> "Setup":
+def _start(words: list[str]) -> Setup:
     if is_binary(text := " ".join(words)):
         raise UserError("the line is not text")
     return EVEN if text == "startpos" else parse_sfen(text)
