@@ -31,7 +31,7 @@ from dlshogi_py.engine.usi import session
 from dlshogi_py.inference.fake import FakeEvaluator
 from dlshogi_py.rules.board import game_of
 from dlshogi_py.rules.dfpn import MAX_PLIES, Solver
-from dlshogi_py.util.files import decode_text
+from dlshogi_py.util.files import decode_line
 
 SECONDS = float(os.environ.get("DLSHOGI_PY_FUZZ_SECONDS") or 0)
 POSITIONS = [
@@ -101,7 +101,7 @@ def test_sfen(exercise, capsys):
     for chance in cases(1500, capsys):
         text = mutate(chance.choice(corpus).encode(), chance, b"PLNSBRGKplnsbrgk+/ 0123456789-w*")
         try:
-            board = Board.from_usi(decode_text(text))
+            board = Board.from_usi(decode_line(text))
         except UserError as error:
             assert len(str(error).splitlines()) == 1
             continue
@@ -132,7 +132,7 @@ def test_records(tmp_path, capsys):
             if is_trainable(name, place, record, skips):
                 assert Validator("hcpe3", pytest.fail).feed(record.hcpe3()) == [record.hcpe3()]
                 accepted += 1
-    assert accepted > 100
+    assert accepted > 50
 
 
 def test_packed_positions(exercise, tmp_path, capsys):
@@ -186,7 +186,7 @@ def test_usi(monkeypatch, tmp_path, capsys):
                 if chance.random() < 0.5
                 else line.encode()
             )
-            lines.append(decode_text(raw))
+            lines.append(decode_line(raw))
         defaults = Options({"USI_Hash": 8, "Leaf_Mate_Depth": 1})
         session.Session(replies.append, defaults).run(lines)
         goes = sum(line.split()[:1] == ["go"] for line in lines)

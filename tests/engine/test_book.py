@@ -185,11 +185,10 @@ def test_the_book_is_for_play_and_not_for_analysis(tmp_path):
 
 
 @pytest.mark.parametrize("content", [None, db_text().replace("2g2f 8c8d 30", "what ever x")])
-def test_a_bad_book_is_reported_and_costs_no_game(tmp_path, content):
+def test_a_bad_book_is_reported_and_costs_no_game(tmp_path, content, notes):
     if content:
         (tmp_path / "a.db").write_text(content, "utf-8")
-    notes = []
-    loaded = load_engine(notes=notes, OwnBook=True, Book_File=tmp_path / "a.db")
+    loaded = load_engine(OwnBook=True, Book_File=tmp_path / "a.db")
     assert decide(loaded, Board(), Control(nodes=5)).analysis.nodes == 5
     assert str(tmp_path / "a.db") in notes[-1]
 

@@ -174,5 +174,5 @@ def test_a_combo_lists_its_default_first_and_once(values):
 def test_there_are_never_many_more_threads_than_cores(monkeypatch, notes):
     monkeypatch.setattr(resources, "available_cores", lambda: 4)
     options = Options({"Threads": 32, "UCT_Threads": 32})
-    request = resources.request_for(options, print)
+    request = resources.request_for(options)
     assert (request.threads, request.lanes, len(notes)) == (4, 8, 2)

@@ -158,15 +158,14 @@ def test_batches_shrink_to_the_time_that_a_slow_model_takes():
 
 
 @pytest.mark.parametrize("good_batches", [0, 10])
-def test_a_failing_device_is_reported_and_the_best_move_so_far_is_played(good_batches):
+def test_a_failing_device_is_reported_and_the_best_move_so_far_is_played(good_batches, notes):
     class Failing(GatedEvaluator):
         def wait(self, slot):
             self.free_batches -= 1
             if self.free_batches == -1:
                 raise UserError("the device is gone")
 
-    evaluator, notes = Failing(), []
-    loaded = load_engine(evaluator, notes)
+    loaded = load_engine(evaluator := Failing())
     evaluator.free_batches = good_batches
     if good_batches:
         assert decide(loaded, Board(), Control(clock=HOUR)).move in Board().legal_moves()
