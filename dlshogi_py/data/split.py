@@ -7,11 +7,13 @@ from dlshogi_py.data.readers import TRAINING_KINDS
 from dlshogi_py.data.record import Record, pack_ply
 from dlshogi_py.data.transcode import MAX_MOVES_A_GAME
 from dlshogi_py.rules.game import Game
+from dlshogi_py.rules.notation import START_SFEN, parse_sfen
 
 # In a shuffled file a few positions follow one another by chance, but never so many.
 _LEAST_GAME = 8
 # A move changes two squares at most. Past the opening, two games differ in far more.
 _NEAR_SQUARES = 24
+_START = parse_sfen(START_SFEN)[:3]
 
 
 class Split:
@@ -50,6 +52,8 @@ class Split:
 
 def _goes_on(before: Record, after: Record) -> bool:
     if not (before.kind == after.kind in ("hcpe", "psv") and before.result == after.result):
+        return False
+    if after.start[:3] == _START:
         return False
     game = Game(*before.start)
     for move in before.moves:

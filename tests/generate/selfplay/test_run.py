@@ -263,7 +263,7 @@ def test_a_model_replaced_while_it_loads_is_refused(tmp_path):
     ("vice", "cause"), [("crash", "a crash"), ("say_1a1a", "the illegal move '1a1a'")]
 )
 def test_a_teacher_that_keeps_failing_stops_the_run(play, vice, cause):
-    with refused(f"scripted failed 3 times in game 1, last by {cause}"):
+    with refused(f"scripted failed 3 times, last by {cause}"):
         play(engine=teacher(Vice=vice), workers=1)
 
 
