@@ -126,6 +126,10 @@ def training(stored: Stored, path: Path, dataset: Dataset, defaults: Mapping[str
     if checkpoint.version == 1:
         same_data = settings["data"] == _digest_of_version_1(dataset)
         settings |= {"network": checkpoint.network.shape.name, "data": dataset.digest * same_data}
+        state["steps"] = -(-(settings["samples"] or len(dataset)) // settings["batch_size"])
+    # Release 0.2 had no best.pt, and could not train a run further.
+    missing = {"best": {}, "test": {}, "warm_up_steps": settings["warm_up"] * state["steps"]}
+    state |= missing | state
 
 
 def _digest_of_version_1(dataset: Dataset) -> str:

@@ -109,7 +109,7 @@ class RunFolder:
         try:
             if self.stored and self._migrate:
                 self._migrate(self.stored, self.path)
-        except (AttributeError, LookupError, TypeError) as error:
+        except (ArithmeticError, AttributeError, LookupError, TypeError) as error:
             raise UserError(f"{self.path} is damaged: {first_line(error)}") from error
 
     @property

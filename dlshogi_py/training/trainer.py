@@ -290,14 +290,13 @@ class Trainer:
             self._learner.restore(state)
             self._step = int(state["step"])
             if not self._settings.samples:  # one pass, of which other test data may leave out more
-                self._steps = max(self._steps, int(state.get("steps", self._step)))
+                self._steps = max(self._steps, int(state["steps"]))
             check_range("its step", self._step, 0, self._steps)
             # A run that is trained further keeps the warm-up that it had.
-            warm_up_steps = self._settings.warm_up * state.get("steps", self._steps)
-            self._warm_up_steps = float(state.get("warm_up_steps", warm_up_steps))
-            self._best = dict(state.get("best", {}))
+            self._warm_up_steps = float(state["warm_up_steps"])
+            self._best = dict(state["best"])
             policy_loss, value_loss = map(float, state["losses"])
-            self._metrics = {str(name): float(x) for name, x in state.get("test", {}).items()}
+            self._metrics = {str(name): float(x) for name, x in state["test"].items()}
         except (AttributeError, LookupError, TypeError, ValueError, RuntimeError) as error:
             raise UserError(f"{self._path} is damaged: {first_line(error)}") from error
         self._losses = [policy_loss, value_loss]
