@@ -3,7 +3,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+# The tests start hundreds of processes, and with no bytecode each would compile the package.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 CYTHON := $(shell find dlshogi_py -name '*.pyx' -o -name '*.pxd')
 HEADERS := $(shell find dlshogi_py -name '*.h' -o -name '*.cpp')
 # NVIDIA's bindings without their libraries: the tests check our calls against them.
@@ -30,6 +32,7 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint $(CYTHON)
+	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/mypy
 
 # The suite on a bounds-checked AddressSanitizer build (Linux, GCC). FUZZ_SECONDS=600 fuzzes each
