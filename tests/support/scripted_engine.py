@@ -18,7 +18,7 @@ options = {
     "Seed": "",
 }
 options |= {"Threads": "", "USI_Ponder": "", "MaxMovesToDraw": "", "Child": "", "MultiPV": ""}
-options |= {"EvalDir": ""}
+options |= {"EvalDir": "", "BookFile": "", "USI_Hash": ""}
 
 
 def log(text):
