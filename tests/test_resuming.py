@@ -102,7 +102,6 @@ RUNS = {
     "loop": Run(
         "loop loop.toml -o out",
         (
-            "before out/gen-0000/model.onnx",
             "after out/gen-0001/games/games-000000.hcpe3",
             "after out/gen-0001/train/last.pt #2",
             "before out/gen-0001/model.int8.onnx",

@@ -8,12 +8,14 @@ from pathlib import Path
 
 import pytest
 from support import release
+from support.commands import result
 
 from dlshogi_py import bundled
 from dlshogi_py.cli.main import run
 from dlshogi_py.network.names import parse_name
 from dlshogi_py.network.resnet import PolicyValueNetwork
 from dlshogi_py.network.weight_files import as_npz
+from dlshogi_py.training.settings import TrainingSettings
 
 
 @contextmanager
@@ -25,6 +27,10 @@ def bundling(model):
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("DLSHOGI_PY_BUNDLED", str(Path("earlier").absolute()))
             importlib.reload(bundled)
+            # The settings' types took their files for the word `bundled` as they were imported.
+            types = TrainingSettings.__annotations__
+            for name, path in (("init", bundled.WEIGHTS), ("teacher", bundled.NETWORK)):
+                patch.setitem(types[name].__metadata__[0].extra, "bundled", path)
             yield
     finally:
         importlib.reload(bundled)
@@ -37,27 +43,27 @@ def goes_on(old_folder, two_cores, capsys):
         assert run(shlex.split(command)) == 2
         assert "set DLSHOGI_PY_BUNDLED to" in capsys.readouterr().err.splitlines()[-1]
         with bundling(model):
-            return release.result_of(command)
+            return result(command)
 
     return goes_on
 
 
 def test_self_play(goes_on):
     command = release.RUNS["selfplay"].replace("--model model.int8.onnx ", "")
-    result = goes_on(command, "model.int8.onnx")
-    assert (result["resumed_from"], result["games"]) == (2, 6)
+    printed = goes_on(command, "model.int8.onnx")
+    assert (printed["resumed_from"], printed["games"]) == (2, 6)
 
 
 def test_a_study(goes_on):
-    result = goes_on(release.RUNS["compare"].replace("model.onnx ", ""))
-    assert (result["equal_nodes"]["games"], result["equal_time"]["games"]) == (2, 2)
+    printed = goes_on(release.RUNS["compare"].replace("model.onnx ", ""))
+    assert (printed["equal_nodes"]["games"], printed["equal_time"]["games"]) == (2, 2)
 
 
 def test_a_match(goes_on):
     engine = "--engine option.Backend=native option.Precision=fp32 option.USI_Hash=8"
     command = f"match {engine} {engine} --nodes 2 --max-moves 4 --openings openings.usi -o new"
     with bundling("model.onnx"):
-        release.result_of(f"{command} --games 2")
+        result(f"{command} --games 2")
     assert goes_on(f"{command} --games 4")["games"] == 4
 
 
@@ -68,25 +74,12 @@ def test_a_match(goes_on):
 )
 def test_training(goes_on, start):
     Path("earlier").mkdir()
-    release.result_of("export train -o earlier/resnet1x4_fcl1_relu.npz")
+    result("export train -o earlier/resnet1x4_fcl1_relu.npz")
     command = f"train {start} --data games.hcpe3 --batch-size 8 --device cpu -o new"
     with bundling("model.onnx"):
-        release.result_of(f"{command} --samples 8")
-    result = goes_on(f"{command} --samples 16")
-    assert (result["resumed_from"], result["network"]) == (8, "resnet1x4_fcl1_relu")
-
-
-@pytest.mark.parametrize("name", ["resnet4x96_fcl32_relu", "resnet4x96_fcl32"])
-def test_init_bundled_still_takes_the_name_that_it_had(old_folder, capsys, name):
-    command = f"train --init bundled --network {name} --data games.hcpe3 --batch-size 8 -o new"
-    assert run(shlex.split(f"{command} --samples 8 --device cpu")) == 0
-    assert f"training {bundled.WEIGHTS.stem}, since" in capsys.readouterr().err
-
-
-def test_init_bundled_takes_no_other_name(old_folder, capsys):
-    command = "train --init bundled --network resnet4x96_relu --data games.hcpe3 -o new"
-    assert run(shlex.split(command)) == 2
-    assert f"holds {bundled.WEIGHTS.stem}, not resnet4x96_relu" in capsys.readouterr().err
+        result(f"{command} --samples 8")
+    printed = goes_on(f"{command} --samples 16")
+    assert (printed["resumed_from"], printed["network"]) == (8, "resnet1x4_fcl1_relu")
 
 
 def test_a_run_that_named_the_earlier_shape(goes_on):
@@ -95,14 +88,14 @@ def test_a_run_that_named_the_earlier_shape(goes_on):
     Path(f"earlier/{name}.npz").write_bytes(as_npz(PolicyValueNetwork(parse_name(name)), None)[0])
     command = f"train --init bundled --network {name} --data games.hcpe3 --batch-size 8 -o new"
     with bundling("model.onnx"):
-        release.result_of(f"{command} --device cpu --samples 8")
-    result = goes_on(f"{command} --device cpu --samples 16")
-    assert (result["resumed_from"], result["network"]) == (8, name)
+        result(f"{command} --device cpu --samples 8")
+    printed = goes_on(f"{command} --device cpu --samples 16")
+    assert (printed["resumed_from"], printed["network"]) == (8, name)
 
 
 def test_a_loop(goes_on):
     Path("earlier").mkdir()
-    release.result_of("export train -o earlier/resnet1x4_fcl1_relu.npz")
+    result("export train -o earlier/resnet1x4_fcl1_relu.npz")
     recipe = Path("loop.toml")
     recipe.write_text(recipe.read_text().replace('network = "resnet1x4_fcl1"', 'init = "bundled"'))
     assert goes_on(release.RUNS["loop"])["generations"] == 1

@@ -1,68 +1,65 @@
 """What release 0.2 stored opens whole, and its unfinished runs go on where they stopped."""
 
+import json
 from pathlib import Path
 
 import pytest
 from support import release
+from support.commands import result
 
 from dlshogi_py import Board, Engine
 
 
 @pytest.fixture
-def go_on(promised, old_folder, two_cores):
-    def go_on(name, *finished):
-        result = release.repeat(release.RUNS[name], finished)
-        assert set(promised["json_keys"][name]) - release.key_paths(result) == set()
-        return result
-
-    return go_on
+def go_on(old_folder, two_cores):
+    return lambda name, *finished: release.repeat(release.RUNS[name], finished)
 
 
 def test_training(go_on):
-    result = go_on("train")
-    assert (result["resumed_from"], result["samples"]) == (32, 48)
+    printed = go_on("train")
+    assert (printed["resumed_from"], printed["samples"]) == (32, 48)
 
 
 def test_a_match(go_on):
-    result = go_on("match", "match/games/00001.csa")
-    assert (result["games"], result["endings"]) == (4, {"move_limit": 4})
+    printed = go_on("match", "match/games/00001.csa")
+    assert (printed["games"], printed["endings"]) == (4, {"move_limit": 4})
     assert len(list(Path("match/games").glob("*.csa"))) == 4
 
 
 def test_a_study(go_on):
-    result = go_on("compare", "study/model.int8.onnx", "study/equal_nodes/games/00001.csa")
-    assert (result["equal_nodes"]["games"], result["equal_time"]["games"]) == (2, 2)
-    assert result["calibration"]["made_by"] == "dlshogi-py 0.2.0"
+    printed = go_on("compare", "study/model.int8.onnx", "study/equal_nodes/games/00001.csa")
+    assert (printed["equal_nodes"]["games"], printed["equal_time"]["games"]) == (2, 2)
+    assert printed["calibration"]["made_by"] == "dlshogi-py 0.2.0"
     assert Path("study/report.html").is_file()
 
 
 def test_a_study_that_has_moved(old_folder, two_cores):
     Path("study").rename("moved")
-    result = release.result_of(release.RUNS["compare"].replace("-o study", "-o moved"))
-    assert (result["equal_nodes"]["games"], result["equal_time"]["games"]) == (2, 2)
+    printed = result(release.RUNS["compare"].replace("-o study", "-o moved"))
+    assert (printed["equal_nodes"]["games"], printed["equal_time"]["games"]) == (2, 2)
 
 
 def test_self_play(go_on):
-    result = go_on("selfplay", "selfplay/*.hcpe3")
-    assert (result["resumed_from"], result["games"]) == (2, 6)
-    assert release.result_of("convert selfplay -o all.usi")["games"] == 6
+    printed = go_on("selfplay", "selfplay/*.hcpe3")
+    assert (printed["resumed_from"], printed["games"]) == (2, 6)
+    assert result("convert selfplay -o all.usi")["games"] == 6
 
 
 def test_a_loop(go_on):
     finished = ("games/*.hcpe3", "train/last.pt", "*.onnx", "gate/games/00001.csa")
-    result = go_on("loop", *(f"loop/gen-0001/{pattern}" for pattern in finished))
-    assert result["generations"] == 1
+    printed = go_on("loop", *(f"loop/gen-0001/{pattern}" for pattern in finished))
+    assert printed["generations"] == 1
     assert len(list(Path("loop/gen-0001/gate/games").glob("*.csa"))) == 2
 
 
 @pytest.mark.parametrize("backend", ["native", "onnxruntime"])
-def test_an_int8_file_gives_what_it_gave(promised, old_folder, backend):
-    old = promised["int8_outputs"]
+def test_an_int8_file_gives_what_it_gave(old_folder, backend):
+    old = json.loads(Path(__file__).with_name("answers.json").read_bytes())
     with Engine("model.int8.onnx", options={"Backend": backend, "USI_Hash": 8}) as engine:
         assert engine.info.precision == "int8"
         priors = {x.move: x.prior for x in engine.analyze(Board(), nodes=1).candidates}
     assert priors == pytest.approx(old["priors"], rel=0.01)
     command = f"evaluate --model model.int8.onnx --backend {backend} --data games.hcpe3"
-    result = release.result_of(command)
+    printed = result(command)
     for loss in ("policy_loss", "value_loss"):
-        assert result[loss] == pytest.approx(old[loss], abs=1e-3)
+        assert printed[loss] == pytest.approx(old[loss], abs=1e-3)

@@ -14,6 +14,7 @@ HERE = Path(__file__).absolute().parent
 sys.path.append(str(HERE.parent))
 
 from support import recording, release  # noqa: E402
+from support.commands import result  # noqa: E402
 
 import dlshogi_py  # noqa: E402
 
@@ -31,15 +32,12 @@ def main():
         stored, installed = HERE / "files/bundled/match.json", Path(dlshogi_py.__file__).parents[1]
         stored.write_text(stored.read_text().replace(str(installed), release.FOLDER_MARK))
 
-        release.result_of("export qat -o qat.onnx")
+        result("export qat -o qat.onnx")
         answers = {
             f"{model} on {backend}": release.answers_of(model, backend)
             for model in ("model.int8.onnx", "qat.onnx")
             for backend in ("native", "onnxruntime")
         }
-        for name, command in release.RUNS_0_3.items():
-            if name != "train":  # which would change the weights that `qat` began from
-                answers[f"keys of {name}"] = sorted(release.key_paths(release.result_of(command)))
     lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(x)}" for key, x in answers.items())
     (HERE / "answers.json").write_text(f"{{\n{lines}\n}}\n")
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from support import release
+from support.commands import result
 
 from dlshogi_py import __version__, bundled, read_games
 from dlshogi_py.cli.main import run
@@ -17,18 +18,13 @@ from dlshogi_py.generate.labelling.workers import RelabelSettings
 HERE = Path(__file__).parent
 ANSWERS = json.loads((HERE / "answers.json").read_bytes())
 EARLIER = {"release": "0.3 or earlier", "first_game": 1}
-
-
-@pytest.fixture(autouse=True)
-def old_folder(tmp_path, monkeypatch, two_cores):
-    release.copy_files(HERE / "files", tmp_path, release.FOLDER_MARK, str(tmp_path))
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("old_folder", "two_cores")
 
 
 def go_on(name, *finished):
-    result = release.repeat(release.RUNS_0_3[name], finished)
-    assert set(ANSWERS.get(f"keys of {name}", ())) - release.key_paths(result) == set()
-    return result
+    printed = release.repeat(release.RUNS_0_3[name], finished)
+    assert set(release.promised()["json_keys"][name]) - release.key_paths(printed) == set()
+    return printed
 
 
 def changed_at(game):
@@ -37,21 +33,21 @@ def changed_at(game):
 
 @pytest.mark.parametrize("name", ["train", "qat"])
 def test_training(name):
-    result = go_on(name)
-    assert (result["resumed_from"], result["samples"]) == (32, 48)
+    printed = go_on(name)
+    assert (printed["resumed_from"], printed["samples"]) == (32, 48)
 
 
 def test_a_match_says_at_which_game_the_release_changed(capsys):
-    result = go_on("match", "match/games/00001.csa")
-    assert (result["games"], result["releases"]) == (4, changed_at(2))
+    printed = go_on("match", "match/games/00001.csa")
+    assert (printed["games"], printed["releases"]) == (4, changed_at(2))
     assert run(shlex.split(release.RUNS_0_3["match"].replace("--games 4", "--games 6"))) == 0
     said = f"The release changed at game 2, from 0.3 or earlier to {__version__}\n"
     assert capsys.readouterr().out.count(said) == 1
 
 
 def test_a_match_with_the_default_network_and_back_end():
-    result = go_on("bundled", "bundled/games/00001.csa")
-    assert (result["games"], result["releases"]) == (2, changed_at(2))
+    printed = go_on("bundled", "bundled/games/00001.csa")
+    assert (printed["games"], printed["releases"]) == (2, changed_at(2))
 
 
 def test_a_match_keeps_the_back_end_that_auto_had_chosen():
@@ -60,22 +56,22 @@ def test_a_match_keeps_the_back_end_that_auto_had_chosen():
     stored = json.loads(path.read_bytes())
     stored["engines"][1]["identity"] |= {"backend": "onnxruntime", "precision": "fp32"}
     path.write_text(json.dumps(stored))
-    assert release.result_of(release.RUNS_0_3["bundled"] + " --log")["games"] == 2
+    assert result(release.RUNS_0_3["bundled"] + " --log")["games"] == 2
     log = Path("bundled/logs/00002.log").read_text()
     assert "backend onnxruntime, precision fp32" in log and "backend native, precision int8" in log
 
 
 def test_a_study():
-    result = go_on("compare", "study/model.int8.onnx", "study/equal_nodes/games/00001.csa")
-    assert (result["equal_nodes"]["games"], result["equal_time"]["games"]) == (2, 2)
-    assert result["calibration"]["made_by"] == "dlshogi-py 0.3.0"
+    printed = go_on("compare", "study/model.int8.onnx", "study/equal_nodes/games/00001.csa")
+    assert (printed["equal_nodes"]["games"], printed["equal_time"]["games"]) == (2, 2)
+    assert printed["calibration"]["made_by"] == "dlshogi-py 0.3.0"
     assert "the release changed at game 2" in Path("study/report.html").read_text("utf-8")
 
 
 def test_self_play():
-    result = go_on("selfplay", "selfplay/*.hcpe3")
-    assert (result["resumed_from"], result["games"]) == (2, 6)
-    assert release.result_of("convert selfplay -o all.usi")["games"] == 6
+    printed = go_on("selfplay", "selfplay/*.hcpe3")
+    assert (printed["resumed_from"], printed["games"]) == (2, 6)
+    assert result("convert selfplay -o all.usi")["games"] == 6
 
 
 def test_a_loop():
@@ -85,21 +81,21 @@ def test_a_loop():
 
 
 def test_tuning():
-    result = go_on("tune", "tune/games/*.csa")
-    assert (result["games"], result["releases"]) == (4, changed_at(3))
+    printed = go_on("tune", "tune/games/*.csa")
+    assert (printed["games"], printed["releases"]) == (4, changed_at(3))
 
 
 def test_a_tournament():
-    result = go_on("tournament", "tournament/matches/*/games/*.csa")
+    printed = go_on("tournament", "tournament/matches/*/games/*.csa")
     ours = [{"release": __version__, "first_game": 1}]
-    assert [x["releases"] for x in result["pairings"]] == [[EARLIER], changed_at(2), ours]
+    assert [x["releases"] for x in printed["pairings"]] == [[EARLIER], changed_at(2), ours]
     assert "a against c: the release changed at game 2" in Path("tournament/result.txt").read_text()
 
 
 def test_relabelling():
     begun = Path(".labelled.hcpe3.part").read_bytes()
-    result = go_on("relabel")
-    assert (result["resumed_from"], result["positions"]) == (1024, 2560)
+    printed = go_on("relabel")
+    assert (printed["resumed_from"], printed["positions"]) == (1024, 2560)
     assert Path("labelled.hcpe3").read_bytes().startswith(begun)
 
 
@@ -107,15 +103,15 @@ def test_a_book():
     def positions():
         return {x for x in Path("book.db").read_text().splitlines() if x.startswith("sfen")}
 
-    had, result = positions(), go_on("book")
-    assert (result["positions"], result["added"]) == (30, 30 - len(had)) and had < positions()
+    had, printed = positions(), go_on("book")
+    assert (printed["positions"], printed["added"]) == (30, 30 - len(had)) and had < positions()
 
 
 @pytest.mark.parametrize("backend", ["native", "onnxruntime"])
 @pytest.mark.parametrize("model", ["model.int8.onnx", "qat.onnx"])
 def test_an_int8_file_gives_what_it_gave(model, backend):
     if model == "qat.onnx":
-        release.result_of("export qat -o qat.onnx")
+        result("export qat -o qat.onnx")
     found, old = release.answers_of(model, backend), ANSWERS[f"{model} on {backend}"]
     # The file's two arithmetics are 3e-5 apart in this win rate.
     assert found.pop("win_rate") == pytest.approx(old["win_rate"], abs=5e-6)
@@ -134,7 +130,7 @@ def test_relabelling_marks_the_draws_that_it_had_invented():
     """The stored run is made over into one whose input had no results."""
     part, note = Path(".labelled.hcpe3.part"), Path(".labelled.hcpe3.json")
     np.fromfile(bundled.POSITIONS, np.uint8).reshape(-1, 32)[:2100].tofile("bare.hcp")
-    release.result_of("relabel bare.hcp --model model.onnx --precision fp32 -o whole.hcpe3")
+    result("relabel bare.hcp --model model.onnx --precision fp32 -o whole.hcpe3")
     games = [x.hcpe3() for *_, x in iter_records(Path("whole.hcpe3"), pytest.fail)][:2048]
     part.write_bytes(begun := b"".join(game[:34] + bytes(2) + game[36:] for game in games))
     stored = json.loads(note.read_bytes())
@@ -145,5 +141,5 @@ def test_relabelling_marks_the_draws_that_it_had_invented():
     stored["written"] = {"chunks": 1, "positions": 2048, "size": len(begun), "input_crc": crc}
     note.write_text(json.dumps(stored))
     line = "relabel bare.hcp --model model.onnx --precision fp32 -o labelled.hcpe3"
-    assert release.result_of(line)["resumed_from"] == 2048
+    assert result(line)["resumed_from"] == 2048
     assert list(read_games("labelled.hcpe3")) == list(read_games("whole.hcpe3"))

@@ -8,6 +8,7 @@ from pathlib import Path
 from unittest import mock
 
 from support import release
+from support.commands import result
 
 from dlshogi_py.cli.main import run
 
@@ -91,14 +92,14 @@ def interrupt(name, command):
 def write_inputs():
     for name, text in INPUTS.items():
         Path(name).write_text(text)
-    release.result_of("selfplay --games 2 --nodes 8 --max-moves 32 --precision fp32 -o first")
+    result("selfplay --games 2 --nodes 8 --max-moves 32 --precision fp32 -o first")
     next(Path("first").glob("*.hcpe3")).rename("games.hcpe3")
     shutil.rmtree("first")
 
 
 def write_models():
-    release.result_of("export train -o model.onnx")
-    release.result_of("calibrate model.onnx --data games.hcpe3 --positions 16 -o model.int8.onnx")
+    result("export train -o model.onnx")
+    result("calibrate model.onnx --data games.hcpe3 --positions 16 -o model.int8.onnx")
 
 
 def keep(folder, target):

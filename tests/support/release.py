@@ -1,25 +1,20 @@
-"""Describes the public surface of whichever release is installed, as JSON.
+"""Describes the surface of whichever release is installed, and the runs that each has stored.
 
-Each tests/release_*/record.py runs this under its release, and the tests run it on this tree. So
+Each tests/release_*/record*.py runs this under its release, and the tests run it on this tree. So
 it may use only what they all have.
 """
 
-import dataclasses
-import inspect
-import io
 import json
 import re
-import shlex
 import shutil
-from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import click
+from support.commands import refusal, result
 
-import dlshogi_py
-from dlshogi_py.cli.main import cli, run
+from dlshogi_py.cli.main import cli
 
-RECORDED = Path(__file__).parents[1] / "release_0_2"
+TESTS = Path(__file__).parents[1]
 FOLDER_MARK = "{FOLDER}"  # in the stored files, for the path of the folder that holds them
 
 # Each was stopped part of the way through, and goes on when it is given again.
@@ -59,6 +54,7 @@ RUNS_0_3 = RUNS | {
 QUICK_COMMANDS = {
     "analyze": "analyze startpos --model model.int8.onnx --backend native --nodes 8",
     "analyze a record": "analyze game.usi --model model.int8.onnx --backend native --nodes 2",
+    "analyze a folder": "analyze match/games --model model.int8.onnx --nodes 2 -o reviews",
     "bench": "bench --model model.int8.onnx --backend native --nodes 4",
     "build": "build model.int8.onnx --backend native",
     "calibrate": "calibrate model.onnx --data games.hcpe3 --positions 8 -o again.onnx",
@@ -68,6 +64,7 @@ QUICK_COMMANDS = {
     "evaluate": "evaluate --model model.int8.onnx --backend native --data games.hcpe3",
     "export": "export train -o exported.onnx",
     "launcher": "launcher --model model.onnx -o engine",
+    "mate": "mate '7l1/7pk/9/9/8+P/9/9/9/8L b 2r2b4g4s4n2l16p 1'",
     "perft": "perft 1",
 }
 # The keys of these are data, such as the endings that happened.
@@ -75,15 +72,7 @@ _TALLIES = ("endings", "reasons", "faults", "skipped", "libraries", "versions")
 
 
 def promised():
-    return json.loads((RECORDED / "surface.json").read_text())
-
-
-def result_of(command):
-    out, err = io.StringIO(), io.StringIO()
-    with redirect_stdout(out), redirect_stderr(err):
-        status = run([*shlex.split(command), "--json"])
-    assert status == 0, err.getvalue()
-    return json.loads(out.getvalue())
+    return json.loads((TESTS / "release_0_3/surface.json").read_text())
 
 
 def repeat(command, finished):
@@ -95,15 +84,15 @@ def repeat(command, finished):
     found = [list(Path().glob(pattern)) for pattern in finished]
     assert all(found)
     before = stamps(path for paths in found for path in paths)
-    result = result_of(command)
+    printed = result(command)
     assert stamps(before) == before
-    return result
+    return printed
 
 
 def answers_of(model, backend):
     """The win rate and the legal moves' priors, in a position with pieces in hand."""
     position = "'startpos moves 7g7f 3c3d 8h2b+ 3a2b'"
-    found = result_of(f"analyze {position} --model {model} --backend {backend} --nodes 1")
+    found = result(f"analyze {position} --model {model} --backend {backend} --nodes 1")
     return {"win_rate": found["win_rate"]} | {x["move"]: x["prior"] for x in found["candidates"]}
 
 
@@ -125,9 +114,22 @@ def copy_files(source, target, old, new):
         path.write_bytes(path.read_bytes().replace(old.encode(), json.dumps(new)[1:-1].encode()))
 
 
-def commands():
-    """Each spelling of each flag. Arguments go by their place."""
+def enter_stored(name, folder, monkeypatch):
+    """Work in a copy of the files that a release wrote."""
+    copy_files(TESTS / name / "files", folder, FOLDER_MARK, str(folder))
+    monkeypatch.chdir(folder)
 
+
+def parameters(command):
+    """By each spelling of each flag. Arguments go by their place."""
+    arguments = [p for p in command.params if isinstance(p, click.Argument)]
+    found = {f"argument {n}": p for n, p in enumerate(arguments, 1)}
+    for flag in (p for p in command.params if p not in arguments):
+        found |= dict.fromkeys([*flag.opts, *flag.secondary_opts], flag)
+    return found
+
+
+def commands():
     def described(parameter):
         return {
             "type": "flag" if getattr(parameter, "is_flag", False) else parameter.type.name,
@@ -139,13 +141,10 @@ def commands():
             "high": getattr(parameter.type, "max", None),
         }
 
-    found = {}
-    for name, command in cli.commands.items():
-        arguments = [p for p in command.params if isinstance(p, click.Argument)]
-        found[name] = {f"argument {n}": described(p) for n, p in enumerate(arguments, 1)}
-        for flag in (p for p in command.params if p not in arguments):
-            found[name] |= dict.fromkeys([*flag.opts, *flag.secondary_opts], described(flag))
-    return found
+    return {
+        name: {spelling: described(x) for spelling, x in parameters(command).items()}
+        for name, command in cli.commands.items()
+    }
 
 
 def usi_options(answer):
@@ -162,38 +161,12 @@ def usi_options(answer):
     return found
 
 
-def python_names():
-    """Each public name and member, with its parameters if it can be called."""
-
-    def parameters(thing):
-        if not callable(thing) or (inspect.isclass(thing) and issubclass(thing, Exception)):
-            return None
-        return [
-            [p.name, p.kind.name, p.default is not p.empty]
-            for p in inspect.signature(thing).parameters.values()
-        ]
-
-    found = {}
-    for name in dlshogi_py.__all__:
-        found[name] = parameters(thing := getattr(dlshogi_py, name))
-        classes = [
-            x for x in getattr(thing, "__mro__", ()) if x.__module__.startswith("dlshogi_py")
-        ]
-        for member in (member for kind in classes for member in vars(kind)):
-            if member[0] != "_" or member in ("__enter__", "__exit__"):
-                found[f"{name}.{member}"] = parameters(getattr(thing, member))
-        for field in dataclasses.fields(thing) if dataclasses.is_dataclass(thing) else ():
-            found[f"{name}.{field.name}"] = None
-    return found
-
-
-def recipe_settings(folder):
+def recipe_settings():
     """The settings of each kind of recipe, as the message about an unknown one lists them."""
-    found, recipe = {}, folder / "unknown.toml"
+    found, recipe = {}, Path("unknown.toml")
     for kind in ("train", "calibrate", "compare", "selfplay", "loop", "loop [gate]"):
         command, _, table = kind.partition(" ")
         recipe.write_text(f"{table}\nno_such_setting = 1\n")
-        with redirect_stderr(io.StringIO()) as err:
-            run([command, "--recipe", str(recipe), "-o", str(folder / "unused")])
-        found[kind] = err.getvalue().split("the settings are ")[1].strip().split(", ")
+        error = refusal(f"{command} --recipe {recipe} -o unused")
+        found[kind] = error.split("the settings are ")[1].split(", ")
     return found
