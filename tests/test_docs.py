@@ -8,6 +8,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import chdir, contextmanager, nullcontext
 from itertools import takewhile
 from pathlib import Path
@@ -138,6 +139,8 @@ def run_example(line):
     variables = dict(x.split("=") for x in takewhile(lambda x: "=" in x, words))
     words = [x for x in words[len(variables) :] if x not in ("dlshogi-py", "python")]
     words += SMALLER.get(words[0], "").split()
+    if line.startswith("match"):  # the short form that a figure is given with
+        words += ["-o", tempfile.mkdtemp(dir=".")]
     if variables or words[0].endswith(".py"):  # these need a process of their own
         program = [ROOT / words.pop(0)] if words[0].endswith(".py") else ["-m", "dlshogi_py"]
         subprocess.run([sys.executable, *program, *words], env=os.environ | variables, check=True)
