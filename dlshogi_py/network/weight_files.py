@@ -51,7 +51,8 @@ def open_weights(path: Path, name: str | None = None, *, averaged: bool = False)
     if wanted is not None and name in LEGACY_NAMES:  # they name a layout, whatever its width
         wanted = dataclasses.replace(wanted, channels=shape.channels, value_units=shape.value_units)
     if wanted not in (None, shape):
-        raise UserError(f"{path} holds {shape.name}, not {name}")
+        advice = bundled.upgrade_advice([shape.name] * (path == bundled.WEIGHTS))
+        raise UserError(f"{path} holds {shape.name}, not {name}{advice}")
     return checkpoint
 
 
