@@ -50,7 +50,7 @@ SMALLER = {
 }
 # What stands for the docs' placeholders, and for their larger sizes.
 STAND_INS = {
-    r"\bBOTH\b": "option.DNN_Model=5X64.int8.onnx option.Backend=native option.USI_Hash=64",
+    r"\bBOTH\b": "option.DNN_Model=HERE/5X64.int8.onnx option.Backend=native option.USI_Hash=64",
     r"\bOPTIONS\b": "option.Backend=native option.Mate_Root_Search=0 option.USI_Hash=16",
     r"\b(5X64|HEADROOM|PERCENTILE|OTHER|NETWORK)\.int8\.onnx": "model.int8.onnx",
     r"\b(5X64|HEADROOM|PERCENTILE|M)\.onnx": "model.onnx",
@@ -69,6 +69,8 @@ STAND_INS = {
     r"(?<=nodes[ =])\d{2,}": "8",
     r"(?<=byoyomi[ =])\d+": "20",
     "resnet15x224": "resnet1x8",
+    "--init bundled": "--init runs/net",
+    "--backend triton": "--backend triton --model model.int8.onnx",
 }
 _COMMAND = re.compile(r"(\w+=\S+ )*(dlshogi-py|torchrun|python benchmarks/\S+|match --engine)\s")
 MATE = "7l1/7pk/9/9/8+P/9/9/9/8L b 2r2b4g4s4n2l16p 1"
@@ -95,7 +97,7 @@ def inputs(tmp_path_factory):
     with chdir(folder := tmp_path_factory.mktemp("inputs")):
         for name in ("model.onnx", "model.int8.onnx"):
             shutil.copy(ROOT / "tests/release_0_3/files" / name, name)
-        games = [hcpe3_game(random_game(seed, 24)) for seed in range(11)]
+        games = [hcpe3_game(random_game(seed, 22)) for seed in range(6)]
         Path("games.hcpe3").write_bytes(b"".join(games[1:]))
         Path("other.hcpe3").write_bytes(games[0])
         Path("openings.usi").write_text("startpos moves 7g7f\nstartpos moves 2g2f\n")
@@ -135,11 +137,11 @@ def fake_csa_server():
 def run_example(line):
     for pattern, stand_in in STAND_INS.items():
         line = re.sub(pattern, stand_in.replace("\\", "/"), line)
-    words = shlex.split(line, comments=True)
+    words = shlex.split(line.replace("HERE", Path.cwd().as_posix()), comments=True)
     variables = dict(x.split("=") for x in takewhile(lambda x: "=" in x, words))
     words = [x for x in words[len(variables) :] if x not in ("dlshogi-py", "python")]
     words += SMALLER.get(words[0], "").split()
-    if line.startswith("match"):  # the short form that a figure is given with
+    if line.startswith("match"):  # that page says once which flags this word stands for
         words += ["-o", tempfile.mkdtemp(dir=".")]
     if variables or words[0].endswith(".py"):  # these need a process of their own
         program = [ROOT / words.pop(0)] if words[0].endswith(".py") else ["-m", "dlshogi_py"]
