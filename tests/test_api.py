@@ -89,6 +89,7 @@ def test_games_are_read_with_their_labels(tmp_path):
         read_games(tmp_path / "c.kif")
 
 
+@pytest.mark.slow
 def test_samples_by_index_by_slice_and_in_a_data_loaders_workers(tmp_path):
     (tmp_path / "a.hcpe3").write_bytes(hcpe3_game(MOVES[:20]))
     samples = Samples(str(tmp_path / "a.hcpe3"))
@@ -125,6 +126,7 @@ def test_many_positions_are_each_searched_as_if_alone():
     ]
 
 
+@pytest.mark.slow
 def test_a_match_from_python(tmp_path):
     (tmp_path / "o.usi").write_text("startpos")
     settings = {"games": 2, "nodes": 4, "max_moves": 6, "openings": tmp_path / "o.usi"}

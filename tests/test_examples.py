@@ -38,6 +38,7 @@ def test_recipes_are_valid(recipe):
     assert settings.data == (Path("games.hcpe3"),)
 
 
+@pytest.mark.slow
 def test_the_training_script(tmp_path):
     (tmp_path / "g.hcpe3").write_bytes(hcpe3_game(random_game(0, 20)))
     (tmp_path / "r.toml").write_text('network = "resnet1x8_fcl8"\nbatch_size = 8\n')
@@ -45,17 +46,20 @@ def test_the_training_script(tmp_path):
     assert (tmp_path / "model.onnx").exists()
 
 
+@pytest.mark.slow
 def test_the_calibration_script(tmp_path):
     assert "precision int8" in script(
         "calibration/to_int8.py", bundled.NETWORK, tmp_path / "m.onnx"
     )
 
 
+@pytest.mark.slow
 def test_the_script_that_makes_the_bundled_positions(tmp_path):
     script("training/bundled_positions.py", tmp_path / "p.hcp", "1", "8")
     assert Board.from_hcp((tmp_path / "p.hcp").read_bytes()[-32:]).sfen()
 
 
+@pytest.mark.slow
 def test_the_script_that_makes_the_bundled_network_s_openings(tmp_path):
     # The black king reaches the fourth rank with the third move. Then 16 moves are left out.
     board = Board("k8/9/9/9/9/8K/9/9/9 b Gg 1")
@@ -76,6 +80,7 @@ def test_the_script_that_makes_the_bundled_network_s_openings(tmp_path):
     assert len(handicap) > 1000 and Board().sfen() not in handicap
 
 
+@pytest.mark.slow
 def test_the_engine_script():
     assert len(script("engine/best_moves.py", "startpos moves 7g7f").splitlines()) == 3
 

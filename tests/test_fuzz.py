@@ -111,6 +111,7 @@ def test_sfen(exercise, capsys):
     assert accepted > 30
 
 
+@pytest.mark.slow
 def test_records(tmp_path, capsys):
     starts = ("startpos", f"sfen {MATSURI}")
     lines = [
@@ -135,6 +136,7 @@ def test_records(tmp_path, capsys):
     assert accepted > 50
 
 
+@pytest.mark.slow
 def test_packed_positions(exercise, tmp_path, capsys):
     moves = random_game(1, 150)
     hcps = [Board.from_usi(f"startpos moves {' '.join(moves[:n])}").hcp() for n in range(0, 150, 9)]
@@ -164,6 +166,7 @@ def test_packed_positions(exercise, tmp_path, capsys):
     assert min(accepted) > 30
 
 
+@pytest.mark.slow
 def test_usi(monkeypatch, tmp_path, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(resources, "load_evaluator", lambda *_: FakeEvaluator(4, 2))

@@ -13,6 +13,7 @@ from support.fake_tensorrt import FakeMachine
 from support.fake_torch_cuda import install_fake_torch_cuda
 
 
+@pytest.mark.slow
 def test_a_part_that_fails_or_crashes_does_not_stop_the_others(tmp_path, monkeypatch):
     plan = [
         run.Part("speeds", "bundled"),
@@ -43,6 +44,7 @@ def test_the_sums_on_a_fake_gpu_and_a_kernel_that_misses_a_tile(monkeypatch):
         sums.check_sums(0, (32,), 1)
 
 
+@pytest.mark.slow
 def test_speeds_are_ratios_to_torch_and_a_failed_way_is_named(tmp_path, monkeypatch):
     FakeMachine(monkeypatch).fail["build_serialized_network"] = 2
     install_fake_torch_cuda(monkeypatch)
@@ -62,6 +64,7 @@ def test_speeds_are_ratios_to_torch_and_a_failed_way_is_named(tmp_path, monkeypa
     )
 
 
+@pytest.mark.slow
 def test_tensorrt_is_timed_in_each_form(tmp_path, monkeypatch):
     FakeMachine(monkeypatch)
     setting = Setting(tmp_path, 0, True, [])

@@ -85,6 +85,7 @@ def logged_processes(log):
     return {row[0] for row in rows} | {row[2] for row in rows if row[1] == "child"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("vice", "flags", "cause"),
     [
@@ -119,6 +120,7 @@ def test_perpetual_check_loses_with_either_engine(match):
     assert result["duplicates"] == 1
 
 
+@pytest.mark.slow
 def test_random_games_replay_in_other_libraries_with_scores_for_black(match, tmp_path):
     openings = "\n".join(f"startpos moves {move}" for move in Board().legal_moves())
     result = match(fake(Score=40, Seed=1), fake(Score=-15), "--games 11 --max-moves 250", openings)
@@ -150,6 +152,7 @@ def test_pondering(match, tmp_path, seed, signal_sent):
     assert words.count(["go", "ponder"]) == words.count(["stop"]) + words.count(["ponderhit"])
 
 
+@pytest.mark.slow
 @linux
 @two_cores
 def test_games_side_by_side_share_no_core(match, tmp_path):
@@ -171,6 +174,7 @@ def test_sharing_out_cores():
         share_cores(range(3), 2, True)
 
 
+@pytest.mark.slow
 def test_an_sprt_stops_the_match_for_good(match):
     for _ in range(2):
         openings = "\n".join(f"startpos moves {move}" for move in Board().legal_moves())
@@ -180,6 +184,7 @@ def test_an_sprt_stops_the_match_for_good(match):
     assert result["runner_cpu_share"] is None
 
 
+@pytest.mark.slow
 @linux
 def test_a_match_killed_three_times_ends_with_each_game_once(arguments, tmp_path):
     log, games = tmp_path / "log", tmp_path / "m/games"
@@ -225,6 +230,7 @@ def test_a_folder_serves_one_command_and_one_run(match, tmp_path):
     assert "format version 2" in match(fake(), fake(), "--max-moves 4")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spec", "flags", "openings", "message"),
     [
@@ -261,6 +267,7 @@ def ours(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_match_of_release_0_2_goes_on_only_with_its_model(match, ours, tmp_path):
     match(ours, fake(), "--max-moves 2")
     stored = json.loads((path := tmp_path / "m/match.json").read_text())
@@ -279,6 +286,7 @@ def test_a_match_of_release_0_2_goes_on_only_with_its_model(match, ours, tmp_pat
     assert resumed["games"] == 2 and "model /a " in resumed["engines"][0]["runs"]
 
 
+@pytest.mark.slow
 def test_a_spec_wins_over_the_ini_which_may_not_change_once_games_exist(match, ours, tmp_path):
     ini, spec = tmp_path / "m.onnx.ini", f"{ours} option.C_init_root=116"
     ini.write_text("C_init=120\nC_init_root=50\nDraw_Ply=1")
@@ -298,6 +306,7 @@ def after_each_game(monkeypatch, change):
     monkeypatch.setattr(match_play, "play_game", play_game)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -317,6 +326,7 @@ def test_a_model_that_changes_stops_the_match(
     assert not (tmp_path / "m/result.json").exists()
 
 
+@pytest.mark.slow
 def test_an_outside_engines_weights_may_not_change_either(match, tmp_path, monkeypatch):
     (weights := tmp_path / "nn.bin").write_bytes(b"first")
     after_each_game(monkeypatch, lambda: weights.write_bytes(b"the second"))
@@ -345,6 +355,7 @@ def test_another_programs_result_is_left_alone(match, tmp_path):
     assert (tmp_path / "m/result.json").read_text() == "mine"
 
 
+@pytest.mark.slow
 def test_a_finished_match_says_that_it_played_nothing(arguments, capsys):
     for said in (False, True):
         assert run(arguments(fake(), fake(), "--max-moves 2")) == 0
@@ -359,6 +370,7 @@ def test_a_value_may_hold_spaces():
     assert (spec.limit, spec.ponder) == (Limit(time=5, increment=0.5), True)
 
 
+@pytest.mark.slow
 def test_own_openings_are_varied_and_follow_the_seed():
     first, again, other = (make_openings(5, seed, 320) for seed in (0, 0, 1))
     assert first == again
@@ -389,6 +401,7 @@ def test_a_game_that_ended_in_a_foul_still_gives_its_opening(test_data):
     assert len(Board.from_usi(opening).moves) == 24
 
 
+@pytest.mark.slow
 def test_a_larger_number_of_games_extends_a_match_and_its_sprt(match, tmp_path):
     openings = "\n".join(f"startpos moves {move}" for move in Board().legal_moves())
     flags = "--max-moves 6 --sprt 0 5 --games"
@@ -404,6 +417,7 @@ def test_a_larger_number_of_games_extends_a_match_and_its_sprt(match, tmp_path):
     assert stored["settings"]["sprt"] == {"elo0": 0, "elo1": 5, "alpha": 0.05, "beta": 0.05}
 
 
+@pytest.mark.slow
 def test_a_refused_extension_changes_nothing(match, tmp_path):
     (weights := tmp_path / "nn.bin").write_bytes(b"first")
     engines = fake(EvalDir=tmp_path), fake()
@@ -415,6 +429,7 @@ def test_a_refused_extension_changes_nothing(match, tmp_path):
     assert (tmp_path / "m/match.json").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_the_log_has_both_engines_traffic_with_times(match, tmp_path):
     match(fake(), fake(), "--max-moves 4 --log")
     rows = [x.split(" ", 2) for x in (tmp_path / "m/logs/00001.log").read_text().splitlines()]

@@ -160,6 +160,7 @@ def test_an_ending_that_arrives_during_a_search(play, tmp_path):
     assert told(tmp_path, "gameover") == ["gameover win"]
 
 
+@pytest.mark.slow
 def test_an_engine_that_overruns_is_stopped_and_one_that_crashes_is_restarted(play):
     def visit(peer):
         peer.start(time="BEGIN Time\nTime_Unit:1msec\nByoyomi:400\nEND Time")
@@ -197,6 +198,7 @@ def test_a_set_position_with_its_times_and_limits_and_pondering(play, tmp_path):
     assert (record.seconds[:4], record.scores[2]) == ((422, 0, 10, 5), 31)
 
 
+@pytest.mark.slow
 def test_our_engine_as_the_handicap_giver_sends_blacks_score_and_a_line(play):
     def visit(peer):
         time = "BEGIN Time+\nByoyomi:9\nEND Time+\n"
@@ -241,6 +243,7 @@ def test_a_dropped_link_saves_the_game_and_the_pauses_grow(play):
     assert pauses == ["0.01", "0.02", "0.04"]
 
 
+@pytest.mark.slow
 def test_it_keeps_the_link_alive(play, monkeypatch):
     monkeypatch.setattr(link, "KEEP_ALIVE_SECONDS", 0.05)
 
@@ -257,6 +260,7 @@ def forever(peer, text):
         peer.connection.sendall(text.encode() * 1000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("steps", "cause"),
     [

@@ -33,6 +33,7 @@ def test_the_interval_covers_the_truth_95_times_in_100(elo, draws, bias, pairs):
     assert 0.93 <= covered <= 0.97
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sprt", [Sprt(0, 50), Sprt(-60, 20, alpha=0.1, beta=0.02)])
 @pytest.mark.parametrize("truth", ["H0", "H1"])
 def test_the_sprts_error_rates(sprt, truth):

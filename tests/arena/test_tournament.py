@@ -32,6 +32,7 @@ def arguments(tmp_path):
     return of
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("engines", "pairs", "gauntlet", "draws"),
     [(4, 10, False, 0.05), (6, 25, True, 0.3), (3, 100, False, 0.0)],
@@ -67,6 +68,7 @@ def test_two_engines_are_as_far_apart_as_their_match_says_and_a_sweep_is_finite(
     assert 2000 > best.high > best.elo > middle.elo > worst.elo > worst.low > -2000
 
 
+@pytest.mark.slow
 def test_a_round_robin_and_its_reports(arguments, tmp_path, capsys):
     engines = [
         fake("weak", Vice="say_resign", ViceAt=2),
@@ -90,6 +92,7 @@ def test_a_round_robin_and_its_reports(arguments, tmp_path, capsys):
     assert "other settings (gauntlet" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("changed", "games"), [(0, 2), (2, 4)])
 def test_a_refused_extension_stands_only_if_it_has_played(arguments, tmp_path, changed, games):
     (weights := tmp_path / "nn.bin").write_bytes(b"first")
@@ -103,6 +106,7 @@ def test_a_refused_extension_stands_only_if_it_has_played(arguments, tmp_path, c
     assert run(arguments(*engines, flags=f"--games {games}")) == 0
 
 
+@pytest.mark.slow
 def test_a_gauntlet_and_names_for_engines_that_have_none(arguments, capsys):
     assert run(arguments(fake("a"), fake(""), fake(""), flags="--games 2 --gauntlet")) == 0
     stem = Path(sys.executable).stem
@@ -117,6 +121,7 @@ def test_a_mistake_in_the_last_engine_is_refused_before_any_game(arguments, tmp_
     assert not list(tmp_path.glob("t/**/*.json"))
 
 
+@pytest.mark.slow
 def test_killed_twice_it_ends_with_exactly_its_games(arguments, tmp_path):
     words = arguments(*(fake(x, Delay=0.01, Seed=x) for x in "abc"), flags="--games 6")
     command, kept = [sys.executable, "-m", "dlshogi_py", *words], {}

@@ -56,6 +56,7 @@ def test_perturbed_values_differ_and_stay_whole_and_in_range():
         assert first["b"] == -second["b"] and 0 < abs(first["b"]) <= 1.5
 
 
+@pytest.mark.slow
 def test_the_value_moves_towards_the_winners(tune, tmp_path):
     result = tune("--parameter ViceAt=0:20", f"{RESIGNING} option.viceat=5")
     assert (result["games"], result["start"], result["tuned"]) == (
@@ -71,6 +72,7 @@ def test_the_value_moves_towards_the_winners(tune, tmp_path):
     assert values[0] == values[1] and len(values[0]) == 2  # a pair has the same two engines
 
 
+@pytest.mark.slow
 def test_it_goes_on_from_its_games_and_refuses_other_ranges(tune, tmp_path):
     first = tune("--parameter ViceAt=0:60", games=8)
     kept = (tmp_path / "t/games/00003.csa").stat().st_mtime_ns
@@ -81,6 +83,7 @@ def test_it_goes_on_from_its_games_and_refuses_other_ranges(tune, tmp_path):
     assert "other settings" in tune("--parameter ViceAt=10:50", games=8)
 
 
+@pytest.mark.slow
 def test_this_engine_reads_the_result_as_a_preset(tune, tmp_path):
     flags = "--parameter c_init=100:200 --max-moves 6"
     result = tune(flags, "option.Precision=fp32 option.Backend=native", games=2)

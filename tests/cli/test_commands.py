@@ -69,6 +69,7 @@ def test_build_takes_options_as_play_does(result, monkeypatch):
     assert asked == ["m.onnx", 4, 2, [1, 2]]
 
 
+@pytest.mark.slow
 def test_games_in_int8_engine_out(tmp_path, games, result):
     folder, model, int8 = tmp_path / "run", tmp_path / "m.onnx", tmp_path / "m.int8.onnx"
     trained = result(
@@ -96,6 +97,7 @@ def test_analyze_prints_a_table_or_json(capsys, result):
     assert len(found["candidates"]) == 30
 
 
+@pytest.mark.slow
 def test_perft_bench_and_demo(result):
     assert result("perft", 4)["nodes"] == 719_731
     measured = result("bench", "--nodes", 20)
@@ -142,6 +144,7 @@ def test_a_mistake_is_one_line_and_exit_code_2(arguments, cause, capsys, tmp_pat
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.slow
 def test_a_launcher_carries_its_model_and_options_from_any_folder(tmp_path, result, capsys):
     folder = tmp_path / "将棋 $HOME's %dir%"
     folder.mkdir()
@@ -168,6 +171,7 @@ def test_a_launcher_knows_a_checkpoint_by_its_content(tmp_path, result):
     assert run(["launcher", "--model", str(tmp_path / "notes.pt"), "-o", str(tmp_path / "x")]) == 2
 
 
+@pytest.mark.slow
 def test_playing_needs_no_torch():
     code = "import sys; sys.modules['torch'] = None; from dlshogi_py.cli.main import main; main()"
 
@@ -180,6 +184,7 @@ def test_playing_needs_no_torch():
     assert "install the train extra" in without_torch("export", "a.pt", "-o", "b.onnx").stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("content", [None, "Threads=two"])
 def test_a_launchers_bad_preset_is_told_to_the_gui(tmp_path, content):
     if content:

@@ -40,6 +40,7 @@ def doctor(capsys, model):
     return report
 
 
+@pytest.mark.slow
 def test_every_back_end_is_tested(doctor, model):
     report = doctor()
     assert [found["backend"] for found in report["backends"]] == list(BACKENDS[1:])
@@ -51,6 +52,7 @@ def test_every_back_end_is_tested(doctor, model):
     assert "install NVIDIA's current driver" in report["tensorrt"]["remedy"]
 
 
+@pytest.mark.slow
 def test_the_text_on_a_fake_gpu(model, monkeypatch, capsys):
     FakeMachine(monkeypatch)
     monkeypatch.setitem(sys.modules, "triton", None)

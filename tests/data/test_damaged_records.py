@@ -122,6 +122,7 @@ def games_in(records):
     return [(x.start[:3], list(map(format_move, x.moves)), x.result) for x in records]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_respelt_and_joined_records_give_the_same_games(read, kind):
     for seed in range(40):
@@ -130,6 +131,7 @@ def test_respelt_and_joined_records_give_the_same_games(read, kind):
         assert games_in(read(f"a.{kind}", saved(text, chance))) == games, seed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_damage_gives_the_same_games_or_a_counted_skip(read, kind):
     skipped = 0

@@ -385,6 +385,7 @@ def test_games_come_before_the_file_has_been_read_to_its_end():
     assert [next(games)[0] for _ in range(3)] == [1, 7, 13]
 
 
+@pytest.mark.slow
 def test_limits(read):
     skips = Skips()
     assert list(iter_records(CASES / "endless-game.csa.gz", skips)) == []

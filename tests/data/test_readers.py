@@ -123,6 +123,7 @@ def test_a_missing_file_or_an_empty_folder(tmp_path):
         read_samples([tmp_path])
 
 
+@pytest.mark.slow
 @given(st.integers(0, len(HCPE3) - 1), st.binary(min_size=1, max_size=3))
 def test_any_damage_gives_an_error_or_usable_samples(tmp_path_factory, offset, patch):
     path = tmp_path_factory.getbasetemp() / "damaged.hcpe3"

@@ -77,6 +77,7 @@ def test_misuse_is_one_line(engine):
         closed.analyze(Board())
 
 
+@pytest.mark.slow
 def test_the_self_test_refuses_nan_and_warns_of_an_untrained_model(tmp_path):
     notes = []
     Engine(save(make_network(), tmp_path / "a.onnx"), notify=notes.append).close()
@@ -115,6 +116,7 @@ def test_naming_a_replaced_model_again_loads_it(tmp_path):
         assert engine.info.model_sha256 == hashlib.sha256(model.read_bytes()).hexdigest()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
 def test_dlshogis_own_model_plays_a_game(test_data, precision):
     model = test_data / "models/resnet4x64_fcl64_swish.onnx"

@@ -26,6 +26,7 @@ def test_a_mate_scores_line_goes_on_to_the_mate(solver):
         assert min(mates_with_whole_lines(engine, MATED_IN_10, 20_000)) <= -10
 
 
+@pytest.mark.slow
 def test_for_both_sides_of_real_mates(test_data):
     seen = []
     with Engine(options={"Threads": 1, "USI_Hash": 64}) as engine:

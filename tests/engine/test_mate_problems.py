@@ -34,6 +34,7 @@ def test_futile_interpositions_are_left_out():
     assert len(solved(LANCE, composed=False).line) == 13
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("composed", [True, False])
 def test_a_brute_force_search_agrees_on_existence_and_length(composed):
     solver, mates, differences = Solver(4 << 20), 0, 0
@@ -79,6 +80,7 @@ def test_a_usi_line_with_its_solution_is_solved_from_the_start(tmp_path, capsys)
     assert "mate in 1: S*4b" in said.out and "after a USI line's moves" in said.err
 
 
+@pytest.mark.slow
 def test_the_answer_comes_before_any_shortening(test_data):
     lines = (test_data / "mates/mate11.jsonl").read_text().splitlines()[:100]
     found = [solved(json.loads(line)["sfen"], nodes=10_000, composed=False) for line in lines]
@@ -112,6 +114,7 @@ def test_composed_problems_get_their_composers_lengths(test_data, capsys, name, 
     assert (len(found["line"]), found["shortest"]) == (plies, True)
 
 
+@pytest.mark.slow
 def test_a_line_that_is_not_proved_shortest_says_so(test_data, capsys):
     path = test_data / "records/kifu-for-js/shogidokoro.kifu"
     assert run(["mate", str(path), "--nodes", "700000"]) == 0

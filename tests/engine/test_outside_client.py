@@ -54,6 +54,7 @@ def play(folder, *arguments):
     return done.returncode, json.loads(done.stdout)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("opponent", "clock", "sent"),
     [
@@ -77,6 +78,7 @@ def test_two_games_without_a_fault(tmp_path, opponent, clock, sent):
     assert not any("go ponder" in text for text in transcripts)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "ending"),
     [("1a1i", "illegal move"), ("crash", "crash"), ("win", "false declaration")],
@@ -92,6 +94,7 @@ def test_a_mock_in_our_place_is_blamed(tmp_path, answer, ending):
     }
 
 
+@pytest.mark.slow
 def test_a_mock_opponents_illegal_move_is_not_counted_as_a_win(tmp_path):
     ours, theirs = mock_engine(tmp_path, "resign"), mock_engine(tmp_path, "1a1i")
     status, summary = play(tmp_path, "--engine", ours, "--opponent", theirs)

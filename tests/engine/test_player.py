@@ -144,6 +144,7 @@ def test_stop_does_not_wait_for_a_batch_in_flight():
     evaluator.gate.set()
 
 
+@pytest.mark.slow
 def test_batches_shrink_to_the_time_that_a_slow_model_takes():
     class Slow(GatedEvaluator):
         def wait(self, slot):

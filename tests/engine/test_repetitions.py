@@ -69,6 +69,7 @@ def checks_and_back():
                 game.pop()
 
 
+@pytest.mark.slow
 def test_with_and_without_the_history_the_search_agrees_on_who_is_mated():
     cases = list(islice(checks_and_back(), 0, 400, 10))
     assert len(cases) == 40

@@ -19,6 +19,7 @@ def output_of(program, *arguments):
     return subprocess.run(words, stdout=subprocess.PIPE, text=True, timeout=40, check=True).stdout
 
 
+@pytest.mark.slow
 def test_a_signal_handler_that_outlasts_a_time_out(fake):
     program = """
 turns = []
@@ -31,6 +32,7 @@ signal.setitimer(signal.ITIMER_REAL, 0)
     assert output_of(program, fake) == "{'hang': 2} True\n"
 
 
+@pytest.mark.slow
 def test_a_fork_during_a_match(scripted):
     program = """
 children = []
@@ -47,6 +49,7 @@ os.kill(children[0], signal.SIGKILL)
     assert output_of(program, scripted("plain")) == "2\n"
 
 
+@pytest.mark.slow
 def test_an_engine_that_crashes_while_sigpipe_is_on(fake):
     program = """
 signal.signal(signal.SIGPIPE, signal.SIG_DFL)
@@ -55,6 +58,7 @@ print(match(sys.argv[1] + " option.Vice=crash")["endings"])
     assert output_of(program, fake) == "{'crash': 2}\n"
 
 
+@pytest.mark.slow
 def test_openvino_in_a_fork():
     pytest.importorskip("openvino")
     program = """

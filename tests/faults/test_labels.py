@@ -42,6 +42,7 @@ def scored_positions(count, factor):
     )
 
 
+@pytest.mark.slow
 def test_relabelled_bare_positions_keep_the_teachers_win_rates():
     hcps = records(bundled.POSITIONS, 32)[:300]
     np.tile(hcps, (100, 1)).tofile("bare.hcp")
@@ -57,6 +58,7 @@ def test_relabelled_bare_positions_keep_the_teachers_win_rates():
         assert next(read_games(name)).result is None
 
 
+@pytest.mark.slow
 def test_train_learns_no_result_from_them():
     records(bundled.POSITIONS, 32)[:64].tofile("bare.hcp")
     result("relabel bare.hcp -o labelled.hcpe3")
@@ -85,6 +87,7 @@ def test_a_file_of_nothing_but_draws_has_no_results():
     assert found["result"] == pytest.approx(1 / (1 + np.exp(-scores / 756)), abs=0.001)
 
 
+@pytest.mark.slow
 def test_a_networks_win_rates_are_not_fitted_to_other_players_results():
     Path("games.hcpe").write_bytes(scored_positions(21_000, 1))
     result("relabel games.hcpe -o labelled.hcpe3")
@@ -93,6 +96,7 @@ def test_a_networks_win_rates_are_not_fitted_to_other_players_results():
     assert Samples("labelled.hcpe3")[0]["value"] == pytest.approx(wanted, abs=0.0005)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("root", ["puct", "gumbel"])
 def test_self_play_draws_only_among_moves_close_to_the_best(root, monkeypatch):
     take_result, gaps = network_play._Player.take_result, []
@@ -157,6 +161,7 @@ def test_text_in_an_info_line_is_no_score(scripted):
     assert next(read_games("x.hcpe3")).scores == (10, 10)
 
 
+@pytest.mark.slow
 def test_a_position_with_no_move():
     assert result("relabel scores-only.psv --value-weight 0 -o x.hcpe3")["positions"] == 6
     assert [game.scores[0] for game in read_games("x.hcpe3")] == [-40, 49, -58, 67, -76, 85]
@@ -167,6 +172,7 @@ def test_a_position_with_no_move():
     assert result("convert scores-only.psv x.hcpe3 -o y.hcpe3")["skipped"] == {"no_move": 6}
 
 
+@pytest.mark.slow
 def test_a_game_and_its_review_are_learnt_once():
     save_games("g.hcpe3", [0], 10)
     result("convert g.hcpe3 -o games/g.csa")
@@ -177,6 +183,7 @@ def test_a_game_and_its_review_are_learnt_once():
     assert result("evaluate --data games")["positions"] == 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("data", "test"), [("hcpe3", "hcpe"), ("hcpe", "csa"), ("csa", "psv")])
 def test_test_games_are_left_out_of_training(data, test):
     for name, seeds in (("all", range(6)), ("some", (1, 4)), ("rest", (0, 2, 3, 5))):
@@ -220,6 +227,7 @@ def test_convert_counts_what_it_wrote():
     )
 
 
+@pytest.mark.slow
 def test_the_loops_winner_plays_as_it_was_gated_and_is_rated_by_other_games():
     tables = (
         'games = 2\nnodes = 2\nmax_moves = 16\n[train]\nnetwork = "resnet1x16_fcl4"\nsamples = 8\n'
@@ -242,6 +250,7 @@ def test_the_loops_winner_plays_as_it_was_gated_and_is_rated_by_other_games():
     assert result("evaluate --data run")["positions"] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "made"),
     [
@@ -277,6 +286,7 @@ def test_a_copy_of_samples_holds_the_same_data_or_none():
         pickle.loads(copy)
 
 
+@pytest.mark.slow
 def test_weights_are_not_given_the_wrong_activation():
     shutil.copy(bundled.WEIGHTS, "weights.npz")
     for name in ("resnet5x64_fcl64", "resnet5x64_fcl64_relu"):

@@ -25,6 +25,7 @@ STUDY = "positions = 32\nnodes = 2\nnode_games = 2\ntime_games = 2\n"
 STUDY += "max_moves = 16\nrounds = 1\nseconds = 0.01"
 
 
+@pytest.mark.slow
 def test_a_match_that_only_repeats_itself_stops(fake):
     engines = f"--engine {fake} option.Vice=crash --engine {fake}"
     ran = command(f"match {engines} {LIMITS} --games 60 --sprt -10 0 -o m --json")
@@ -33,6 +34,7 @@ def test_a_match_that_only_repeats_itself_stops(fake):
     assert match["games"] == 12 and "only repeat" in ran.notes
 
 
+@pytest.mark.slow
 def test_a_tournament_counts_no_repeat(fake):
     engines = f"--engine {fake} option.Vice=crash --engine {fake}"
     short, long = (result(f"tournament {engines} {LIMITS} --games {n} -o t") for n in (2, 8))
@@ -78,6 +80,7 @@ def test_usi_ponder_is_always_sent(scripted, two_cores):
     assert "> ponderhit" in Path("m/logs/00001.log").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["match", "tournament"])
 def test_a_finished_run_refuses_a_changed_engine(scripted, name):
     save(make_network(), Path("m.onnx"))
@@ -103,6 +106,7 @@ def study(tmp_path_factory):
     return line, result(line)
 
 
+@pytest.mark.slow
 def test_a_studys_page_can_be_published(study):
     path = Path(study[1]["report"])
     page = path.read_text("utf-8")
@@ -116,6 +120,7 @@ def test_a_studys_page_can_be_published(study):
     assert sum(map(float, shares)) == pytest.approx(100, abs=1)
 
 
+@pytest.mark.slow
 def test_a_study_goes_on_with_more_games(study):
     assert result(f"{study[0]} --node-games 4")["equal_nodes"]["games"] == 4
     assert "other settings" in refusal(f"{study[0]} --node-games 6 --nodes 3")
@@ -141,12 +146,14 @@ def test_a_study_with_losses_on_time_is_unreliable(study):
     assert "unreliable" in said and "-150" not in said
 
 
+@pytest.mark.slow
 def test_a_branch_that_some_batches_never_take():
     layers = result("calibrate routed-experts.onnx --positions 64 -o x.onnx")["layers"]
     assert [x["reason"] for x in layers].count("only some positions reach it") >= 3
     assert result("analyze --model x.onnx --nodes 20")["nodes"] == 20
 
 
+@pytest.mark.slow
 def test_tuning_that_is_killed_inside_a_pair(fake):
     tune = (
         f"tune --engine {fake} option.Vice='say resign' --parameter ViceAt=0:60 {LIMITS} --games 6"
@@ -161,6 +168,7 @@ def test_tuning_that_is_killed_inside_a_pair(fake):
         assert re.findall("ViceAt=.*", first) == re.findall("ViceAt=.*", second)
 
 
+@pytest.mark.slow
 def test_tuning_starts_at_the_engines_default(scripted):
     flags = f"{LIMITS} --games 2 --max-moves 2"
     theirs = result(f"tune --engine {scripted('plain')} --parameter Depth=1:10 {flags} -o a")
@@ -172,6 +180,7 @@ def test_tuning_starts_at_the_engines_default(scripted):
     assert starts == {"Depth": 4, "C_init": 144, "C_base": 11_000}
 
 
+@pytest.mark.slow
 def test_csa_obeys_the_servers_entering_king_rule(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
@@ -185,6 +194,7 @@ def test_csa_obeys_the_servers_entering_king_rule(monkeypatch):
             process.kill()
 
 
+@pytest.mark.slow
 def test_a_worker_in_another_precision_does_not_play(monkeypatch):
     def two_nodes(address, make, *_, **__):
         """A FAKE cluster, whose second node would run the first engine in FP16."""

@@ -38,6 +38,7 @@ def test_train_replaces_no_input_and_no_strangers_file():
     assert "is there already" in refusal(train) and Path("d/best.pt").read_bytes() == best
 
 
+@pytest.mark.slow
 def test_a_book_keeps_its_users_edits():
     result(f"{BOOK} --positions 5")
     lines = Path("book.db").read_text().splitlines()
@@ -51,6 +52,7 @@ def test_a_book_keeps_its_users_edits():
         assert {*edited, "// mine"} <= set(Path("book.db").read_text("utf-8").splitlines())
 
 
+@pytest.mark.slow
 def test_a_book_goes_on_only_with_its_own_search():
     result(f"{BOOK} --positions 2")
     save(make_network(), Path("m.onnx"))
@@ -70,6 +72,7 @@ def test_a_books_perpetual_check_is_a_loss():
     assert "2i1i none -30000 32 1" in Path("book.db").read_text()
 
 
+@pytest.mark.slow
 def test_an_int8_files_ini_follows_its_sources():
     save(make_network(), Path("m.onnx"))
     source, copy = Path("m.onnx.ini"), Path("x.onnx.ini")
@@ -95,6 +98,7 @@ def test_an_edited_result_of_tuning_stays(scripted):
     assert Path("t/tuned.ini").read_text() == "Depth=9"
 
 
+@pytest.mark.slow
 def test_a_review_replaces_only_itself():
     def review(source):
         found = result(f"analyze {source} --nodes 2 -o out")
@@ -112,6 +116,7 @@ def test_a_review_replaces_only_itself():
     assert next(read_games(second)).moves == tuple(random_game(1, 4))
 
 
+@pytest.mark.slow
 def test_a_review_keeps_another_engines_analysis_and_the_bookmark():
     result("analyze analysed-before.kifu --nodes 2 -o once.kifu")
     result("analyze once.kifu --nodes 2 -o twice.kifu")
@@ -123,6 +128,7 @@ def test_a_review_keeps_another_engines_analysis_and_the_bookmark():
         assert (text.count("*#エンジン=dlshogi-py\n"), text.count("評価値")) == (5, 6)
 
 
+@pytest.mark.slow
 @posix
 def test_a_folders_review_goes_on_and_skips_a_name_that_is_too_long():
     for seed, name in enumerate(["a", "b" * 246, "c"]):

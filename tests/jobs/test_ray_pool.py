@@ -14,6 +14,7 @@ from dlshogi_py.onnx_model.model import load_model
 SCRIPT = Path(__file__).parents[1] / "support/ray_cluster.py"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="Ray has clusters only on Linux")
 def test_a_node_killed_half_way_costs_no_game(tmp_path):
     done = subprocess.run(

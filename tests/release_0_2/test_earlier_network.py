@@ -54,11 +54,13 @@ def test_self_play(goes_on):
     assert (printed["resumed_from"], printed["games"]) == (2, 6)
 
 
+@pytest.mark.slow
 def test_a_study(goes_on):
     printed = goes_on(release.RUNS["compare"].replace("model.onnx ", ""))
     assert (printed["equal_nodes"]["games"], printed["equal_time"]["games"]) == (2, 2)
 
 
+@pytest.mark.slow
 def test_a_match(goes_on):
     engine = "--engine option.Backend=native option.Precision=fp32 option.USI_Hash=8"
     command = f"match {engine} {engine} --nodes 2 --max-moves 4 --openings openings.usi -o new"
@@ -67,6 +69,7 @@ def test_a_match(goes_on):
     assert goes_on(f"{command} --games 4")["games"] == 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "start",
     ["--init bundled", "--teacher bundled --network resnet1x4_fcl1"],
@@ -82,6 +85,7 @@ def test_training(goes_on, start):
     assert (printed["resumed_from"], printed["network"]) == (8, "resnet1x4_fcl1_relu")
 
 
+@pytest.mark.slow
 def test_a_run_that_named_the_earlier_shape(goes_on):
     Path("earlier").mkdir()
     name = "resnet4x96_fcl32_relu"
@@ -93,6 +97,7 @@ def test_a_run_that_named_the_earlier_shape(goes_on):
     assert (printed["resumed_from"], printed["network"]) == (8, name)
 
 
+@pytest.mark.slow
 def test_a_loop(goes_on):
     Path("earlier").mkdir()
     result("export train -o earlier/resnet1x4_fcl1_relu.npz")

@@ -20,12 +20,14 @@ def test_training(go_on):
     assert (printed["resumed_from"], printed["samples"]) == (32, 48)
 
 
+@pytest.mark.slow
 def test_a_match(go_on):
     printed = go_on("match", "match/games/00001.csa")
     assert (printed["games"], printed["endings"]) == (4, {"move_limit": 4})
     assert len(list(Path("match/games").glob("*.csa"))) == 4
 
 
+@pytest.mark.slow
 def test_a_study(go_on):
     printed = go_on("compare", "study/model.int8.onnx", "study/equal_nodes/games/00001.csa")
     assert (printed["equal_nodes"]["games"], printed["equal_time"]["games"]) == (2, 2)
@@ -33,6 +35,7 @@ def test_a_study(go_on):
     assert Path("study/report.html").is_file()
 
 
+@pytest.mark.slow
 def test_a_study_that_has_moved(old_folder, two_cores):
     Path("study").rename("moved")
     printed = result(release.RUNS["compare"].replace("-o study", "-o moved"))
@@ -45,6 +48,7 @@ def test_self_play(go_on):
     assert result("convert selfplay -o all.usi")["games"] == 6
 
 
+@pytest.mark.slow
 def test_a_loop(go_on):
     finished = ("games/*.hcpe3", "train/last.pt", "*.onnx", "gate/games/00001.csa")
     printed = go_on("loop", *(f"loop/gen-0001/{pattern}" for pattern in finished))

@@ -18,7 +18,7 @@ from dlshogi_py.generate.labelling.workers import RelabelSettings
 HERE = Path(__file__).parent
 ANSWERS = json.loads((HERE / "answers.json").read_bytes())
 EARLIER = {"release": "0.3 or earlier", "first_game": 1}
-pytestmark = pytest.mark.usefixtures("old_folder", "two_cores")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("old_folder", "two_cores")]
 
 
 def go_on(name, *finished):

@@ -77,6 +77,7 @@ def test_entry_points_extras_and_documented_files():
     assert [path for path in PROMISED["paths"] if not (ROOT / path).is_file()] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in release.QUICK_COMMANDS if name != "demo"])
 def test_json_keys(old_folder, name):
     """test_stored_runs.py checks the commands that resume, and cli/test_commands.py `demo`."""

@@ -85,6 +85,7 @@ def test_an_edited_sfen_is_playable_or_a_one_line_error(place, cut, text):
         assert_playable(board)
 
 
+@pytest.mark.slow
 @given(st.text())
 def test_arbitrary_text_is_a_short_error(text):
     for read in (Board, Board.from_usi, Board().push):

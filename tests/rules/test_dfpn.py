@@ -57,6 +57,7 @@ def test_limited_searches_agree_with_the_exact_one(size):
     assert mates > 100
 
 
+@pytest.mark.slow
 def test_verdicts_on_random_games_hold():
     solver, verdicts = Solver(8 << 20), []
     for board in list(late_positions(20))[::5]:

@@ -59,11 +59,13 @@ def test_checking_moves_are_the_legal_moves_that_check():
     assert counter_checks > 0
 
 
+@pytest.mark.slow
 def test_short_mates_of_random_games():
     lengths = {assert_shortest_mate(game_of(board), 3) for board in positions(range(8), 80)}
     assert lengths == {0, 1, 3}
 
 
+@pytest.mark.slow
 def test_mates_in_one_of_many_positions():
     lengths = [assert_shortest_mate(game_of(board), 1) for board in positions(range(40), 200)]
     assert sum(lengths) > 100

@@ -38,6 +38,7 @@ def useful_leaves(game, depth):
     return leaves
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sfen", "counts"),
     [

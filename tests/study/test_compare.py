@@ -40,6 +40,7 @@ def stop_before_the_games(*_, **__):
     raise UserError("no games")
 
 
+@pytest.mark.slow
 def test_a_whole_study(compare, tmp_path):
     model = shutil.copy(bundled.NETWORK, tmp_path / "a&b.onnx")
     study = compare(model, "--backend", "native")
@@ -137,6 +138,7 @@ def replace(model):
     save(make_network(channels=4), model)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "name", "games", "cause"),
     [
@@ -176,6 +178,7 @@ def test_a_users_file_in_the_folder_is_left_alone(small, tmp_path, name):
     assert [path.read_text() for path in tmp_path.glob("study/[!.]*")] == ["C_init=120"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("positions", "said"), [(32, "is there already"), (64, "no games")])
 def test_an_int8_model_in_the_folder_is_used_only_if_it_is_the_same(
     small, tmp_path, monkeypatch, positions, said
@@ -187,6 +190,7 @@ def test_an_int8_model_in_the_folder_is_used_only_if_it_is_the_same(
     assert (int8.stat().st_ino, int8.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
 
 
+@pytest.mark.slow
 def test_simulated_int8_is_given_no_speed(small, tmp_path, monkeypatch):
     monkeypatch.setattr(comparing, "run_match", stop_before_the_games)
     assert "no games" in small("onnxruntime")

@@ -49,6 +49,7 @@ def interrupt_at(samples):
     return progress
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="names Linux's loopback interface")
 @pytest.mark.parametrize(("ranks", "shard"), [(2, 1), (4, 2)])
 def test_ranks_go_on_from_one_process_and_match_it(tmp_path, monkeypatch, ranks, shard):

@@ -51,6 +51,7 @@ def test_the_bundled_weights_are_the_bundled_networks():
     assert sum(file.stat().st_size for file in bundled.NETWORK.parent.glob("*.*")) <= 8_000_000
 
 
+@pytest.mark.slow
 def test_one_valid_file_with_dlshogis_interface(exported):
     assert list(exported.path.parent.iterdir()) == [exported.path]
     model = onnx.load(exported.path, load_external_data=False)

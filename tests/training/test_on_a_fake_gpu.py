@@ -65,6 +65,7 @@ def operations_of(step):
     return operations.seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -82,6 +83,7 @@ def test_replays_train_the_same_weights_as_eager_steps(run, settings):
     assert same_weights(network_of(graphed), network_of(eager))
 
 
+@pytest.mark.slow
 def test_a_capture_that_fails_costs_only_speed(run, monkeypatch):
     whole, notes = run("whole"), []
     install_fake_training_gpu(monkeypatch, capture_fails_after=70)  # in the backward pass
@@ -112,6 +114,7 @@ def test_an_overflow_of_fp16_changes_no_weight_and_no_moment(learner, optimizer)
     assert moments and not any(x.any() for x in moments)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", get_args(Optimizer))
 def test_a_run_goes_between_a_cpu_and_a_gpu(run, monkeypatch, optimizer):
     """A fused optimiser pairs weights and moments by address, so both must be channels-last."""
@@ -142,6 +145,7 @@ def test_weights_are_channels_last_but_are_saved_in_the_usual_order(learner):
     assert all(x.is_contiguous() for x in (made.weights() | made.state()["average"]).values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("settings", "tf32"), [({"qat": True}, False), ({"precision": "bf16"}, True)]
 )

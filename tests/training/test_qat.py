@@ -16,6 +16,7 @@ from dlshogi_py.rules.planes import unpack_planes
 from dlshogi_py.training.qat import QuantizedArithmetic
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["resnet2x16_fcl4_relu", "senet1x16_fcl4_swish"])
 def test_the_int8_file_computes_what_was_trained(tmp_path, name):
     data, first = tmp_path / "a.hcpe3", tiny_network(name)

@@ -62,6 +62,7 @@ def stop_at(samples):
     return progress
 
 
+@pytest.mark.slow
 def test_few_games_are_pointed_to_the_bundled_weights(run, tmp_path):
     notes = []
     run(notify=notes.append, cpu_kernels=False)
@@ -75,6 +76,7 @@ def test_bad_test_data_is_named_as_such(run, tmp_path):
         run(test_data=[tmp_path / "t.hcpe"])
 
 
+@pytest.mark.slow
 def test_the_losses_fall(run):
     before = run("short", samples=8)
     after = run("long", samples=8 * 150, learning_rate=0.02, mirror=False, score_weight=0)
@@ -89,6 +91,7 @@ def test_the_default_is_one_pass_in_whole_batches(run):
     assert network_of(report).hand_planes == 119
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [
@@ -171,6 +174,7 @@ def test_the_value_loss_weight_scales_only_the_value_head_s_step(run):
     assert torch.allclose(thrice - still, 3 * (once - still), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_init_takes_the_bundled_network_unless_a_run_has_its_name(run, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     report = run(init="bundled", network="", samples=8)
@@ -326,6 +330,7 @@ def test_fine_tuning_starts_from_dlshogis_weights(run, tmp_path):
     assert 0 < (tuned.policy.weight - first.policy.weight).abs().max() < 1e-4
 
 
+@pytest.mark.slow
 def test_averaged_weights_are_the_mean_and_have_their_own_norms(run, tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "SAVE_SECONDS", -1)
     seen = []
@@ -366,6 +371,7 @@ def test_arguments_override_a_recipe(tmp_path):
     assert (report["network"], report["samples"]) == ("resnet1x4_fcl4_relu", 12)
 
 
+@pytest.mark.slow
 def test_a_network_with_attention_trains_exports_calibrates_and_plays(run, tmp_path):
     name, model = "exp__bi10x16_fcl4_relu", tmp_path / "m.onnx"
     run("start", network=name, samples=0)
@@ -403,6 +409,7 @@ def test_a_finished_run_goes_further_with_no_new_warm_up(run, tmp_path):
     assert rates == [0.0015, *[0.003] * 18, 0.0015]
 
 
+@pytest.mark.slow
 def test_the_best_checkpoint_is_the_one_with_the_lowest_test_loss(run, tmp_path):
     (tmp_path / "other.hcpe3").write_bytes(hcpe3_game(random_game(5, 30)))
     report = run(
@@ -429,6 +436,7 @@ def test_a_runs_folder_stands_for_its_checkpoint(run, tmp_path):
     assert run("student", teacher=folder)["samples"] == 48
 
 
+@pytest.mark.slow
 def test_a_teacher_is_part_of_the_run(run):
     taught = run(teacher=bundled.NETWORK)
     assert not same_weights(network_of(taught), network_of(run("plain")))
@@ -437,6 +445,7 @@ def test_a_teacher_is_part_of_the_run(run):
             run(folder, **changes)
 
 
+@pytest.mark.slow
 def test_the_logit_loss_moves_only_the_trunk(run):
     def step(weight, **changes):
         settings = {"optimizer": "sgd", "clip": 0, "samples": 8, "teacher": bundled.NETWORK}

@@ -77,6 +77,7 @@ def test_a_folder_that_cannot_be_written_costs_only_a_note(folder, notes):
     assert str(folder) in notes[-1] and "going on without the cache" in notes[-1]
 
 
+@pytest.mark.slow
 def test_int8_is_calibrated_once_for_a_model_and_its_positions(folder, tmp_path, monkeypatch):
     monkeypatch.setattr(bundled, "POSITIONS", tmp_path / "positions.hcp")
     bundled.POSITIONS.write_bytes(some_hcps().tobytes())

@@ -79,6 +79,7 @@ def builds(model, monkeypatch):
     return fake.builds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("step", ["building", "writing"])
 def test_a_killed_build_leaves_no_engine_and_blocks_nobody(step, start, model, folder, monkeypatch):
     process = start(step)
@@ -89,6 +90,7 @@ def test_a_killed_build_leaves_no_engine_and_blocks_nobody(step, start, model, f
     assert not list(folder.glob("*.partial"))
 
 
+@pytest.mark.slow
 def test_any_write_clears_a_dead_writers_file_and_no_other(start, folder):
     process = start("writing")
     (partial,) = folder.glob("*.partial")
@@ -101,6 +103,7 @@ def test_any_write_clears_a_dead_writers_file_and_no_other(start, folder):
     assert [path.name for path in folder.glob("*.partial")] == ["download.partial"]
 
 
+@pytest.mark.slow
 def test_two_processes_at_once_build_one_engine(start, model, folder, monkeypatch):
     first, second = start("building"), start("locking")
     print(file=second.stdin, flush=True)  # it has found no engine, and now meets the lock

@@ -55,6 +55,7 @@ def search_while_reading(search, evaluator):
     threads.join()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("position", ["startpos", MATSURI, MANY_MATES])
 @pytest.mark.parametrize(("size", "pruned"), [(64 << 20, False), (1 << 19, True)])
 def test_the_tree_stays_sound(evaluator, position, size, pruned):
@@ -73,6 +74,7 @@ def test_the_tree_stays_sound(evaluator, position, size, pruned):
         board.push(format_move(open_moves[0].move))
 
 
+@pytest.mark.slow
 def test_the_solvers_thread_runs_beside_them(monkeypatch):
     monkeypatch.setattr("dlshogi_py.engine.running_search.available_cores", lambda: THREADS + 1)
     loaded = load_engine(FakeDevice(16, THREADS, 2), Threads=THREADS + 1, USI_Hash=8)

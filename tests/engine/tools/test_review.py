@@ -16,6 +16,7 @@ from dlshogi_py.rules.notation import format_move, parse_move
 GAME = "position startpos moves 7g7f 3c3d 2g2f 3a4b 8h2b+\n"
 
 
+@pytest.mark.slow
 def test_a_blunder_is_marked_in_a_kif_that_reads_back(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "game.usi").write_text(GAME)
@@ -41,6 +42,7 @@ def test_a_blunder_is_marked_in_a_kif_that_reads_back(tmp_path, monkeypatch, cap
     ]
 
 
+@pytest.mark.slow
 def test_a_diagram_alone_is_a_position_and_its_moves_keep_their_numbers(
     tmp_path, monkeypatch, capsys
 ):
@@ -125,6 +127,7 @@ def test_a_missed_mate_has_its_length_and_its_line(tmp_path, monkeypatch, capsys
         assert Board.from_usi(f"{MATE_IN_3} moves {line}").outcome().reason == "checkmate"
 
 
+@pytest.mark.slow
 def test_a_folder_is_reviewed_and_each_player_summed_up(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (games := tmp_path / "games").mkdir()
@@ -160,6 +163,7 @@ def test_a_players_figures():
     assert (second.name, second.agreement, second.inaccuracies) == ("B", 0, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("locale", "flags", "japanese"),
     [

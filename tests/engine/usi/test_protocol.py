@@ -60,6 +60,7 @@ def test_usiok_needs_no_heavy_import():
     assert not imported & {"numpy", "onnx", "onnxruntime", "openvino", "torch", "rich", "rsshogi"}
 
 
+@pytest.mark.slow
 def test_options_are_declared_as_a_gui_splits_them(engine):
     engine.send("usi")
     *lines, last = engine.until("usiok")
@@ -154,6 +155,7 @@ def keeps_working(engine):
     return ticks[1] - ticks[0] > 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", [["gameover lose"], ["stop", "gameover win"]])
 def test_gameover_gets_one_bestmove_and_ends_all_work(engine, ending):
     engine.ready(USI_Ponder=True)
@@ -163,6 +165,7 @@ def test_gameover_gets_one_bestmove_and_ends_all_work(engine, ending):
     assert answers(engine.ready()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stochastic", [True, False])
 def test_stochastic_pondering_names_no_move_and_goes_on_until_gameover(engine, stochastic):
     engine.ready(USI_Ponder=True, Stochastic_Ponder=stochastic)
@@ -172,6 +175,7 @@ def test_stochastic_pondering_names_no_move_and_goes_on_until_gameover(engine, s
     assert not keeps_working(engine)
 
 
+@pytest.mark.slow
 def test_stochastic_pondering_keeps_to_the_node_limit(engine):
     engine.ready(USI_Ponder=True, NodesLimit=5)
     engine.go("startpos moves 9g9f", HOUR)
@@ -271,10 +275,12 @@ def test_paths_with_spaces_and_japanese(engine, tmp_path, encoding):
     assert str(model).encode("ascii", "backslashreplace").decode() in lines[-2]
 
 
+@pytest.mark.slow
 def test_random_command_sequences(engine):
     assert [fault for seed in range(120) if (fault := run_sequence(engine, seed))] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["quit", "close"])
 @pytest.mark.parametrize("state", [None, "go infinite", "go mate infinite", f"go ponder {HOUR}"])
 def test_the_process_ends_in_any_state(state, ending):

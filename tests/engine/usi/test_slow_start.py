@@ -2,6 +2,7 @@
 
 import sys
 
+import pytest
 from usi_process import UsiProcess
 
 FAKE = """
@@ -25,6 +26,7 @@ def engine_whose_loader_does(body):
     return UsiProcess([sys.executable, "-c", FAKE.format(body=body)])
 
 
+@pytest.mark.slow
 def test_a_librarys_noise_goes_to_the_log(private_cache):
     with engine_whose_loader_does(
         "[os.write(fd, b'noise\\n' * 50_000) for fd in (1, 2)]"
@@ -33,6 +35,7 @@ def test_a_librarys_noise_goes_to_the_log(private_cache):
     assert (private_cache / "usi.log").read_bytes().count(b"noise") == 100_000
 
 
+@pytest.mark.slow
 def test_a_long_load_shows_progress_and_honours_quit():
     with engine_whose_loader_does(
         "from dlshogi_py.util import notes; notes.progress('building', 1, 4); time.sleep(3600)"

@@ -123,6 +123,7 @@ def book(tmp_path, capsys):
     return grow
 
 
+@pytest.mark.slow
 def test_a_book_is_sorted_played_and_extended(book, tmp_path):
     assert book("--positions", 20)["added"] == 20
     first = BookFile(path := tmp_path / "a.db").graph

@@ -97,6 +97,7 @@ def games(tmp_path_factory):
     return path
 
 
+@pytest.mark.slow
 def test_killed_twice_it_writes_the_same_bytes(games, tmp_path):
     relabel(games, tmp_path / "whole.hcpe3")
     whole, part = (tmp_path / "whole.hcpe3").read_bytes(), tmp_path / ".out.hcpe3.part"

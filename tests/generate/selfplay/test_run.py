@@ -50,6 +50,7 @@ def games_in(folder):
     return [record for name in shards(folder) for *_, record in iter_records(folder / name, refuse)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("root", ["puct", "gumbel"])
 def test_the_seed_alone_decides_the_shards(play, tmp_path, root):
     summary = play(root=root)
@@ -69,6 +70,7 @@ def test_only_full_searches_are_targets(play):
     assert 0.18 < summary["positions"] / (10 * summary["mean_length"]) < 0.28
 
 
+@pytest.mark.slow
 def test_a_longer_run_equals_one_that_was_long_from_the_start(play, tmp_path):
     play(games=6)
     summary, whole = play(), play("whole")
@@ -119,6 +121,7 @@ def test_a_full_disk_loses_only_the_unfinished_shard(play, tmp_path, monkeypatch
     assert shards(tmp_path / "run") == shards(tmp_path / "whole")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="sends SIGKILL")
 def test_a_killed_run_of_the_bundled_network_goes_on_to_the_same_shards(tmp_path):
     settings = {"games": 40, "nodes": 2, "max_moves": 40, "shard_games": 4, "threads": 1}
@@ -210,6 +213,7 @@ def test_a_teacher_plays_and_its_lines_are_a_soft_target(play, tmp_path):
     assert soft_target({"7g7f": 30_000, "2g2f": 0}, 100) == [(parse_move("7g7f"), 10_000)]
 
 
+@pytest.mark.slow
 def test_a_teacher_whose_model_was_replaced_adds_no_games(play, tmp_path):
     model = save(make_network(channels=4), tmp_path / "m.onnx")
     spec = f"option.DNN_Model={model} option.Backend=native option.Precision=fp32"
@@ -223,6 +227,7 @@ def test_a_teacher_whose_model_was_replaced_adds_no_games(play, tmp_path):
     assert shards(tmp_path / "run") == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
@@ -267,6 +272,7 @@ def test_a_teacher_that_keeps_failing_stops_the_run(play, vice, cause):
         play(engine=teacher(Vice=vice), workers=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [

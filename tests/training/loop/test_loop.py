@@ -36,6 +36,7 @@ concurrency = 1
 """
 
 
+@pytest.mark.slow
 def test_it_goes_on_from_each_stage_and_does_none_twice(tmp_path):
     (recipe := tmp_path / "loop.toml").write_text(RECIPE)
     folder, stamps, said = tmp_path / "run", {}, []
@@ -96,6 +97,7 @@ def before_the_gate(gated, tmp_path):
 CHANGES = {"replaced": lambda model: save(make_network(channels=4), model), "deleted": Path.unlink}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_model_that_changes_stops_the_gate(before_the_gate, tmp_path, monkeypatch, change):
     def play_game(*arguments):
