@@ -12,6 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from flags import ratio
 
 from dlshogi_py import bundled, calibrate, export
 from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize
@@ -131,9 +132,7 @@ def main() -> None:
         ("native fp32", "onnxruntime fp32"),
         ("native int8", "native int8, one core"),
     ):
-        ratios = sorted(a / b for a, b in zip(rates[ours], rates[theirs], strict=True))
-        spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
-        print(f"{ours} / {theirs}: {statistics.median(ratios):.2f} ({spread})")
+        print(f"{ours} / {theirs}: {ratio(rates[ours], rates[theirs])}")
     pairs = zip(contenders["native fp32"].run(packed), expected, strict=True)
     print(
         f"native fp32 is within {max(np.abs(a - b).max() for a, b in pairs):.1e} of the reference"

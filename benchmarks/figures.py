@@ -16,7 +16,7 @@ from functools import partial
 from pathlib import Path
 
 from cpu_backends import untrained
-from flags import run
+from flags import existing, run
 
 from dlshogi_py import UserError, calibrate
 from dlshogi_py.study.measurements import computer
@@ -64,7 +64,7 @@ BENCHMARKS = {
     "dlshogi-search": f"versus.py --seconds 0.5 {_CORE} {_DLSHOGI.format(sizes='32,128')}",
     "search-one-core": f"versus.py --seconds 0.5 --cores 1 {_CORE} {_RELEASE}",
     "search-two-cores": f"versus.py --seconds 0.5 {_CORE} {_RELEASE}",
-    "tree-memory": f"tree_memory.py {_CORE} USI_Hash=6000 {_RELEASE} USI_Hash=6000",
+    "tree-memory": f"memory.py {_CORE} USI_Hash=6000 --nodes 1e6 1e7",
     "locks": f"{_LOCKS} USI_Hash=1024",
     "locks-full-tree": f"{_LOCKS} USI_Hash=32",
     "feeding": "feeding.py --seconds 1",
@@ -82,9 +82,8 @@ BENCHMARKS = {
     "--games 200 --nodes 400 --rounds 2",
     "library": "library_rates.py GAMES --model MODEL_INT8",
     "responsiveness": "responsiveness.py --starts 4",
-    "memory": "long_analysis.py --model NEARLY_FREE --seconds 30",
-    "mates": "mates.py MATES",
-    "mates-race": "mates.py --race MATES",
+    "memory": "memory.py --model NEARLY_FREE --option USI_Hash=256 --seconds 30",
+    "mates-race": "mates.py MATES",
     "perft": "perft.py --peer YANEURAOU",
 }
 _PROGRAMS = {"arm": ("aarch64-linux-gnu-g++", "qemu-aarch64")}
@@ -133,17 +132,11 @@ def measure(name: str, files: Files) -> tuple[str, str]:
     return f"measured in {time.monotonic() - started:.0f} s", done.stdout
 
 
-def _existing(word: str) -> Path:
-    if not Path(word).exists():
-        raise argparse.ArgumentTypeError(f"{word} does not exist")
-    return Path(word).absolute()
-
-
 def main(words: list[str]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for name, meaning in INPUTS.items():
         parser.add_argument(
-            "--" + name.lower().replace("_", "-"), dest=name, type=_existing, help=meaning
+            "--" + name.lower().replace("_", "-"), dest=name, type=existing, help=meaning
         )
     parser.add_argument("--only", nargs="+", choices=BENCHMARKS, metavar="NAME", help="%(choices)s")
     parser.add_argument("-o", "--output", type=Path, default=Path("build/figures.md"))

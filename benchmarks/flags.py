@@ -1,9 +1,10 @@
-"""What the benchmarks of the search share: their flags, their peer and their way of failing."""
+"""What the benchmarks share: their flags, their peer, their ratios and their way of failing."""
 
 import argparse
 import re
+import statistics
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -25,9 +26,9 @@ def _pair(word: str) -> tuple[str, str]:
     return name, value
 
 
-def _file(word: str) -> Path:
-    if not Path(word).is_file():
-        raise argparse.ArgumentTypeError(f"{word} is not a file")
+def existing(word: str) -> Path:
+    if not Path(word).exists():
+        raise argparse.ArgumentTypeError(f"{word} does not exist")
     return Path(word).absolute()
 
 
@@ -35,10 +36,10 @@ def engine_parser(description: str | None, *, peer: bool) -> argparse.ArgumentPa
     parser = argparse.ArgumentParser(
         description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter
     )
-    parser.add_argument("--model", type=_file, required=True, help="an ONNX file")
+    parser.add_argument("--model", type=existing, required=True, help="an ONNX file")
     owners = {"--option": "our"}
     if peer:
-        parser.add_argument("--peer", type=_file, required=True, help="a USI engine")
+        parser.add_argument("--peer", type=existing, required=True, help="a USI engine")
         owners["--peer-option"] = "the peer's"
     for flag, owner in owners.items():
         parser.add_argument(
@@ -66,6 +67,22 @@ def ready_engine(
             raise UserError(f"{command[-1]} has no option {', '.join(sorted(unknown))}")
         engine.ready(**wanted)
         yield engine
+
+
+def ratio(ours: Sequence[float], theirs: Sequence[float]) -> str:
+    """The median over the rounds, and the range."""
+    ratios = sorted(a / b for a, b in zip(ours, theirs, strict=True))
+    return f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+
+
+def last_number(lines: list[str], word: str) -> int:
+    return int([0, *re.findall(rf"\b{word} (\d+)", "\n".join(lines))][-1])
+
+
+def memory_bytes(field: str, process: int | str = "self") -> int:
+    """As Linux reports it."""
+    status = Path(f"/proc/{process}/status").read_text()
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", status)[0])
 
 
 def run(main: Callable[[], None]) -> None:

@@ -5,9 +5,10 @@ The data is named again and again until there are enough, so each copy is mapped
 
 import argparse
 import os
-import re
 import time
 from pathlib import Path
+
+from flags import memory_bytes
 
 from dlshogi_py.data.dataset import Dataset
 from dlshogi_py.data.skips import refuse
@@ -15,11 +16,6 @@ from dlshogi_py.data.sources import find_files
 from dlshogi_py.training.loader import Loader
 from dlshogi_py.training.settings import TrainingSettings
 from dlshogi_py.util.notes import reporting
-
-
-def unmapped_bytes() -> int:
-    status = Path("/proc/self/status").read_text()
-    return 1024 * int(re.findall(r"RssAnon:\s*(\d+)", status)[0])
 
 
 def main() -> None:
@@ -30,11 +26,11 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=4000)
     arguments = parser.parse_args()
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-    before = peak = unmapped_bytes()
+    before = peak = memory_bytes("RssAnon")
 
     def watch(*_: object) -> None:
         nonlocal peak
-        peak = max(peak, unmapped_bytes())
+        peak = max(peak, memory_bytes("RssAnon"))
 
     files, started = find_files(arguments.data, refuse), time.perf_counter()
     with reporting(watch):

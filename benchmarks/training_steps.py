@@ -15,6 +15,8 @@ import time
 from pathlib import Path
 from typing import Any
 
+from flags import ratio
+
 import dlshogi_py
 
 WARM_UP = 10  # steps that are not timed
@@ -99,11 +101,8 @@ def main() -> None:
                 rates.setdefault(variant, []).append(ours(data, arguments, variant))
     base = next(iter(rates))
     for name, found in rates.items():
-        ratios = [rate / other for rate, other in zip(found, rates[base], strict=True)]
-        print(
-            f"{name:<8} {statistics.median(found):>7,.0f} samples/s, "
-            f"{statistics.median(ratios):.2f} times {base} ({min(ratios):.2f} to {max(ratios):.2f})"
-        )
+        rate = statistics.median(found)
+        print(f"{name:<8} {rate:>7,.0f} samples/s, {ratio(found, rates[base])} times {base}")
 
 
 if __name__ == "__main__":

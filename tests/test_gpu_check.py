@@ -4,7 +4,7 @@ import json
 from pathlib import PureWindowsPath
 
 import pytest
-from gpu_check import parts, run, sums
+from gpu_check import checks, parts, run
 from gpu_check.checks import CheckFailed
 from gpu_check.setting import Setting
 from gpu_check.tables import markdown
@@ -37,11 +37,11 @@ def test_a_part_is_stopped_at_its_time_limit(tmp_path, monkeypatch):
 
 def test_the_sums_on_a_fake_gpu_and_a_kernel_that_misses_a_tile(monkeypatch):
     fake = add_triton(FakeMachine(monkeypatch), monkeypatch)
-    assert sums.check_sums(0, (32,), 1).startswith("exact with 3 kernels") and not fake.live
+    assert checks.check_sums(0, (32,), 1).startswith("exact with 3 kernels") and not fake.live
     sound = fake.run_kernel
     fake.run_kernel = lambda code, blocks, *rest: sound(code, blocks - 1, *rest)
     with pytest.raises(CheckFailed, match="sums are wrong"):
-        sums.check_sums(0, (32,), 1)
+        checks.check_sums(0, (32,), 1)
 
 
 @pytest.mark.slow

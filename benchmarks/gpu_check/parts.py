@@ -18,9 +18,8 @@ from dlshogi_py.inference.loading.choosing import positions_a_second
 from dlshogi_py.inference.native.backend import NativeEvaluator
 from dlshogi_py.inference.request import Request, available_cores
 from dlshogi_py.onnx_model.model import load_model
-from gpu_check.checks import CheckFailed, check_answers, check_streams, some_positions
+from gpu_check.checks import CheckFailed, check_answers, check_streams, check_sums, some_positions
 from gpu_check.setting import BUNDLED, Setting
-from gpu_check.sums import check_sums
 
 Result = dict[str, Any]  # with a "summary" of one line
 PEERS = ("torch fp16", "torch compiled")  # each ratio is to the faster of them

@@ -11,9 +11,7 @@ from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.model import load_model
-from dlshogi_py.onnx_model.qdq import find_layers
 from dlshogi_py.onnx_model.record import Form, store_record
-from dlshogi_py.onnx_model.simplify import simplify
 from dlshogi_py.util.files import write_whole
 from gpu_check.checks import CheckFailed, some_positions
 
@@ -48,22 +46,13 @@ class Setting:
         raise CheckFailed("no back end has passed its check in INT8")
 
     def checkpoint(self, network: str) -> Path:
-        """An untrained network is as quick as a trained one."""
-        import torch
-
-        from dlshogi_py.network.checkpoint import Checkpoint, save_checkpoint
-        from dlshogi_py.network.names import parse_name
-        from dlshogi_py.network.resnet import PolicyValueNetwork
+        from dlshogi_py.network.checkpoint import save_checkpoint, save_untrained
         from dlshogi_py.network.weight_files import open_weights
 
         path = self.folder / f"{network}.pt"
-        if not path.exists():
-            torch.manual_seed(0)
-            if network == BUNDLED:
-                save_checkpoint(path, Checkpoint(open_weights(bundled.WEIGHTS).network, {}))
-            else:
-                save_checkpoint(path, Checkpoint(PolicyValueNetwork(parse_name(network)), {}))
-        return path
+        if network == BUNDLED and not path.exists():
+            save_checkpoint(path, open_weights(bundled.WEIGHTS))
+        return path if path.exists() else save_untrained(path, network)
 
     def model(self, network: str, form: str) -> Path:
         """`form` is as in a way's name. An INT8 file runs as written, so each form has a file."""
@@ -95,17 +84,7 @@ class Setting:
 
 def _quantized(source: Path, form: Form) -> onnx.ModelProto:
     """Only its speed and its sums matter here, so the slow fitting of its weights is left out."""
-    plain = simplify(load_model(source).proto)
-    layers = [layer for layer in find_layers(plain) if layer.obstacle is None]
-    model = Quantizer(
-        plain,
-        layers,
-        some_positions(64),
-        hand_planes=57,
-        method="minmax",
-        equalized=True,
-        threads=0,
-        form=form,
-    ).rough(layers)
+    quantizer = Quantizer(load_model(source), some_positions(64), "minmax", form=form)
+    model = quantizer.rough(quantizer.layers)
     store_record(model, {"form": form})
     return model

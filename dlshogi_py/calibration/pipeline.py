@@ -6,19 +6,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
+import numpy as np
 import onnx
+from numpy.typing import NDArray
 
 from dlshogi_py import __version__, bundled
-from dlshogi_py.calibration.mixed import ErrorBudget, layers_within
-from dlshogi_py.calibration.quantizer import Quantizer
+from dlshogi_py.calibration.quantizer import ErrorBudget, Quantizer, layers_within
 from dlshogi_py.calibration.ranges import METHODS
 from dlshogi_py.calibration.sets import draw_positions
 from dlshogi_py.data.sources import find_files
-from dlshogi_py.onnx_model.lint import lint
 from dlshogi_py.onnx_model.model import Model, load_model
-from dlshogi_py.onnx_model.qdq import Layer, find_layers
+from dlshogi_py.onnx_model.qdq import Layer, lint
 from dlshogi_py.onnx_model.record import FORMAT_VERSION, Form, record_of, store_record
-from dlshogi_py.onnx_model.simplify import simplify
 from dlshogi_py.util.errors import UserError, quoted
 from dlshogi_py.util.files import StrPath, read_bytes, refuse_overwriting, write_whole
 from dlshogi_py.util.notes import Notify, Progress, progress, reporting
@@ -27,6 +26,7 @@ from dlshogi_py.util.recipes import Files, Seed, Share, between, load_settings
 
 _RANKING_POSITIONS = 64  # for each layer, so that a deep network is ranked within a first start
 _MAX_INI_BYTES = 1 << 20
+_SENSITIVITY_POSITIONS = 256  # a quarter of them are run once for each layer
 
 
 @dataclass(frozen=True)
@@ -50,24 +50,11 @@ def quantize(
 ) -> onnx.ModelProto:
     if model.is_int8:
         raise UserError(f"{model.path} is INT8 already; calibrate its FP32 source")
-    plain = simplify(model.proto)
-    layers = find_layers(plain)
-    chosen = [layer for layer in layers if layer.obstacle is None]
-    if not chosen:
-        raise UserError(f"{model.path} has no layer that can run in INT8")
-
-    files = settings.data or (bundled.POSITIONS,)
-    hcps = draw_positions(files, settings.positions, settings.seed)
+    hcps = draw_positions(settings.data or (bundled.POSITIONS,), settings.positions, settings.seed)
     quantizer = Quantizer(
-        plain,
-        chosen,
-        hcps,
-        hand_planes=model.hand_planes,
-        method=settings.method,
-        equalized=settings.equalize,
-        threads=threads,
-        form=form,
+        model, hcps, settings.method, equalized=settings.equalize, threads=threads, form=form
     )
+    layers, chosen = quantizer.all_layers, quantizer.layers
     budget = ErrorBudget(settings.max_kl, settings.max_value_error)
     quantized = quantizer.fitted(chosen)
     errors = quantizer.errors(quantized)
@@ -136,3 +123,17 @@ def calibrate(
         # A model's .ini holds its tuned search constants, which suit its INT8 form too.
         publish(copy, read_bytes(ini, _MAX_INI_BYTES) if ini.is_file() else None)
     return {"output": str(output), **record_of(quantized)}
+
+
+def layer_errors(
+    model: Model, settings: CalibrationSettings, hcps: NDArray[np.uint8]
+) -> list[dict[str, Any]]:
+    """What each layer costs when it alone is INT8, before fitted rounding and bias correction."""
+    some = hcps[:_SENSITIVITY_POSITIONS]
+    quantizer = Quantizer(model, some, settings.method, equalized=settings.equalize)
+    rows = []
+    for index, layer in enumerate(quantizer.layers):
+        progress("trying each layer", index, len(quantizer.layers))
+        errors = quantizer.errors(quantizer.rough([layer]))
+        rows.append({"name": layer.name, "policy_kl": errors.policy_kl})
+    return rows

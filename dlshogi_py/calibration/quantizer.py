@@ -1,6 +1,7 @@
-"""The steps from a simplified FP32 graph to an INT8 one, and the error of the result."""
+"""The steps from an FP32 graph to an INT8 one, and the error of the result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -8,16 +9,18 @@ import onnx
 from numpy.typing import NDArray
 
 from dlshogi_py.calibration.equalize import equalize
-from dlshogi_py.calibration.observe import observe
-from dlshogi_py.calibration.ranges import choose_range
+from dlshogi_py.calibration.ranges import choose_range, observe
 from dlshogi_py.calibration.rounding import fit_layers
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.onnx_model.graph import INPUTS, Graph
 from dlshogi_py.onnx_model.measure import Errors, check_win_rates, legal_labels, measure_errors
-from dlshogi_py.onnx_model.qdq import LEVELS, Layer, insert_qdq
+from dlshogi_py.onnx_model.model import Model
+from dlshogi_py.onnx_model.qdq import LEVELS, Layer, find_layers, insert_qdq
 from dlshogi_py.onnx_model.record import Form
 from dlshogi_py.onnx_model.reference import Reference
+from dlshogi_py.onnx_model.simplify import simplify
 from dlshogi_py.onnx_model.zero_points import spread_levels, takes_a_shift, with_shifts
+from dlshogi_py.util.errors import UserError
 from dlshogi_py.util.notes import progress
 
 # Ranges use every position. These steps need fewer, and fitting holds a tensor for all of its own.
@@ -30,18 +33,21 @@ class Quantizer:
 
     def __init__(
         self,
-        plain: onnx.ModelProto,
-        layers: Sequence[Layer],
+        model: Model,
         hcps: NDArray[np.uint8],
-        *,
-        hand_planes: int,
         method: str,
-        equalized: bool,
-        threads: int,
+        *,
+        equalized: bool = True,
+        threads: int = 0,
         form: Form = "accurate",
     ) -> None:
         self._threads, self._form = threads, form
-        packed = pack_positions(hcps, hand_planes=hand_planes)
+        plain = simplify(model.proto)
+        self.all_layers = find_layers(plain)
+        self.layers = layers = [x for x in self.all_layers if x.obstacle is None]  # may be INT8
+        if not layers:
+            raise UserError(f"{model.path} has no layer that can run in INT8")
+        packed = pack_positions(hcps, hand_planes=model.hand_planes)
         apart = min(max(1, len(hcps) // 4), _TEST_POSITIONS)
         self._apart, self._legal = packed[:apart], legal_labels(hcps[:apart])
         self._expected = Reference(plain, threads=threads, optimize=True).run(self._apart)
@@ -93,3 +99,44 @@ class Quantizer:
         outputs = Reference(model, threads=self._threads, optimize=True).run(self._apart[some])
         expected = self._expected[0][some], self._expected[1][some]
         return measure_errors(expected, outputs, self._legal[some])
+
+
+@dataclass(frozen=True)
+class ErrorBudget:
+    """A limit of 0 is no limit."""
+
+    policy_kl: float
+    value_error_p99: float
+
+    def used(self, errors: Errors) -> float:
+        """The share of the budget that `errors` take. It adds up over layers, as variances do."""
+        return max(
+            errors.policy_kl / self.policy_kl if self.policy_kl else 0,
+            (errors.value_error_p99 / self.value_error_p99) ** 2 if self.value_error_p99 else 0,
+        )
+
+
+def layers_within(
+    layers: Sequence[Layer],
+    used: float,
+    alone: Callable[[Layer], float],
+    together: Callable[[Sequence[Layer]], float],
+) -> list[Layer]:
+    """Mixed precision: the most layers that fit, dropping first those that hurt most alone.
+
+    `used`, which is over 1, is the share of the budget that all of them take. The functions give
+    the share of one, roughly, and of several. `together` is slow, and is last called on the result.
+    """
+    costs = {layer: alone(layer) for layer in layers}
+    kept = sorted(layers, key=costs.__getitem__)
+    while used > 1:
+        # The layers' own shares add up to about their share together, times a factor that the
+        # last measurement gives. So one try is usually enough.
+        allowed = sum(map(costs.__getitem__, kept)) / used
+        kept.pop()
+        while len(kept) > 1 and sum(map(costs.__getitem__, kept)) > allowed:
+            kept.pop()
+        if not kept:
+            raise UserError("even one INT8 layer exceeds the error budget; raise it, or use fp16")
+        used = together([layer for layer in layers if layer in kept])
+    return [layer for layer in layers if layer in kept]

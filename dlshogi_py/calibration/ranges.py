@@ -1,11 +1,14 @@
-"""Chooses the range of each activation tensor from a histogram of its magnitudes."""
+"""Chooses each activation tensor's range, from a histogram of its magnitudes in the FP32 graph."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
+import onnx
 from numpy.typing import NDArray
 
 from dlshogi_py.onnx_model.qdq import LEVELS
+from dlshogi_py.onnx_model.reference import BATCH_SIZE, Reference
+from dlshogi_py.util.errors import UserError
 
 # A bin is the top 16 bits of a float after its sign: 256 bins an octave, whatever the scale.
 # That needs neither a first pass for the maximum nor memory for the values.
@@ -13,6 +16,7 @@ _BINS = 1 << 16
 _SHIFT = 15
 _FIRST_INFINITE = 255 << 8
 _EDGES = (np.arange(_FIRST_INFINITE, dtype=np.uint32) << _SHIFT).view(np.float32).astype(float)
+_WIDTH_PERCENTILE = 99.5
 
 
 class Histogram:
@@ -81,3 +85,43 @@ METHODS: dict[str, Callable[[NDArray[np.float64], NDArray[np.int64]], float]] = 
 def choose_range(histogram: Histogram, method: str) -> float:
     edges, counts = histogram.occupied()
     return METHODS[method](edges, counts) if len(edges) else 0.0
+
+
+class Observation:
+    def __init__(self) -> None:
+        self.histogram = Histogram()
+        self.least = 0.0  # of its values and zero
+        self._peaks: list[NDArray[np.float32]] = []
+
+    def add(self, values: NDArray[np.float32]) -> None:
+        self.histogram.add(values)
+        self.least = min(self.least, float(values.min()))
+        # Only boards are equalised.
+        peaks = np.abs(values).max(axis=(2, 3)) if values.ndim == 4 else np.ones((1, 1), "f4")
+        self._peaks.append(peaks)
+
+    @property
+    def widths(self) -> NDArray[np.float64]:
+        """How far each channel reaches, in all but the most extreme positions."""
+        return np.asarray(np.percentile(np.concatenate(self._peaks), _WIDTH_PERCENTILE, axis=0))
+
+
+def observe(
+    model: onnx.ModelProto,
+    names: Sequence[str],
+    packed: NDArray[np.uint8],
+    progress: Callable[[int, int], None],
+    threads: int = 0,
+) -> dict[str, Observation]:
+    observations = {name: Observation() for name in names}
+    count = -(-len(packed) // BATCH_SIZE)
+    batches = Reference(model, names, threads).batches(packed) if names else []
+    for done, tensors in enumerate(batches, 1):
+        for name, values in tensors.items():
+            if not values.size:
+                raise UserError(f"some batches never reach {name}, so it has no range for INT8")
+            if not np.abs(values).max() < 1e38:
+                raise UserError(f"the model computes infinity or NaN at {name}")
+            observations[name].add(values)
+        progress(done, count)
+    return observations

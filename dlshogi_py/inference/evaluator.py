@@ -73,8 +73,7 @@ class Evaluator(ABC):
     def submit(self, slot: Slot, count: int) -> None:
         """Start on the first `count` rows, from 1 to `batch_size`."""
 
-    @abstractmethod
-    def wait(self, slot: Slot) -> None:
+    def wait(self, slot: Slot) -> None:  # noqa: B027 (on a CPU, `submit` may do all the work)
         """Return once the slot's results are in place."""
 
     def direct_runner(self, slot: Slot) -> DirectRunner | None:

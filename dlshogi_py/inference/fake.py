@@ -27,6 +27,3 @@ class FakeEvaluator(Evaluator):
             start = checksum % _TABLE_SIZE
             slot.policy[row] = self._logits[start : start + LABELS]
             slot.value[row] = 0.375 + (checksum >> 24) / 1024
-
-    def wait(self, slot: Slot) -> None:
-        """The work was done in `submit`."""

@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 
 from dlshogi_py import __version__, bundled
-from dlshogi_py.calibration.mixed import ErrorBudget
 from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize
+from dlshogi_py.calibration.quantizer import ErrorBudget
 from dlshogi_py.inference.fused.fusion import fuse
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.gpu_form import as_half

@@ -2,19 +2,21 @@
 
 import io
 import math
+import warnings
+import zipfile
+from collections import OrderedDict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import torch
 
 from dlshogi_py.network.names import ATTENTION_FAMILIES, Shape, parse_name
-from dlshogi_py.network.pickles import read_saved
 from dlshogi_py.network.resnet import PolicyValueNetwork
 from dlshogi_py.rules.planes import KNOWN_HAND_PLANES
 from dlshogi_py.util.errors import UserError, first_line
-from dlshogi_py.util.files import write_whole
+from dlshogi_py.util.files import unreadable, write_whole
 
 FORMAT = "dlshogi-py checkpoint"
 FORMAT_VERSION = 2
@@ -45,6 +47,14 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
     buffer = io.BytesIO()
     torch.save(content, buffer)
     write_whole(path, buffer.getvalue())
+
+
+def save_untrained(path: Path, name: str) -> Path:
+    """For trying or timing a back end: an untrained network is as quick as a trained one."""
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        save_checkpoint(path, Checkpoint(PolicyValueNetwork(parse_name(name)), {}))
+    return path
 
 
 def build_network(
@@ -99,3 +109,47 @@ def parse_checkpoint(path: Path, content: Any) -> Checkpoint:
         return Checkpoint(network, dict(content["training"]), ranges, symmetric, version)
     except (AttributeError, KeyError, TypeError, ValueError, RuntimeError) as error:
         raise UserError(f"{path} is damaged: {first_line(error)}") from error
+
+
+class _Inert:
+    """Stands in for the objects that other trainers save beside their weights."""
+
+    def __init__(self, *_: object) -> None:
+        pass
+
+    def __setstate__(self, state: object) -> None:
+        pass
+
+
+def _stand_in(name: str) -> tuple[Any, str]:
+    # torch keeps one name for each class, and fills only plain dictionaries.
+    members: dict[str, object] = {"__new__": lambda *_: OrderedDict()}
+    return type("StandIn", (_Inert,), members if name.lower().endswith("dict") else {}), name
+
+
+def _load(stream: BinaryIO) -> object:
+    unknown: list[str] = []
+    if stream.read(2) == b"PK":
+        with zipfile.ZipFile(stream) as archive:  # torch writes checksums but does not verify them
+            if archive.testzip() is not None:
+                raise ValueError("a checksum is wrong")
+        stream.seek(0)
+        unknown = torch.serialization.get_unsafe_globals_in_checkpoint(stream)
+    stream.seek(0)
+    with (
+        warnings.catch_warnings(action="ignore"),
+        torch.serialization.safe_globals([_stand_in(name) for name in unknown]),
+    ):
+        return torch.load(stream, map_location="cpu", weights_only=True)
+
+
+def read_saved(path: Path) -> object:
+    """Any file that torch saved, without running any code that it names."""
+    try:
+        with path.open("rb") as stream:
+            try:
+                return _load(stream)
+            except Exception as error:  # zipfile and torch raise many types for a damaged file
+                raise UserError(f"{path} is damaged, or is not a checkpoint") from error
+    except OSError as error:
+        raise unreadable(path, error) from error

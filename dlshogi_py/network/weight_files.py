@@ -16,10 +16,14 @@ import torch
 from dlshogi_py import bundled
 from dlshogi_py.network import dlshogi_keys as keys
 from dlshogi_py.network import recognition
-from dlshogi_py.network.activation_check import check_activation
-from dlshogi_py.network.checkpoint import Checkpoint, build_network, is_ours, parse_checkpoint
+from dlshogi_py.network.checkpoint import (
+    Checkpoint,
+    build_network,
+    is_ours,
+    parse_checkpoint,
+    read_saved,
+)
 from dlshogi_py.network.names import LEGACY_NAMES, MAX_PARAMETERS, NAME, Shape, parse_name
-from dlshogi_py.network.pickles import read_saved
 from dlshogi_py.network.resnet import PolicyValueNetwork
 from dlshogi_py.util.errors import UserError, first_line
 
@@ -129,7 +133,7 @@ def _network_of(
         weights = _with_split_matrices(weights)
     network = build_network(parse_name(shape.name), weights["l1_2.weight"].shape[1], weights)
     if not legacy and saved_name is None and path != bundled.WEIGHTS:
-        check_activation(network)
+        recognition.check_activation(network)
     return network
 
 

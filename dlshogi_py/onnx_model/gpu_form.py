@@ -10,8 +10,8 @@ from onnx import TensorProto, helper, numpy_helper
 
 from dlshogi_py.onnx_model.attention import order_attention
 from dlshogi_py.onnx_model.graph import BATCH, OUTPUTS, Graph, rewire
-from dlshogi_py.onnx_model.lint import lint
 from dlshogi_py.onnx_model.norms import mean_square
+from dlshogi_py.onnx_model.qdq import lint
 from dlshogi_py.onnx_model.simplify import simplify
 from dlshogi_py.rules.features import PACKED_BYTES
 from dlshogi_py.rules.planes import BOARD_PLANES

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from dlshogi_py import __version__, bundled
 from dlshogi_py.arena.match_settings import MAX_GAMES, MoveLimit
-from dlshogi_py.calibration.pipeline import CalibrationSettings
-from dlshogi_py.calibration.sensitivity import layer_errors
+from dlshogi_py.calibration.pipeline import CalibrationSettings, layer_errors
 from dlshogi_py.calibration.sets import draw_positions
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.engine.options.values import Options

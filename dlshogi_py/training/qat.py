@@ -11,8 +11,7 @@ from dlshogi_py.network.arithmetic import Arithmetic, merged_stem
 from dlshogi_py.network.checkpoint import Checkpoint
 from dlshogi_py.network.resnet import PolicyValueNetwork
 from dlshogi_py.onnx_model.graph import INPUTS
-from dlshogi_py.onnx_model.lint import lint
-from dlshogi_py.onnx_model.qdq import LEVELS, MIN_SCALE, find_layers, insert_qdq
+from dlshogi_py.onnx_model.qdq import LEVELS, MIN_SCALE, find_layers, insert_qdq, lint
 from dlshogi_py.onnx_model.record import FORMAT_VERSION, store_record
 from dlshogi_py.onnx_model.simplify import simplify
 from dlshogi_py.onnx_model.zero_points import spread_levels, step_and_zero_point, with_shifts

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from dlshogi_py.data.batches import SampleBatch
 from dlshogi_py.data.dataset import Dataset
 from dlshogi_py.data.samples import Samples
-from dlshogi_py.inference.accuracy import measure_accuracy
+from dlshogi_py.inference.api import measure_accuracy
 from dlshogi_py.network.arithmetic import Arithmetic
 from dlshogi_py.network.checkpoint import Checkpoint
 from dlshogi_py.network.resnet import PolicyValueNetwork

@@ -19,8 +19,8 @@ from support.refusals import refused
 
 from dlshogi_py import calibrate
 from dlshogi_py.calibration.equalize import equalize
-from dlshogi_py.calibration.mixed import ErrorBudget, layers_within
-from dlshogi_py.calibration.observe import observe
+from dlshogi_py.calibration.quantizer import ErrorBudget, layers_within
+from dlshogi_py.calibration.ranges import observe
 from dlshogi_py.calibration.rounding import damped_covariance, fit_layers, round_weights
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request

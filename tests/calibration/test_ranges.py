@@ -3,8 +3,7 @@ import pytest
 from support.models import change_weight, make_network, some_packed
 from support.refusals import refused
 
-from dlshogi_py.calibration.observe import observe
-from dlshogi_py.calibration.ranges import METHODS, Histogram, choose_range
+from dlshogi_py.calibration.ranges import METHODS, Histogram, choose_range, observe
 
 BIN = 1 / 255  # a range is the upper edge of a bin, and there are 256 to an octave
 

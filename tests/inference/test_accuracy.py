@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dlshogi_py.data.readers import read_samples
-from dlshogi_py.inference.accuracy import measure_accuracy
+from dlshogi_py.inference.api import measure_accuracy
 from dlshogi_py.inference.evaluator import Evaluator, Slot
 from dlshogi_py.rules.board import Board
 from dlshogi_py.rules.notation import parse_move

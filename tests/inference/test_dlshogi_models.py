@@ -10,7 +10,7 @@ from support.models import assert_same, run_exactly
 
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.data.readers import read_samples
-from dlshogi_py.inference.accuracy import measure_accuracy
+from dlshogi_py.inference.api import measure_accuracy
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.measure import legal_labels, measure_errors

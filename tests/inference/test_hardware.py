@@ -15,7 +15,7 @@ from dlshogi_py.inference.cuda.driver import Driver
 from dlshogi_py.inference.forms import Forms
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
-from dlshogi_py.inference.torch.network import reference_outputs
+from dlshogi_py.inference.torch.backend import reference_outputs
 from dlshogi_py.network.checkpoint import Checkpoint, save_checkpoint
 from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.util.errors import is_installed

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
+import onnx
 import pytest
 import torch
 from support.attention import VECTORS
@@ -14,9 +14,11 @@ from support.refusals import refused
 
 from dlshogi_py import export
 from dlshogi_py.network import dlshogi_keys
+from dlshogi_py.network.folding import folded
 from dlshogi_py.network.names import ATTENTION_FAMILIES, parse_name
 from dlshogi_py.network.resnet import PolicyValueNetwork
 from dlshogi_py.network.weight_files import as_npz, open_weights
+from dlshogi_py.onnx_model.reference import open_session
 
 SETS = [
     "resnet2x16_fcl8_swish.pth:model",
@@ -27,6 +29,8 @@ SETS = [
     "narrow_wideresnet10.npz",
     "nyugyoku_resnet1x8_fcl4_relu.npz",
 ]
+# Exporting takes seconds, so one set of each kind of graph goes that far.
+EXPORTED = [SETS[1], SETS[3], "exp__by2x32_fcl8_relu.npz"]
 ATTENTION_SETS = [f"{name}.npz" for name in VECTORS]
 
 
@@ -39,24 +43,26 @@ def folder_of(test_data, file):
 
 
 @pytest.mark.parametrize("key", SETS + ATTENTION_SETS)
-def test_each_of_dlshogis_weight_sets_exports_to_its_outputs(test_data, tmp_path, key):
+def test_each_of_dlshogis_weight_sets_gives_its_outputs(test_data, tmp_path, key):
     vectors, folder = test_data / "vectors", folder_of(test_data, key)
     expected = json.loads(gzip.decompress((folder / "expected.json.gz").read_bytes()))
     assert sorted(expected["weights"]) in (sorted(SETS), sorted(ATTENTION_SETS))
     lines = gzip.decompress((vectors / "positions.jsonl.gz").read_bytes()).splitlines()
     positions = [json.loads(lines[number]) for number in expected["position_ids"]]
     wanted, (file, _, part) = expected["weights"][key], key.partition(":")
-    path = tmp_path / "m.onnx"
-    export(folder / file, path, network=wanted["network"], averaged=part == "swa_model")
+    name, averaged = wanted["network"], part == "swa_model"
 
     field, planes = ("input2_nyugyoku", 119) if "nyugyoku" in key else ("input2", 57)
     input1 = np.float32([bits(x["input1"], 62 * 81) for x in positions]).reshape(-1, 62, 9, 9)
     input2 = np.float32([bits(x[field], planes) for x in positions])[:, :, None, None]
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    policy, value = onnxruntime.InferenceSession(path, options).run(
-        None, {"input1": input1, "input2": np.tile(input2, (9, 9))}
-    )
+    feed = {"input1": input1, "input2": np.tile(input2, (9, 9))}
+    if key in EXPORTED:
+        export(folder / file, tmp_path / "m.onnx", network=name, averaged=averaged)
+        policy, value = open_session(onnx.load(tmp_path / "m.onnx"), threads=1).run(None, feed)
+    else:
+        network = folded(open_weights(folder / file, name, averaged=averaged).network)
+        logits, value = network(*map(torch.from_numpy, feed.values()))
+        policy, value = logits.numpy(), value.sigmoid().numpy()
     np.testing.assert_allclose(value[:, 0], wanted["value"], atol=1e-4, rtol=0)
     for row, position, logits in zip(policy, positions, wanted["legal_logits"], strict=True):
         np.testing.assert_allclose(

@@ -6,8 +6,7 @@ from support.refusals import refused
 
 from dlshogi_py.onnx_model.gpu_form import to_gpu_form
 from dlshogi_py.onnx_model.graph import Graph
-from dlshogi_py.onnx_model.lint import lint
-from dlshogi_py.onnx_model.qdq import int8_layers, pair_before
+from dlshogi_py.onnx_model.qdq import int8_layers, lint, pair_before
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ from support.models import change_weight, distance, make_network, run_exactly, s
 
 from dlshogi_py.inference.fused.fusion import fuse
 from dlshogi_py.onnx_model.graph import Graph
-from dlshogi_py.onnx_model.lint import lint
+from dlshogi_py.onnx_model.qdq import lint
 from dlshogi_py.onnx_model.record import record_of
 from dlshogi_py.onnx_model.simplify import simplify
 from dlshogi_py.onnx_model.zero_points import with_shifts, with_zero_points

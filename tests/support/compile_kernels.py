@@ -1,4 +1,4 @@
-"""Compiles our kernels for the compute capability in argv, and prints what came out as JSON.
+"""Compiles our kernels and prints what came out as JSON: CAPABILITY all|trunk [WIDTH...].
 
 It is a process of its own, because a process either interprets kernels or compiles them.
 """
@@ -82,10 +82,11 @@ def network(width):
 
 def main():
     capability, found = divmod(int(sys.argv[1]), 10), []
-    calls = lay_out(network(192), 256).calls
-    # Other widths give the INT8 convolution other depths of tile.
-    for width in map(int, sys.argv[2:]):
-        calls += [x for x in lay_out(network(width), 256).calls if x.step.kind == Kind.CONV_INT8]
+    calls = lay_out(network(192), 256).calls if sys.argv[2] == "all" else []
+    # Each width gives the INT8 convolution its own depth of tile.
+    for width in map(int, sys.argv[3:]):
+        last = [x for x in lay_out(network(width), 256).calls if x.step.kind == Kind.CONV_INT8][-1]
+        calls.append(last)
     for call in calls:
         for tile in candidates(call.variant):
             cubin = compile_kernel(call.variant, tile, capability)

@@ -2,13 +2,13 @@
 
 from support.interpreter import use_interpreter, watch_memory
 
-from dlshogi_py.inference.cuda.modules import Cubin
+from dlshogi_py.inference.cuda.driver import Cubin
 from dlshogi_py.inference.triton import description
 
 
 def add_triton(machine, monkeypatch):
     use_interpreter(monkeypatch)
-    from dlshogi_py.inference.triton import interpreter, kernels, network
+    from dlshogi_py.inference.triton import backend, interpreter, kernels
 
     machine.compiled, machine.launched = [], []
 
@@ -34,9 +34,9 @@ def add_triton(machine, monkeypatch):
     watch_memory(
         monkeypatch, lambda: [x.memory for x in machine.live.values() if x.kind == "device"]
     )
-    monkeypatch.setattr(network, "compile_kernel", compile_kernel)
-    monkeypatch.setattr(network, "_REPEATS", 1)
-    monkeypatch.setattr(network, "_ROUNDS", 1)
+    monkeypatch.setattr(backend, "compile_kernel", compile_kernel)
+    monkeypatch.setattr(backend, "_REPEATS", 1)
+    monkeypatch.setattr(backend, "_ROUNDS", 1)
     monkeypatch.setattr("dlshogi_py.inference.cuda.batches._TIMED_ROUNDS", 1)
     monkeypatch.setattr(description, "_interprets", lambda: False)
     monkeypatch.setattr(description.Triton, "is_installed", lambda _: True)

@@ -10,7 +10,6 @@ from dlshogi_py.calibration.pipeline import CalibrationSettings, quantize
 from dlshogi_py.calibration.quantizer import Quantizer
 from dlshogi_py.onnx_model.model import Model, load_model
 from dlshogi_py.onnx_model.qdq import find_layers, insert_qdq
-from dlshogi_py.onnx_model.simplify import simplify
 from dlshogi_py.onnx_model.zero_points import spread_levels
 
 
@@ -36,7 +35,5 @@ def with_zero_points_at(plain, limits):
 @cache
 def roughly_quantized(path, form="accurate"):
     """With no fitting, which for a 7x7 stem takes seconds."""
-    plain = simplify(load_model(path).proto)
-    layers = [layer for layer in find_layers(plain) if layer.obstacle is None]
-    how = {"method": "minmax", "equalized": True, "threads": 1}
-    return Quantizer(plain, layers, some_hcps(), hand_planes=57, form=form, **how).rough(layers)
+    quantizer = Quantizer(load_model(path), some_hcps(), "minmax", threads=1, form=form)
+    return quantizer.rough(quantizer.layers)

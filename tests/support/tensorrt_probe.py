@@ -4,8 +4,8 @@ import importlib
 import json
 import sys
 
-from dlshogi_py.inference.tensorrt.build import build_engine
 from dlshogi_py.inference.tensorrt.module import TensorRt
+from dlshogi_py.inference.tensorrt.plan import build_engine
 from dlshogi_py.util.errors import UserError
 
 

@@ -1,7 +1,11 @@
-"""The CUDA runtime, with every call's status checked."""
+"""The CUDA runtime with every call's status checked, and a stream with all that it owns."""
 
 import ctypes
 import math
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +13,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from dlshogi_py.inference.cuda.driver import Driver
 from dlshogi_py.util.errors import UserError, first_line, require
+
+Launch = Callable[[], object]  # puts some work on a stream
 
 
 class Cuda:
@@ -48,3 +54,85 @@ class Cuda:
         memory = (ctypes.c_uint8 * size).from_address(int(address))
         ctypes.memset(memory, 0, size)
         return np.frombuffer(memoryview(memory), dtype).reshape(shape)
+
+
+class Stream:
+    def __init__(self, cuda: Cuda, device: int) -> None:
+        self._cuda, self._device = cuda, device
+        self._owned = ExitStack()
+        self._open = True
+        self.select()
+        flags = cuda.api.cudaStreamNonBlocking
+        self.handle = self._own("cudaStreamDestroy", "cudaStreamCreateWithFlags", flags)
+        self.address = cuda.address_of(self.handle)
+
+    def select(self) -> None:
+        """The current GPU belongs to the calling thread, so each thread has to set it."""
+        self._cuda.call("cudaSetDevice", self._device)
+
+    def _own(self, destroy: str, create: str, *arguments: object) -> Any:
+        handle = self._cuda.call(create, *arguments)
+        self._owned.callback(self._cuda.call, destroy, handle)
+        return handle
+
+    def on_close(self, action: Callable[[], object]) -> None:
+        """It is done before whatever the stream owns by now is freed."""
+        self._owned.callback(action)
+
+    def device_zeros(self, size: int) -> int:
+        address = int(self._own("cudaFree", "cudaMalloc", max(size, 1)))
+        self._cuda.call("cudaMemsetAsync", address, 0, max(size, 1), self.handle)
+        return address
+
+    def pinned_zeros(self, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+        array = self._cuda.pinned(shape, dtype)
+        self._owned.callback(self._cuda.call, "cudaFreeHost", array.ctypes.data)
+        return array
+
+    def event(self) -> Any:
+        # A blocking event lets the waiting thread sleep instead of spin.
+        flags = self._cuda.api.cudaEventDisableTiming | self._cuda.api.cudaEventBlockingSync
+        return self._own("cudaEventDestroy", "cudaEventCreateWithFlags", flags)
+
+    def upload(self, target: int, source: NDArray[Any]) -> None:
+        kind, host = self._cuda.api.cudaMemcpyKind.cudaMemcpyHostToDevice, source.ctypes.data
+        self._cuda.call("cudaMemcpyAsync", target, host, source.nbytes, kind, self.handle)
+
+    def download(self, target: NDArray[Any], source: int) -> None:
+        kind, host = self._cuda.api.cudaMemcpyKind.cudaMemcpyDeviceToHost, target.ctypes.data
+        self._cuda.call("cudaMemcpyAsync", host, source, target.nbytes, kind, self.handle)
+
+    def record(self, event: Any) -> None:
+        self._cuda.call("cudaEventRecord", event, self.handle)
+        if sys.platform == "win32":
+            # Windows may hold queued work back until someone asks about it. The answer, which is
+            # usually "not ready", does not matter.
+            self._cuda.api.cudaStreamQuery(self.handle)
+
+    def synchronize(self) -> None:
+        self._cuda.call("cudaStreamSynchronize", self.handle)
+
+    def captured(self, launch: Launch) -> Launch:
+        """The same work as a CUDA graph, which starts all of its kernels with one call."""
+        call, api, stream = self._cuda.call, self._cuda.api, self.handle
+        mode = api.cudaStreamCaptureMode.cudaStreamCaptureModeThreadLocal
+        call("cudaStreamBeginCapture", stream, mode)
+        try:
+            launch()
+        except BaseException:
+            # A broken capture must be ended too, and that fails in turn: keep the first error.
+            status, graph = api.cudaStreamEndCapture(stream)
+            if status == api.cudaError_t.cudaSuccess:
+                call("cudaGraphDestroy", graph)
+            raise
+        graph = self._own("cudaGraphDestroy", "cudaStreamEndCapture", stream)
+        executable = self._own("cudaGraphExecDestroy", "cudaGraphInstantiate", graph, 0)
+        return partial(call, "cudaGraphLaunch", executable, stream)
+
+    def close(self) -> None:
+        """After a fault on the GPU every call fails, so each step is tried and none raises."""
+        was_open, self._open = self._open, False
+        with suppress(UserError), self._owned:
+            if was_open:
+                self.select()
+                self.synchronize()

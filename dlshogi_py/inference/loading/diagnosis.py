@@ -114,10 +114,6 @@ def _try(backend: str, path: Path | None) -> Finding:
 
 def _small_checkpoint(folder: Path) -> Path:
     require("torch", "train")
-    from dlshogi_py.network.checkpoint import Checkpoint, save_checkpoint
-    from dlshogi_py.network.names import parse_name
-    from dlshogi_py.network.resnet import PolicyValueNetwork
+    from dlshogi_py.network.checkpoint import save_untrained
 
-    network = PolicyValueNetwork(parse_name("resnet2x32_fcl32_swish"))
-    save_checkpoint(folder / "untrained.pt", Checkpoint(network, {}))
-    return folder / "untrained.pt"
+    return save_untrained(folder / "untrained.pt", "resnet2x32_fcl32_swish")

@@ -1,6 +1,6 @@
 """`load_evaluator`: the candidates for a model and a request, and the first that works."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -121,6 +121,19 @@ def usable_gpus() -> int:
     return len(nvidia_state()[1]) if ready else 0
 
 
+def _ways_of(
+    names: list[str], forms: Forms, request: Request, obstacle: type[UserError]
+) -> Generator[Attempt, None, list[Way]]:
+    """A back end that meets an `obstacle` is yielded as a failure, and the others go on."""
+    ways: list[Way] = []
+    for name in names:
+        try:
+            ways += described(name).ways(forms, request)
+        except obstacle as error:
+            yield failed(name, error)
+    return ways
+
+
 def _nvidia_attempts(forms: Forms, request: Request) -> Iterator[Attempt]:
     names = _candidates(NVIDIA_BACKENDS, request.backend)
     if request.backend == "auto":  # their libraries are imported only if there is a GPU
@@ -134,23 +147,13 @@ def _nvidia_attempts(forms: Forms, request: Request) -> Iterator[Attempt]:
         if not names:
             missing = "no GPU back end is installed; `dlshogi-py doctor` names one that fits"
             yield failed(gpus[0].name, UserError(missing))
-    ways: list[Way] = []
-    for name in names:
-        try:
-            ways += described(name).ways(forms, request)
-        except UserError as error:
-            yield failed(name, error)
+    ways = yield from _ways_of(names, forms, request, UserError)
     yield from strongest_first(ways, forms.source, replace(request, lanes=1), request)
 
 
 def _cpu_attempts(forms: Forms, request: Request) -> Iterator[Attempt]:
     source, names = forms.source, _candidates(CPU_BACKENDS, request.backend)
-    ways: list[Way] = []
-    for name in names:
-        try:
-            ways += described(name).ways(forms, request)
-        except UnknownGraph as error:
-            yield failed(name, error)
+    ways = yield from _ways_of(names, forms, request, UnknownGraph)
     ways.sort(key=lambda way: way.precision != "int8")
     ways = [replace(way, handicap=_MARGIN**place) for place, way in enumerate(ways)]
     # Timing would delay a first start, and only AMX or a CPU that we have no kernels for could
@@ -171,8 +174,12 @@ def _checkpoint_attempts(path: Path, request: Request) -> Iterator[Attempt]:
     if request.precision == "int8":
         raise UserError(f"{path} is a checkpoint; for int8, `dlshogi-py export` makes it a model")
     require("torch", "train")
-    from dlshogi_py.inference.torch.backend import TorchEvaluator, best_device, load_weights
-    from dlshogi_py.inference.torch.network import reference_outputs
+    from dlshogi_py.inference.torch.backend import (
+        TorchEvaluator,
+        best_device,
+        load_weights,
+        reference_outputs,
+    )
 
     weights = load_weights(path)
 

@@ -5,7 +5,7 @@ from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.forms import Forms
 from dlshogi_py.inference.native.kernels import CAPABILITIES
 from dlshogi_py.inference.request import Request
-from dlshogi_py.inference.runtimes.onnxruntime_backend import OnnxRuntimeEvaluator
+from dlshogi_py.inference.runtimes.cpu import OnnxRuntimeEvaluator
 from dlshogi_py.onnx_model.model import Model
 from dlshogi_py.util.errors import install_command, require
 

@@ -8,7 +8,7 @@ from triton.backends.compiler import GPUTarget
 from triton.backends.nvidia.compiler import get_ptxas
 from triton.compiler import ASTSource
 
-from dlshogi_py.inference.cuda.modules import Cubin
+from dlshogi_py.inference.cuda.driver import Cubin
 from dlshogi_py.inference.triton import kernels
 from dlshogi_py.inference.triton.program import Variant
 from dlshogi_py.inference.triton.tiles import Tile

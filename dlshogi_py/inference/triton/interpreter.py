@@ -75,6 +75,3 @@ class InterpretedEvaluator(Evaluator):
         blocks = {name: array.ctypes.data for name, array in arrays.items()}
         for call in self._program.calls:
             run_call(call, count, blocks)
-
-    def wait(self, slot: Slot) -> None:
-        """The work was done in `submit`."""

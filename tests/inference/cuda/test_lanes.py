@@ -7,7 +7,7 @@ from support.fake_tensorrt import FakeMachine
 from support.models import make_network, save
 
 from dlshogi_py.inference import request as requests
-from dlshogi_py.inference.cuda import batches, stream
+from dlshogi_py.inference.cuda import batches, runtime
 from dlshogi_py.inference.evaluator import Slot
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
@@ -51,7 +51,7 @@ def test_the_rate_is_that_of_the_best_round(monkeypatch):
 @pytest.mark.parametrize("platform", ["win32", "linux"])
 def test_windows_is_made_to_start_the_work(load, monkeypatch, platform):
     fake = FakeMachine(monkeypatch)
-    monkeypatch.setattr(stream, "sys", SimpleNamespace(platform=platform))
+    monkeypatch.setattr(runtime, "sys", SimpleNamespace(platform=platform))
     with load(lanes=1):
         (own,) = (x for x in fake.live.values() if x.kind == "stream")
         assert hasattr(own, "queried") == (platform == "win32")

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from dlshogi_py.inference.cuda import driver
-from dlshogi_py.inference.cuda.modules import Cubin, Kernel
+from dlshogi_py.inference.cuda.driver import Cubin, Kernel
 
 RECORDER = r"""
 #include <cuda.h>

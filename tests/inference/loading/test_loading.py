@@ -10,7 +10,7 @@ from support.int8 import quantized
 from support.models import change_weight, make_network, save, some_packed
 from support.refusals import refused
 
-from dlshogi_py.calibration.mixed import ErrorBudget
+from dlshogi_py.calibration.quantizer import ErrorBudget
 from dlshogi_py.inference import forms
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.loading.prebuild import prebuild

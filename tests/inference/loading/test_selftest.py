@@ -11,7 +11,7 @@ from dlshogi_py.inference.loading import selftest
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.runtimes import openvino_backend
-from dlshogi_py.inference.runtimes.onnxruntime_backend import OnnxRuntimeEvaluator
+from dlshogi_py.inference.runtimes.cpu import OnnxRuntimeEvaluator
 from dlshogi_py.util.errors import UserError
 
 NETWORK = make_network("swish", channels=4)

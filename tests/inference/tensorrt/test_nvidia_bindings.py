@@ -20,7 +20,7 @@ from support import fake_tensorrt as fakes
 from support.models import make_network, save
 from support.refusals import refused
 
-from dlshogi_py.inference.cuda import driver, stream
+from dlshogi_py.inference.cuda import driver, runtime
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
 from dlshogi_py.util.errors import UserError
@@ -128,7 +128,7 @@ def exercise(fake, monkeypatch, tmp_path):
     with refused("read the model"):
         load_evaluator(path, request)
     monkeypatch.setattr(
-        stream, "sys", SimpleNamespace(platform="win32")
+        runtime, "sys", SimpleNamespace(platform="win32")
     )  # which makes one call more
     for _ in range(2):
         load_evaluator(path, request).close()

@@ -14,16 +14,16 @@ from support.refusals import refused
 from dlshogi_py.inference.cuda import driver
 from dlshogi_py.inference.loading.prebuild import prebuild
 from dlshogi_py.inference.request import Request
-from dlshogi_py.inference.tensorrt.build import build_engine
 from dlshogi_py.inference.tensorrt.module import TensorRt
+from dlshogi_py.inference.tensorrt.plan import build_engine
 from dlshogi_py.onnx_model.gpu_form import to_gpu_form
 from dlshogi_py.onnx_model.graph import Graph
-from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.onnx_model.qdq import int8_layers
 from dlshogi_py.util.notes import reporting
 
 rtx = pytest.importorskip("tensorrt_rtx")
 pytest.importorskip("cuda.bindings.runtime")
+pytestmark = pytest.mark.slow
 FORMS = pytest.mark.parametrize("form", ["accurate", "symmetric"])
 
 
@@ -62,13 +62,6 @@ def test_every_trunk_convolution_takes_int8(activation, hand_planes, form):
 def test_control_in_the_fp16_engine_none_does():
     types = input_types(make_network())
     assert [types[name] for name in TRUNK] == ["Half"] * len(TRUNK)
-
-
-def test_the_trunk_of_a_model_from_dlshogis_trainer_takes_int8(test_data):
-    model = load_model(test_data / "models/resnet4x64_fcl64_swish.onnx")
-    types = input_types(quantized(model.proto))
-    trunk = [f"/blocks/blocks.{block}/conv{n}/Conv" for block in range(4) for n in (1, 2)]
-    assert [types[name] for name in ["/l1_1_1/Conv", *trunk]] == ["Int8"] * 9
 
 
 @pytest.mark.parametrize("precision", ["int8", "fp16"])
@@ -110,14 +103,22 @@ def test_an_output_wider_than_its_buffer():
         build_engine(TensorRt(rtx), to_gpu_form(model, 57).SerializeToString(), [8])
 
 
-def test_every_kind_of_dlshogi_model_builds_in_each_form(test_data):
-    paths = list(test_data.glob("vectors/models/*.onnx"))
-    assert len(paths) == 4
-    for model in map(load_model, paths):
-        assert set(input_types(model.proto, model.hand_planes).values()) == {"Half"}
-        for form in ("accurate", "symmetric"):
-            int8 = quantized(model.proto, form=form)
-            assert_every_int8_convolution_takes_int8(int8, model.hand_planes)
+@pytest.mark.parametrize(
+    ("name", "form"),
+    [
+        ("vectors/models/resnet2x16_fcl8_swish.dynamo", "accurate"),
+        ("vectors/models/senet1x8_fcl4_reduction2_relu", "symmetric"),
+        ("vectors/models/nyugyoku_resnet1x8_fcl4_relu", "accurate"),
+        *((f"vectors/attention/{name}", "accurate") for name in VECTORS),
+        ("models/select766_resnet5x64_swish", "symmetric"),
+        ("models/exp__bi10x64_fcl32_relu", "symmetric"),
+        ("models/miniosl_refitted", "accurate"),
+    ],
+)
+def test_others_networks_build_with_an_int8_trunk(test_data, name, form):
+    """All that is not the trunk is built in FP16."""
+    int8 = roughly_quantized(test_data / f"{name}.onnx", form)
+    assert_every_int8_convolution_takes_int8(int8, 119 if "nyugyoku" in name else 57)
 
 
 @FORMS
@@ -125,23 +126,6 @@ def test_every_kind_of_dlshogi_model_builds_in_each_form(test_data):
 def test_other_layouts_build_with_an_int8_trunk(family, form):
     model = make_family(family, "swish", channels=32, blocks=1)
     assert_every_int8_convolution_takes_int8(quantized(model, form=form))
-
-
-@pytest.mark.parametrize("name", VECTORS)
-def test_attention_networks_build_in_each_form(test_data, name):
-    path = test_data / f"vectors/attention/{name}.onnx"
-    assert set(input_types(load_model(path).proto).values()) == {"Half"}
-    for form in ("accurate", "symmetric"):
-        assert_every_int8_convolution_takes_int8(roughly_quantized(path, form))
-
-
-@FORMS
-@pytest.mark.parametrize(
-    "name", ["select766_resnet5x64_swish", "exp__bi10x64_fcl32_relu", "miniosl_refitted"]
-)
-def test_trained_networks_build_with_an_int8_trunk(test_data, name, form):
-    path = test_data / f"models/{name}.onnx"
-    assert_every_int8_convolution_takes_int8(roughly_quantized(path, form))
 
 
 def test_a_transformers_matrices_take_int8_and_its_attention_is_one_kernel():

@@ -15,7 +15,7 @@ from dlshogi_py import Board, Engine
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.torch import backend as torch_backend
-from dlshogi_py.inference.torch.network import reference_outputs
+from dlshogi_py.inference.torch.backend import reference_outputs
 from dlshogi_py.network.checkpoint import Checkpoint, save_checkpoint
 
 

@@ -1,4 +1,4 @@
-"""Every kernel compiles for each generation of GPU. None is run."""
+"""The kernels compile for each generation of GPU. None is run."""
 
 import json
 import os
@@ -15,17 +15,21 @@ SCRIPT = Path(__file__).parents[2] / "support/compile_kernels.py"
 LEAST_SHARED_BYTES = 99 << 10  # that one block may have, on 8.6, 8.9 and 12.0
 
 
+# Triton has one code generator for 9.0 and another for the rest, of which 8.6 has the least room.
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "arguments", [["80"], ["86"], ["89"], ["90", "256"], ["120"]], ids="-".join
+    "arguments", ["86 all", "90 all 256", "80 trunk 192", "89 trunk 192", "120 trunk 192"]
 )
 def test_integer_tensor_cores_and_no_spills(arguments, tmp_path):
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     report = json.loads(
-        subprocess.check_output([sys.executable, SCRIPT, *arguments], env=environment)
+        subprocess.check_output([sys.executable, SCRIPT, *arguments.split()], env=environment)
     )
     assert not report["torch"]
     # The last kernel of each head writes the network's output.
-    expected = {kind.name for kind in Kind} - {"POLICY", "VALUE"}
+    expected = (
+        {kind.name for kind in Kind} - {"POLICY", "VALUE"} if "all" in arguments else {"CONV_INT8"}
+    )
     assert {kernel["kind"] for kernel in report["kernels"]} == expected
     for kernel in report["kernels"]:
         assert kernel["spilled"] == 0 < kernel["registers"], kernel

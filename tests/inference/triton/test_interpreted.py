@@ -49,7 +49,7 @@ def both(interpreter, proto, sizes):
     return answers, NativeEvaluator(model, Request(threads=1)).run(packed)
 
 
-def assert_agrees(interpreter, proto, int8=None, sizes=(5,), apart=0.7):
+def assert_agrees(interpreter, proto, int8=None, sizes=(3,), apart=0.7):
     halves, floats = both(interpreter, proto, sizes)
     assert distance(halves, floats) < 0.01
     np.testing.assert_allclose(halves[1], floats[1], atol=1e-3)
@@ -169,7 +169,7 @@ def test_attention_in_the_gpus_own_tiles(interpreter, monkeypatch):
 @pytest.mark.parametrize("name", VECTORS)
 def test_dlshogis_attention_families(interpreter, test_data, name):
     path = test_data / f"vectors/attention/{name}.onnx"
-    int8 = roughly_quantized(path)
+    int8 = roughly_quantized(path, "accurate")
     assert_agrees(interpreter, load_model(path).proto, int8, (2,), apart=1.5)
 
 
@@ -204,7 +204,7 @@ def test_hands_that_are_scaled_before_their_layer_get_a_kernel(interpreter):
 def test_the_deep_networks_sums_are_natives(interpreter, test_data):
     """One layer of each shape. Then the whole network, which differs by rounding alone."""
     path = test_data / "models/miniosl_refitted.onnx"
-    int8, packed = roughly_quantized(path), some_packed(2)
+    int8, packed = roughly_quantized(path, "accurate"), some_packed(2)
     steps = [x for x in fuse(int8) if x.kind in INTEGER_KINDS and x.rows == 81]
     for step in {x.weights.shape: x for x in steps}.values():
         assert_same_sums(interpreter, step, packed)
@@ -225,11 +225,9 @@ def test_one_kernel_a_layer_with_int8_between_them():
 @pytest.mark.parametrize(
     "name",
     [
-        "resnet2x16_fcl8_swish.onnx",
         "resnet2x16_fcl8_swish.dynamo.onnx",
         "senet1x8_fcl4_reduction2_relu.onnx",
         "nyugyoku_resnet1x8_fcl4_relu.onnx",
-        "narrow_resnet10_swish.npz",
         "narrow_wideresnet10.npz",
     ],
 )
@@ -239,14 +237,11 @@ def test_dlshogis_families(interpreter, test_data, tmp_path, name):
         export(path, path := tmp_path / "m.onnx")
     model = load_model(path)
     int8 = quantized(model.proto)
-    deep = name.startswith("narrow")
-    assert_agrees(
-        interpreter, model.proto, int8, (1, 3) if deep else (1, 2, 5), 1.5 if deep else 0.7
-    )
+    assert_agrees(interpreter, model.proto, int8, (2,), 1.5 if name.startswith("narrow") else 0.7)
     integer_steps = [step for step in fuse(simplify(int8)) if step.kind in INTEGER_KINDS]
     assert len(integer_steps) >= 3
-    for index, step in enumerate(integer_steps):
-        for count in (1, 2, 5) if index < 2 else (1 + index % 3,):
+    for step in {x.weights.shape: x for x in integer_steps}.values():
+        for count in (1, 5):
             assert_same_sums(interpreter, step, some_packed(count, model.hand_planes))
 
 

@@ -64,7 +64,7 @@ def test_each_size_gets_its_fastest_tile_which_is_cached_for_the_card(fake, tmp_
         timed.append(rows)
         return [abs(tile.m - 128 * rows) for tile in tiles]
 
-    monkeypatch.setattr("dlshogi_py.inference.triton.network.TritonNetwork.seconds", seconds)
+    monkeypatch.setattr("dlshogi_py.inference.triton.backend.TritonNetwork.seconds", seconds)
     load(tmp_path, batch_size=2).close()
     assert trunk_tiles(fake) == {(1, 128), (2, 256)} and set(timed) == {1, 2}
     timed.clear()
@@ -124,7 +124,7 @@ def test_auto_takes_triton_where_tensorrt_fails_or_is_slower(fake, tmp_path, mon
 
     int8 = quantized(NETWORK)
     monkeypatch.setattr(choosing, "seconds_a_position", seconds)
-    monkeypatch.setattr("dlshogi_py.inference.triton.network.TritonNetwork.seconds", lambda *_: [0])
+    monkeypatch.setattr("dlshogi_py.inference.triton.backend.TritonNetwork.seconds", lambda *_: [0])
     triton_seconds = 1.03
     assert chosen("Fake A") == ("tensorrt", [])
     triton_seconds = 0.9
