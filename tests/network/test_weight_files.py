@@ -29,8 +29,8 @@ SETS = [
     "narrow_wideresnet10.npz",
     "nyugyoku_resnet1x8_fcl4_relu.npz",
 ]
-# Exporting takes seconds, so one set of each kind of graph goes that far.
-EXPORTED = [SETS[1], SETS[3], "exp__by2x32_fcl8_relu.npz"]
+# Exporting takes seconds, so only these go that far. training/ exports attention networks.
+EXPORTED = [SETS[1], SETS[3], SETS[5]]
 ATTENTION_SETS = [f"{name}.npz" for name in VECTORS]
 
 

@@ -15,7 +15,7 @@ from support.models import distance, make_network, node_named, run_exactly, save
 from support.one_step import run_step
 from usi_process import UsiProcess
 
-from dlshogi_py import Board, export
+from dlshogi_py import Board
 from dlshogi_py.cli.main import run
 from dlshogi_py.inference.fused.fusion import fuse
 from dlshogi_py.inference.fused.memory import aligned_bytes
@@ -228,16 +228,12 @@ def test_one_kernel_a_layer_with_int8_between_them():
         "resnet2x16_fcl8_swish.dynamo.onnx",
         "senet1x8_fcl4_reduction2_relu.onnx",
         "nyugyoku_resnet1x8_fcl4_relu.onnx",
-        "narrow_wideresnet10.npz",
     ],
 )
-def test_dlshogis_families(interpreter, test_data, tmp_path, name):
-    path = test_data / "vectors/models" / name
-    if path.suffix == ".npz":
-        export(path, path := tmp_path / "m.onnx")
-    model = load_model(path)
+def test_dlshogis_families(interpreter, test_data, name):
+    model = load_model(test_data / "vectors/models" / name)
     int8 = quantized(model.proto)
-    assert_agrees(interpreter, model.proto, int8, (2,), 1.5 if name.startswith("narrow") else 0.7)
+    assert_agrees(interpreter, model.proto, int8, (2,))
     integer_steps = [step for step in fuse(simplify(int8)) if step.kind in INTEGER_KINDS]
     assert len(integer_steps) >= 3
     for step in {x.weights.shape: x for x in integer_steps}.values():
