@@ -65,6 +65,7 @@ def test_equalising_adds_no_node_to_a_relu_network():
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_every_family_is_quantised_and_says_what_is_not(family):
     model = make_family(family, "swish")
     int8 = quantized(model)
@@ -156,6 +157,7 @@ def awkward(tmp_path):
     return save(model, tmp_path / "m.onnx"), {"data": tmp_path / "p.hcp", "equalize": False}
 
 
+@pytest.mark.slow
 def test_a_budget_finds_the_layer_that_hurts(awkward, tmp_path):
     source, settings = awkward
     whole = calibrate(source, tmp_path / "a.onnx", **settings)["errors"]["policy_kl"]
@@ -172,6 +174,7 @@ def test_a_budget_finds_the_layer_that_hurts(awkward, tmp_path):
 
 
 @pytest.mark.parametrize("backend", ["native", "openvino"])
+@pytest.mark.slow
 def test_auto_leaves_out_only_the_layer_that_hurts_and_says_so(
     awkward, monkeypatch, backend, notes
 ):

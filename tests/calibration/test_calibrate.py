@@ -73,6 +73,7 @@ def test_the_file_is_near_its_source_and_records_how_it_was_made(source, data, o
     assert_near(run_exactly(int8, some_packed()), run_exactly(onnx.load(source), some_packed()))
 
 
+@pytest.mark.slow
 def test_the_bundled_network_and_positions_are_the_defaults(output):
     result = calibrate(None, output, positions=8)
     assert (result["positions"], result["data"]) == (8, [])

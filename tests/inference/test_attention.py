@@ -114,6 +114,7 @@ def test_all_but_the_heads_and_the_weightless_products_are_int8(block):
     assert record_of(int8)["errors"]["policy_kl"] < 1e-3
 
 
+@pytest.mark.slow
 def test_a_transformers_matrices_are_int8_on_openvino(tmp_path):
     model = make_family(transformer_block, channels=32, blocks=1)
     int8 = quantized(model)
@@ -139,6 +140,7 @@ def test_with_no_extra_a_transformer_plays_at_once_and_the_extra_is_named(
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
 @pytest.mark.parametrize("name", VECTORS)
+@pytest.mark.slow
 def test_dlshogis_vectors_on_native(test_data, tmp_path, name, precision):
     folder = test_data / "vectors"
     expected = json.loads(gzip.decompress((folder / "attention/expected.json.gz").read_bytes()))

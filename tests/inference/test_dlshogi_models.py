@@ -44,6 +44,7 @@ def floodgate(test_data):
 @BACKENDS
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
 @pytest.mark.parametrize("name", TINY)
+@pytest.mark.slow
 def test_tiny_models(test_data, expected, positions, name, precision, backend):
     hcps = np.array([list(bytes.fromhex(position["hcp"])) for position in positions], np.uint8)
     path = test_data / f"vectors/models/{name}.onnx"
@@ -63,6 +64,7 @@ def test_tiny_models(test_data, expected, positions, name, precision, backend):
 
 
 @BACKENDS
+@pytest.mark.slow
 def test_the_trained_model_in_fp32_and_int8(test_data, floodgate, backend):
     hcps = floodgate.positions["hcp"][:300]
     packed = pack_positions(hcps)
@@ -81,6 +83,7 @@ def test_the_trained_model_in_fp32_and_int8(test_data, floodgate, backend):
     assert errors.policy_kl < 0.005 and errors.value_error_p99 < most
 
 
+@pytest.mark.slow
 def test_accuracy_is_what_dlshogis_trainer_reports(test_data, floodgate):
     with load_evaluator(test_data / TRAINED, Request("openvino", "fp32", threads=1)) as evaluator:
         result = measure_accuracy(evaluator, floodgate)

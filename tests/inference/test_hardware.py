@@ -73,6 +73,7 @@ def test_streams_pinned_copies_and_graphs_with_no_network(machine):
         ("torch", "fp32"),
     ],
 )
+@pytest.mark.slow
 def test_answers_match_the_reference(machine, backend, precision, notes):
     path = machine.need(backend)
     if backend == "torch":
@@ -90,6 +91,7 @@ def test_answers_match_the_reference(machine, backend, precision, notes):
 
 
 @pytest.mark.parametrize("backend", ["tensorrt", "torch"])
+@pytest.mark.slow
 def test_a_search(machine, backend):
     options = {"Backend": backend, "Precision": "fp16", "DNN_Batch_Size": machine.batch_size}
     nodes = 5000 if machine.real else 100

@@ -47,6 +47,7 @@ class Pooling(nn.Module):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(("dynamo", "opset"), [(False, 13), (False, 18), (True, 20)])
+@pytest.mark.slow
 def test_native_computes_each_spelling(dynamo, opset):
     torch.manual_seed(0)
     inputs, outputs = ["input1", "input2"], ["output_policy", "output_value"]

@@ -14,6 +14,7 @@ from dlshogi_py.network.resnet import PolicyValueNetwork
         ("resnet15x224", 14_287_778),
     ],
 )
+@pytest.mark.slow
 def test_parameter_counts_are_dlshogis(name, count):
     with torch.device("meta"):
         network = PolicyValueNetwork(parse_name(name))

@@ -43,6 +43,7 @@ def folder_of(test_data, file):
 
 
 @pytest.mark.parametrize("key", SETS + ATTENTION_SETS)
+@pytest.mark.slow
 def test_each_of_dlshogis_weight_sets_gives_its_outputs(test_data, tmp_path, key):
     vectors, folder = test_data / "vectors", folder_of(test_data, key)
     expected = json.loads(gzip.decompress((folder / "expected.json.gz").read_bytes()))
@@ -71,6 +72,7 @@ def test_each_of_dlshogis_weight_sets_gives_its_outputs(test_data, tmp_path, key
 
 
 @pytest.mark.parametrize("file", [name for name in SETS + ATTENTION_SETS if name.endswith(".npz")])
+@pytest.mark.slow
 def test_an_npz_is_written_back_as_dlshogi_wrote_it(test_data, tmp_path, file):
     source = folder_of(test_data, file) / file
     name = file[len("narrow_") : -len(".npz")] if file.startswith("narrow") else None
@@ -163,6 +165,7 @@ def test_files_that_are_not_dlshogis_networks(tmp_path):
 
 
 @pytest.mark.parametrize("family", ATTENTION_FAMILIES)
+@pytest.mark.slow
 def test_each_attention_family_reads_back_from_each_kind_of_file(tmp_path, family):
     name = f"{family}{2 if family == 'exp__by' else 10}x16_fcl4_swish"
     network = tiny_network(name)

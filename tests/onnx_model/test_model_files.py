@@ -145,6 +145,7 @@ def test_a_model_saved_in_half_precision_is_the_same_network(path, half, casts_i
 
 
 @pytest.mark.parametrize("precision", ["fp32", "int8"])
+@pytest.mark.slow
 def test_pytorchs_half_precision_export_plays(precision):
     model, board = Path(__file__).with_name("half-precision.onnx"), Board()
     with Engine(model, options={"Precision": precision, "USI_Hash": 8, "Threads": 1}) as engine:

@@ -66,6 +66,7 @@ def test_a_graph_that_only_looks_shifted_keeps_its_meaning(name):
 
 
 @pytest.mark.parametrize("activation", ["relu", "swish"])
+@pytest.mark.slow
 def test_calibrate_writes_it_with_one_set_of_errors(activation):
     source = make_network(activation)
     written = quantized(source)

@@ -68,6 +68,7 @@ def load(tmp_path):
         ({"accurate": 0.6, "symmetric": 0.57}, "symmetric"),
     ],
 )
+@pytest.mark.slow
 def test_the_card_and_the_errors_decide_and_are_asked_once(fake, load, seconds, expected):
     fake.seconds, fake.kl = seconds, {"accurate": 0.004, "symmetric": 0.014}
     assert load() == load() == (expected, [])
@@ -90,6 +91,7 @@ def test_an_int8_file_runs_as_written(fake, tmp_path):
     assert vars(info.errors) == record_of(int8)["errors"]
 
 
+@pytest.mark.slow
 def test_another_card_is_timed_again(fake, load):
     load()
     fake.gpus[0], fake.seconds = ("Fake GPU C", 8, 9), {"accurate": 0.5}

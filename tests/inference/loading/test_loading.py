@@ -67,17 +67,20 @@ def fake_speeds(monkeypatch, tmp_path):
 @pytest.mark.parametrize(
     "fastest", [("native", "fp32"), ("openvino", "int8"), ("onnxruntime", "fp32")]
 )
+@pytest.mark.slow
 def test_auto_takes_the_fastest_and_times_them_once(path, fake_speeds, fastest):
     fake_speeds[fastest] = 0.5
     assert load(path) == load(path) == (*fastest, [])
     assert len(fake_speeds.timed) == len(set(fake_speeds.timed)) == 5
 
 
+@pytest.mark.slow
 def test_a_near_tie_goes_to_native_int8(path, fake_speeds):
     fake_speeds["openvino", "int8"] = 0.95
     assert load(path) == ("native", "int8", [])
 
 
+@pytest.mark.slow
 def test_auto_takes_int8_only_where_it_is_faster(path, fake_speeds):
     fake_speeds["openvino", "fp32"] = 0.5
     assert load(path, "native") == ("native", "int8", [])
@@ -87,6 +90,7 @@ def test_auto_takes_int8_only_where_it_is_faster(path, fake_speeds):
 
 
 @pytest.mark.parametrize("is_file", [False, True])
+@pytest.mark.slow
 def test_a_back_ends_own_form_is_measured_before_auto_takes_it(
     path, fake_speeds, monkeypatch, is_file
 ):
@@ -110,6 +114,7 @@ def test_another_precision_than_the_one_asked_for_is_announced(path):
     assert precision == "fp32" and "has no fp16" in note
 
 
+@pytest.mark.slow
 def test_only_auto_falls_back_and_it_says_why_every_time(tmp_path, fake_speeds):
     path = save(make_family("attending"), tmp_path / "m.onnx")
     for _ in range(2):
@@ -126,6 +131,7 @@ def test_an_unknown_graph_is_refused_before_it_is_calibrated(tmp_path, monkeypat
         load(save(make_family("attending", blocks=1), tmp_path / "m.onnx"), "native", "int8")
 
 
+@pytest.mark.slow
 def test_a_back_end_that_was_mended_is_timed_before_it_is_taken(path, fake_speeds, monkeypatch):
     def broken(*_):
         raise UserError("it is broken")
@@ -137,6 +143,7 @@ def test_a_back_end_that_was_mended_is_timed_before_it_is_taken(path, fake_speed
     assert len(fake_speeds.timed) == len(set(fake_speeds.timed)) == 5
 
 
+@pytest.mark.slow
 def test_openvino_is_optional(path, fake_speeds, monkeypatch):
     monkeypatch.setitem(sys.modules, "openvino", None)
     assert load(path) == ("native", "int8", [])
@@ -161,6 +168,7 @@ def test_a_model_that_overflows(tmp_path, precision):
         load(save(model, tmp_path / "m.onnx"), precision=precision)
 
 
+@pytest.mark.slow
 def test_a_start_from_the_cache_imports_no_other_runtime():
     load_evaluator(None, Request("native", threads=1))
     program = """
@@ -195,6 +203,7 @@ def test_an_int8_file_has_no_other_precision(path, precision):
         load(save(quantized(make_network(channels=8)), path), precision=precision)
 
 
+@pytest.mark.slow
 def test_prebuild_reports_what_will_run(path, private_cache):
     result = prebuild(path, Request("native", "int8", threads=1))
     assert result.pop("device") and 0 < result.pop("errors")["policy_kl"] < 0.001

@@ -38,6 +38,7 @@ def drop_the_hands(packed):
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "int8", "an int8 file"])
 @pytest.mark.parametrize("spoil", [swap_two_planes, drop_the_hands, np.flipud])
+@pytest.mark.slow
 def test_misread_input_is_refused_and_freed(path, monkeypatch, precision, spoil):
     fake = FakeMachine(monkeypatch)
     fake.spoil = lambda packed: np.ascontiguousarray(spoil(packed))
@@ -48,6 +49,7 @@ def test_misread_input_is_refused_and_freed(path, monkeypatch, precision, spoil)
     assert not fake.live
 
 
+@pytest.mark.slow
 def test_a_fault_of_the_second_gpu_alone_and_the_fall_back(path, monkeypatch, notes):
     fake = FakeMachine(monkeypatch)
     fake.spoil = lambda packed: drop_the_hands(packed) if fake.running_on == 1 else packed
@@ -82,6 +84,7 @@ def test_bad_outputs(path, monkeypatch, spoil, message):
         load(path, "onnxruntime", "int8", batch_size=4)
 
 
+@pytest.mark.slow
 def test_kernels_that_really_saturate(path, monkeypatch):
     if not openvino_backend.kernels_saturate():
         pytest.skip("this CPU's integer kernels do not saturate")
@@ -107,6 +110,7 @@ AWKWARD = {
 
 
 @pytest.mark.parametrize("name", AWKWARD)
+@pytest.mark.slow
 def test_awkward_models_pass_with_room_to_spare(name, path, monkeypatch):
     FakeMachine(monkeypatch)
     model = change_weight(make_network("swish", channels=8), *AWKWARD[name])

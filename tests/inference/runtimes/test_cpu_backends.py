@@ -39,6 +39,7 @@ def test_fp32(backend, options, tmp_path):
 
 
 @pytest.mark.parametrize("activation", ["relu", "swish"])
+@pytest.mark.slow
 def test_an_int8_file(backend, activation, tmp_path):
     model = quantized(make_network(activation))
     with load_evaluator(save(model, tmp_path / "m.onnx"), Request(backend, threads=1)) as evaluator:

@@ -43,6 +43,7 @@ def error_of(model):
 
 
 @ACTIVATIONS
+@pytest.mark.slow
 def test_every_trunk_convolution_is_integer(activation):
     model = make_network(activation)
     assert evaluator_of(quantized(model)).integer_layers() == len(TRUNK)

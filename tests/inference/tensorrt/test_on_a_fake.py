@@ -58,6 +58,7 @@ def test_each_library_gives_the_references_outputs_and_frees_all(path, monkeypat
 
 @pytest.mark.usefixtures("fake")
 @pytest.mark.parametrize(("asked", "runs"), [("fp16", "fp16"), ("int8", "int8")])
+@pytest.mark.slow
 def test_lower_precisions(path, asked, runs):
     with load(path, backend="auto", precision=asked) as evaluator:
         assert (evaluator.info.backend, evaluator.info.precision) == ("tensorrt", runs)
@@ -214,6 +215,7 @@ def test_play_uses_the_prebuilt_engine(fake, path):
     assert fake.builds == 1
 
 
+@pytest.mark.slow
 def test_an_engine_is_reused_only_if_nothing_changed(fake, path, monkeypatch):
     def builds(**changes):
         before = fake.builds
@@ -237,6 +239,7 @@ def test_an_engine_is_reused_only_if_nothing_changed(fake, path, monkeypatch):
     assert [builds(), builds()] == [1, 0]
 
 
+@pytest.mark.slow
 def test_new_external_weights_or_new_scales_get_a_new_engine(fake, path):
     for seed in (0, 1):
         path.with_name("weights").unlink(missing_ok=True)
@@ -268,6 +271,7 @@ def test_small_batches_get_kernels_of_their_own(fake, path):
 
 
 @pytest.mark.parametrize(("precision", "each"), [("fp16", 2), ("int8", 2), ("fp32", 4)])
+@pytest.mark.slow
 def test_logits_come_back_in_fp16_unless_fp32_was_asked_for(fake, path, precision, each):
     with load(path, precision=precision) as evaluator:
         fake.bytes_back = 0

@@ -47,6 +47,7 @@ def test_the_number_of_threads_is_given_back(path):
     assert torch.get_num_threads() == 1
 
 
+@pytest.mark.slow
 def test_compiling_is_over_before_the_search(path, monkeypatch):
     graphs, compile = [], torch.compile
 

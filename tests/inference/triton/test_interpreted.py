@@ -121,6 +121,7 @@ def assert_sums(interpreter, step, packed, levels, expected, every_tile):
 @pytest.mark.parametrize(
     ("inputs", "outputs", "count", "zero"), [(5, 33, 4, -128), (128, 96, 1, 0), (192, 7, 2, -97)]
 )
+@pytest.mark.slow
 def test_every_tile_gives_natives_sums_at_the_extremes(interpreter, inputs, outputs, count, zero):
     values = np.random.default_rng(0).choice([-128.0, 127.0], (outputs, inputs, 3, 3))
     source = Tensor(Step(Kind.HANDS, 81, inputs, zero_point=zero), levels=True)
@@ -138,6 +139,7 @@ def test_a_dense_layer_gives_exact_sums(interpreter, zero):
     assert_sums(interpreter, step, some_packed(2), levels, expected, every_tile=True)
 
 
+@pytest.mark.slow
 def test_the_stem_gives_natives_sums(interpreter):
     values = np.random.default_rng(0).integers(-127, 128, (40, 62, 3, 3)).astype(float)
     step = Step(Kind.STEM_INT8, 81, 40, None, values)
@@ -145,11 +147,13 @@ def test_the_stem_gives_natives_sums(interpreter):
 
 
 @pytest.mark.parametrize("family", [name for name in FAMILIES if name != "attending"])
+@pytest.mark.slow
 def test_every_layout_that_native_knows(interpreter, family):
     assert_agrees(interpreter, make_family(family, "swish", channels=24, blocks=1))
 
 
 @pytest.mark.parametrize(("channels", "heads"), [(15, 3), (40, 1)])
+@pytest.mark.slow
 def test_attention_lines_and_a_wide_stem(interpreter, channels, heads):
     block = partial(every_new_block, heads=heads)
     assert_agrees(interpreter, make_family(block, channels=channels, blocks=1, stem=5), sizes=(2,))
@@ -167,12 +171,14 @@ def test_attention_in_the_gpus_own_tiles(interpreter, monkeypatch):
 
 
 @pytest.mark.parametrize("name", VECTORS)
+@pytest.mark.slow
 def test_dlshogis_attention_families(interpreter, test_data, name):
     path = test_data / f"vectors/attention/{name}.onnx"
     int8 = roughly_quantized(path, "accurate")
     assert_agrees(interpreter, load_model(path).proto, int8, (2,), apart=1.5)
 
 
+@pytest.mark.slow
 def test_a_layer_left_in_float_and_119_planes(interpreter):
     model = simplify(make_network("relu", channels=8, hand_planes=119))
     layers = [layer for layer in find_layers(model) if layer.obstacle is None]
@@ -180,6 +186,7 @@ def test_a_layer_left_in_float_and_119_planes(interpreter):
     assert_agrees(interpreter, model, insert_qdq(model, layers, {x.source: 3.0 for x in layers}))
 
 
+@pytest.mark.slow
 def test_a_skip_and_a_dense_layer_may_read_values_with_a_zero_point(interpreter):
     model = simplify(make_family("bottleneck", channels=8))
     layers = [layer for layer in find_layers(model) if layer.obstacle is None]
@@ -193,6 +200,7 @@ def test_a_skip_and_a_dense_layer_may_read_values_with_a_zero_point(interpreter)
     assert max(distance(ours, exact), distance(natives, exact)) < 0.03
 
 
+@pytest.mark.slow
 def test_hands_that_are_scaled_before_their_layer_get_a_kernel(interpreter):
     model = make_network(channels=8)
     model.graph.node.insert(0, helper.make_node("Sigmoid", ["input2"], ["squashed"]))
@@ -201,6 +209,7 @@ def test_hands_that_are_scaled_before_their_layer_get_a_kernel(interpreter):
     assert distance(*both(interpreter, model, [4])) < 0.01
 
 
+@pytest.mark.slow
 def test_the_deep_networks_sums_are_natives(interpreter, test_data):
     """One layer of each shape. Then the whole network, which differs by rounding alone."""
     path = test_data / "models/miniosl_refitted.onnx"
@@ -230,6 +239,7 @@ def test_one_kernel_a_layer_with_int8_between_them():
         "nyugyoku_resnet1x8_fcl4_relu.onnx",
     ],
 )
+@pytest.mark.slow
 def test_dlshogis_families(interpreter, test_data, name):
     model = load_model(test_data / "vectors/models" / name)
     int8 = quantized(model.proto)
@@ -253,6 +263,7 @@ def test_control_a_read_past_the_board_is_seen(interpreter, monkeypatch):
         interpreter.run_call(stem, 2, blocks)
 
 
+@pytest.mark.slow
 def test_analyze_names_the_interpreter_and_auto_never_takes_it(tmp_path, capsys):
     words = ["analyze", "--model", str(save(make_network(channels=4), tmp_path / "m.onnx"))]
     words += ["--nodes", "3", "--json", "--precision", "int8"]
@@ -265,6 +276,7 @@ def test_analyze_names_the_interpreter_and_auto_never_takes_it(tmp_path, capsys)
     assert "interpreter" not in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_it_plays_over_usi_without_torch(tmp_path):
     path = save(quantized(make_network(channels=4)), tmp_path / "m.onnx")
     without_torch = "import sys; sys.modules['torch'] = None"

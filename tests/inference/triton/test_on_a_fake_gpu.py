@@ -45,6 +45,7 @@ def trunk_tiles(fake):
     }
 
 
+@pytest.mark.slow
 def test_it_runs_in_graphs_and_frees_all(fake, tmp_path):
     int8, packed = quantized(NETWORK), some_packed(3)
     with reporting(notify=pytest.fail), load(tmp_path, int8) as evaluator:
@@ -57,6 +58,7 @@ def test_it_runs_in_graphs_and_frees_all(fake, tmp_path):
 
 
 @pytest.mark.usefixtures("no_self_test")
+@pytest.mark.slow
 def test_each_size_gets_its_fastest_tile_which_is_cached_for_the_card(fake, tmp_path, monkeypatch):
     timed = []
 
@@ -78,6 +80,7 @@ def test_each_size_gets_its_fastest_tile_which_is_cached_for_the_card(fake, tmp_
     assert trunk_tiles(fake) == {(1, 128), (2, 128)} and not fake.live
 
 
+@pytest.mark.slow
 def test_a_kernel_that_cannot_load_is_one_line(fake, tmp_path):
     fake.shared_bytes = 0
     with refused("CUDA: cuFuncSetAttribute: invalid argument"):
@@ -113,6 +116,7 @@ def test_a_card_before_ampere_is_pointed_to_tensorrt(fake, tmp_path):
 
 
 @pytest.mark.usefixtures("no_self_test")
+@pytest.mark.slow
 def test_auto_takes_triton_where_tensorrt_fails_or_is_slower(fake, tmp_path, monkeypatch):
     def seconds(evaluator):
         return {"tensorrt": 1, "triton": triton_seconds}[evaluator.info.backend]
