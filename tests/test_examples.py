@@ -7,9 +7,10 @@ from pathlib import Path
 
 import pytest
 from support.games import hcpe3_game, random_game
+from support.models import make_network, save
 from usi_process import UsiProcess
 
-from dlshogi_py import Board, bundled
+from dlshogi_py import Board
 from dlshogi_py.calibration.pipeline import CalibrationSettings
 from dlshogi_py.study.measurements import CompareSettings
 from dlshogi_py.training.loop.recipe import load_recipe
@@ -48,9 +49,8 @@ def test_the_training_script(tmp_path):
 
 @pytest.mark.slow
 def test_the_calibration_script(tmp_path):
-    assert "precision int8" in script(
-        "calibration/to_int8.py", bundled.NETWORK, tmp_path / "m.onnx"
-    )
+    model = save(make_network(channels=8), tmp_path / "m.onnx")
+    assert "precision int8" in script("calibration/to_int8.py", model, tmp_path / "m.int8.onnx")
 
 
 @pytest.mark.slow

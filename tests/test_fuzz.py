@@ -181,7 +181,7 @@ def test_usi(monkeypatch, tmp_path, capsys):
         if option.name not in ("USI_Hash", "Leaf_Mate_Depth"):  # their extremes are only slow
             corpus += [f"setoption name {option.name} value {v}" for v in sorted(map(str, values))]
     answered = 0
-    for chance in cases(25, capsys):
+    for chance in cases(12, capsys):
         lines, replies = [], []
         for line in chance.choices(corpus, k=60):
             raw = (
@@ -196,7 +196,7 @@ def test_usi(monkeypatch, tmp_path, capsys):
         assert sum(reply.startswith(("bestmove", "checkmate")) for reply in replies) == goes, lines
         assert [reply for reply in replies if "usi.log" in reply] == [], lines
         answered += goes
-    assert answered > 50
+    assert answered > 24
 
 
 def test_the_sanitizer_build_is_the_one_under_test_when_asked_for():

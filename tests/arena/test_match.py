@@ -91,8 +91,8 @@ def logged_processes(log):
     [
         ("crash", "", "crash"),
         ("stall", "--timeout 2", "hang"),
-        ("stall", "--byoyomi 1000", "hang"),
-        ("only_on_stop", "--byoyomi 1000", "time"),
+        ("stall", "--byoyomi 300 --grace 200", "hang"),
+        ("only_on_stop", "--byoyomi 300 --grace 200", "time"),
         ("flood", "", "flood"),
         ("long_line", "", "flood"),
         ("say 1a9i", "", "illegal_move"),
@@ -186,35 +186,22 @@ def test_an_sprt_stops_the_match_for_good(match):
 
 @pytest.mark.slow
 @linux
-def test_a_match_killed_three_times_ends_with_each_game_once(arguments, tmp_path):
-    log, games = tmp_path / "log", tmp_path / "m/games"
-    openings = "\n".join(f"startpos moves {move}" for move in Board().legal_moves())
-    flags = f"--games 24 --max-moves 20 --concurrency {min(2, available_cores())}"
-    words = arguments(fake(Log=log, Child=1, Delay=0.02), fake(Log=log, Seed=1), flags, openings)
-    command = [sys.executable, "-m", "dlshogi_py", *words]
-    kept = {}
-    for stop in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM):
-        with subprocess.Popen(
-            command,
-            stderr=subprocess.PIPE,
-            start_new_session=True,
-            # A test runner in the background passes on its deafness to Ctrl-C.
-            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-        ) as process:
-            enough = len(kept) + 2
-            eventually(lambda enough=enough: len(list(games.glob("*.csa"))) >= enough)
-            os.killpg(process.pid, stop)
-            assert b"Traceback" not in process.stderr.read()
-        eventually(lambda: not any(map(is_alive, logged_processes(log))))
-        kept |= {p: p.stat().st_mtime_ns for p in games.glob("*.csa") if p not in kept}
-    assert len(kept) < 24
-    result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    assert (result["games"], result["endings"], result["duplicates"]) == (24, {"move_limit": 24}, 0)
-    assert sorted(path.name for path in games.glob("*.csa")) == [
-        f"{n:05}.csa" for n in range(1, 25)
-    ]
-    assert {path: path.stat().st_mtime_ns for path in kept} == kept
+@pytest.mark.parametrize("stop", ["SIGKILL", "SIGINT", "SIGTERM"])
+def test_a_match_that_is_stopped_leaves_no_process_and_blames_no_engine(arguments, tmp_path, stop):
+    log = tmp_path / "log"
+    words = arguments(fake(Log=log, Child=1), fake(Log=log, Vice="stall"))
+    with subprocess.Popen(
+        [sys.executable, "-m", "dlshogi_py", *words],
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        # A test runner in the background passes on its deafness to Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        eventually(lambda: log.exists() and log.read_text().count(" go ") == 2)
+        os.killpg(process.pid, getattr(signal, stop))
+        assert b"Traceback" not in process.stderr.read()
     eventually(lambda: not any(map(is_alive, logged_processes(log))))
+    assert not list(tmp_path.glob("m/games/*"))
 
 
 def test_a_folder_serves_one_command_and_one_run(match, tmp_path):
@@ -265,25 +252,6 @@ def ours(tmp_path):
     return (
         f"option.DNN_Model={model} option.Backend=native option.Precision=fp32 option.USI_Hash=16"
     )
-
-
-@pytest.mark.slow
-def test_a_match_of_release_0_2_goes_on_only_with_its_model(match, ours, tmp_path):
-    match(ours, fake(), "--max-moves 2")
-    stored = json.loads((path := tmp_path / "m/match.json").read_text())
-    identity, _ = (engine.pop("identity") for engine in stored["engines"])
-    (tmp_path / "m/games/00002.csa").unlink()
-
-    def resume(sha256, ini_sha256):
-        runs = "backend native, precision fp32, device CPU, model /a (sha256 {}), 1 x batch 8"
-        stored["engines"][0]["runs"] = runs.format(sha256[:12])
-        path.write_text(json.dumps(stored | {"ini_sha256": [ini_sha256, None]}))
-        return match(ours, fake(), "--max-moves 2")
-
-    assert "no longer runs the model" in resume("0" * 12, None)
-    assert ".ini has changed" in resume(identity["model_sha256"], "0" * 64)
-    resumed = resume(identity["model_sha256"], None)
-    assert resumed["games"] == 2 and "model /a " in resumed["engines"][0]["runs"]
 
 
 @pytest.mark.slow

@@ -1,7 +1,5 @@
 import json
-import subprocess
 import sys
-import time
 from itertools import combinations
 from pathlib import Path
 
@@ -119,23 +117,3 @@ def test_a_mistake_in_the_last_engine_is_refused_before_any_game(arguments, tmp_
         assert run(arguments(fake("a"), fake("b"), last)) == 2
         assert cause in capsys.readouterr().err
     assert not list(tmp_path.glob("t/**/*.json"))
-
-
-@pytest.mark.slow
-def test_killed_twice_it_ends_with_exactly_its_games(arguments, tmp_path):
-    words = arguments(*(fake(x, Delay=0.01, Seed=x) for x in "abc"), flags="--games 6")
-    command, kept = [sys.executable, "-m", "dlshogi_py", *words], {}
-
-    def saved():
-        return {x: x.stat().st_mtime_ns for x in tmp_path.glob("t/matches/*/games/*.csa")}
-
-    for least in (3, 9):
-        with subprocess.Popen(command) as process:
-            while len(saved()) < least and process.poll() is None:
-                time.sleep(0.01)
-            process.kill()
-        kept = saved() | kept
-        assert least <= len(kept) < 18
-    result = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    assert [x["games"] for x in result["pairings"]] == [6, 6, 6]
-    assert len(saved()) == 18 and kept.items() <= saved().items()

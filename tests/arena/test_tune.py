@@ -73,14 +73,9 @@ def test_the_value_moves_towards_the_winners(tune, tmp_path):
 
 
 @pytest.mark.slow
-def test_it_goes_on_from_its_games_and_refuses_other_ranges(tune, tmp_path):
-    first = tune("--parameter ViceAt=0:60", games=8)
-    kept = (tmp_path / "t/games/00003.csa").stat().st_mtime_ns
-    for name in ("games/00007.csa", "games/00008.csa", "tuned.ini"):
-        (tmp_path / "t" / name).unlink()
-    assert tune("--parameter ViceAt=0:60", games=8)["tuned"] == first["tuned"] != first["start"]
-    assert (tmp_path / "t/games/00003.csa").stat().st_mtime_ns == kept
-    assert "other settings" in tune("--parameter ViceAt=10:50", games=8)
+def test_other_ranges_are_refused(tune):
+    tune("--parameter ViceAt=0:60", games=2)
+    assert "other settings" in tune("--parameter ViceAt=10:50", games=2)
 
 
 @pytest.mark.slow

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from support import release
 from support.games import hcpe3_game, random_game
+from support.models import make_network, save
 from usi_process import UsiProcess
 
 from dlshogi_py import Board, bundled
@@ -98,10 +99,11 @@ def test_analyze_prints_a_table_or_json(capsys, result):
 
 
 @pytest.mark.slow
-def test_perft_bench_and_demo(result):
+def test_perft_bench_and_demo(result, tmp_path, monkeypatch):
     assert result("perft", 4)["nodes"] == 719_731
     measured = result("bench", "--nodes", 20)
     assert measured["nodes"] == 20 * measured["positions"]
+    monkeypatch.setattr(bundled, "NETWORK", save(make_network(channels=8), tmp_path / "m.onnx"))
     played = result("demo", "--byoyomi", 50, "--max-moves", 6)
     assert (len(played["moves"]), played["precision"]) == (6, "int8")
     assert played["ending"] == "A draw by move limit"

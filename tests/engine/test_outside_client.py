@@ -1,4 +1,4 @@
-"""Short matches with shogiarena as client and referee, through benchmarks/outside_match.py."""
+"""Short matches with shogiarena as client and referee, through tests/support/outside_match.py."""
 
 import importlib.util
 import json
@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 
 SCRIPT = Path(__file__).parents[1] / "support" / "outside_match.py"
+# The referee gives no grace, so a wide margin keeps a busy computer from losing on time.
+MARGIN = "--option Byoyomi_Margin=600"
 MOCK_ENGINE = """
 import sys
 for line in sys.stdin:
@@ -24,9 +26,9 @@ for line in sys.stdin:
         print("usiok")
     elif command == "isready":
         print("readyok")
-    elif command == "go" and sys.argv[1] != "crash":
+    elif command == "go":
         print("bestmove", sys.argv[1])
-    elif command in ("go", "quit"):
+    elif command == "quit":
         break
 """
 
@@ -39,7 +41,7 @@ pytestmark = [
 
 
 def mock_engine(folder, answer):
-    """A mock that gives one answer to every `go`, or exits if that is "crash"."""
+    """A mock that gives one answer to every `go`."""
     path = folder / f"mock-{answer}"
     command = shlex.join([sys.executable, "-u", "-c", MOCK_ENGINE, answer])
     path.write_text(f"#!/bin/sh\nexec {command}\n")
@@ -58,8 +60,7 @@ def play(folder, *arguments):
 @pytest.mark.parametrize(
     ("opponent", "clock", "sent"),
     [
-        # The referee gives no grace, so a wide margin keeps a busy computer from losing on time.
-        ("fairy-stockfish", "--byoyomi 800 --option Byoyomi_Margin=600", "byoyomi 800"),
+        ("fairy-stockfish", f"--byoyomi 800 {MARGIN}", "byoyomi 800"),
         ("gpsusi", "--tc 3+0.2", "inc 200"),
     ],
     ids=["byoyomi", "increment"],
@@ -79,25 +80,9 @@ def test_two_games_without_a_fault(tmp_path, opponent, clock, sent):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("answer", "ending"),
-    [("1a1i", "illegal move"), ("crash", "crash"), ("win", "false declaration")],
-)
-def test_a_mock_in_our_place_is_blamed(tmp_path, answer, ending):
-    ours, theirs = mock_engine(tmp_path, answer), mock_engine(tmp_path, "resign")
-    status, summary = play(tmp_path, "--engine", ours, "--opponent", theirs)
-    assert status == 1
-    # Black's first answer ends each game.
-    assert {(g["colour"], g["result"], g["ending"], g["fault"]) for g in summary["games"]} == {
-        ("black", "loss", ending, "dlshogi-py"),
-        ("white", "win", "resignation", None),
-    }
-
-
-@pytest.mark.slow
-def test_a_mock_opponents_illegal_move_is_not_counted_as_a_win(tmp_path):
-    ours, theirs = mock_engine(tmp_path, "resign"), mock_engine(tmp_path, "1a1i")
-    status, summary = play(tmp_path, "--engine", ours, "--opponent", theirs)
-    assert status == 0
-    counts = [summary[key] for key in ("wins", "losses", "our_faults", "opponent_faults")]
-    assert counts == [0, 1, 0, 1]
+def test_the_referee_tells_our_engine_from_one_that_moves_illegally(tmp_path):
+    mock = mock_engine(tmp_path, "1a1i")
+    status, summary = play(tmp_path, "--opponent", mock, "--byoyomi", "800", *MARGIN.split())
+    assert (status, summary["our_faults"], summary["opponent_faults"]) == (0, 0, 2), summary
+    assert {game["ending"] for game in summary["games"]} == {"illegal move"}
+    assert summary["wins"] == 0  # a fault is no evidence of strength

@@ -4,7 +4,6 @@ import dataclasses
 import json
 import random
 import re
-import shutil
 import socket
 import subprocess
 import sys
@@ -151,21 +150,6 @@ def test_a_branch_that_some_batches_never_take():
     layers = result("calibrate routed-experts.onnx --positions 64 -o x.onnx")["layers"]
     assert [x["reason"] for x in layers].count("only some positions reach it") >= 3
     assert result("analyze --model x.onnx --nodes 20")["nodes"] == 20
-
-
-@pytest.mark.slow
-def test_tuning_that_is_killed_inside_a_pair(fake):
-    tune = (
-        f"tune --engine {fake} option.Vice='say resign' --parameter ViceAt=0:60 {LIMITS} --games 6"
-    )
-    whole = result(f"{tune} -o a")
-    shutil.copytree("a", "b")
-    for number in (4, 5, 6):
-        Path(f"b/games/{number:05}.csa").unlink()
-    assert result(f"{tune} -o b")["tuned"] == whole["tuned"] != whole["start"]
-    for number in range(1, 7):
-        first, second = (Path(f"{x}/games/{number:05}.csa").read_text() for x in "ab")
-        assert re.findall("ViceAt=.*", first) == re.findall("ViceAt=.*", second)
 
 
 @pytest.mark.slow

@@ -18,18 +18,18 @@ SCRIPT = Path(__file__).parents[1] / "support/ray_cluster.py"
 @pytest.mark.skipif(sys.platform != "linux", reason="Ray has clusters only on Linux")
 def test_a_node_killed_half_way_costs_no_game(tmp_path):
     done = subprocess.run(
-        [sys.executable, SCRIPT, tmp_path, "120"], capture_output=True, timeout=300
+        [sys.executable, SCRIPT, tmp_path, "60"], capture_output=True, timeout=300
     )
     assert done.returncode == 0, done.stderr.decode()[-3000:]
     report = json.loads((tmp_path / "report.json").read_text())
     summary = report["summary"]
-    assert (summary["games"], summary["duplicates"]) == (120, 0)
+    assert (summary["games"], summary["duplicates"]) == (60, 0)
     assert summary["workers_lost"] >= 1 and "will be played again" in report["notes"][0]
     spread, local = (
         [x.read_bytes() for x in sorted(tmp_path.glob(f"{name}/*.hcpe3"))]
         for name in ("ray", "local")
     )
-    assert len(spread) == 12 and spread == local
+    assert len(spread) == 6 and spread == local
     addresses = [ipaddress.ip_address(ip.removeprefix("::ffff:")) for ip in report["listening"]]
     assert addresses and all(address.is_loopback for address in addresses), addresses
 

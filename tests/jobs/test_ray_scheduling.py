@@ -9,12 +9,12 @@ import pytest
 
 from dlshogi_py.arena.match_settings import Cluster
 from dlshogi_py.engine.identity import Identity
-from dlshogi_py.generate.selfplay import run as selfplay
 from dlshogi_py.generate.selfplay.settings import SelfplaySettings
 from dlshogi_py.jobs import gpu_sharing, ray_pool
 from dlshogi_py.jobs.ray_pool import Needs, RayPool
-from dlshogi_py.jobs.tasks import EngineWatch, Turn
+from dlshogi_py.jobs.tasks import Turn, run_tasks
 from dlshogi_py.usi_client.spec import parse_spec
+from dlshogi_py.util.notes import ignore
 
 
 class FakeRay:
@@ -90,14 +90,14 @@ class Actor:
 
 
 @pytest.fixture
-def play(monkeypatch):
+def play(monkeypatch, notes):
     """A node with "broken" has no GPU back end that loads."""
     monkeypatch.setattr(ray_pool, "_SCALE_SECONDS", -1)
     monkeypatch.setattr(ray_pool, "TURN_SECONDS", 0)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0")
 
     def play(needs, nodes, spare=(), games=60):
-        ray, notes = FakeRay(nodes, spare), []
+        ray, done = FakeRay(nodes, spare), []
         monkeypatch.setattr(ray_pool, "require", lambda *_: ray)
 
         def make(copies):
@@ -111,11 +111,10 @@ def play(monkeypatch):
             engine = Identity(notes=said, on_gpu=share > 0 and not broken)
             return SimpleNamespace(capacity=1, engines=(engine,), exchange=exchange)
 
-        pool = RayPool("auto", make, {}, needs, games, notes.append, reserve=0)
-        pool.wait_for_a_worker()
-        assert sorted(n for turn in pool.work(range(games)) for n, _ in turn) == list(range(games))
+        pool = RayPool("auto", make, {}, needs, games, reserve=0)
+        run_tasks(pool, range(games), ignore, done.extend, str)
+        assert sorted(number for number, _ in done) == list(range(games))
         assert not pool.counts["workers_lost"]
-        EngineWatch(lambda _: None, notes.append).look(pool.engines)
         ray.running = [actor.asks["GPU"] for actor in ray.actors if actor.node is not None]
         return ray, notes
 
@@ -167,7 +166,7 @@ def test_one_bad_node_does_not_cost_the_other_gpus(play):
     ],
 )
 def test_self_play_takes_the_cores_that_feed_a_gpu(play, threads, nodes, cores):
-    ray = play(selfplay.cluster_needs(SelfplaySettings(threads=threads)), nodes)[0]
+    ray = play(SelfplaySettings(threads=threads).cluster_needs(), nodes)[0]
     assert [actor.asks["CPU"] for actor in ray.actors if actor.node is not None] == cores
 
 

@@ -143,16 +143,23 @@ def test_ponderhit_starts_the_clock(engine, go, hit):
     assert engine.until("bestmove", 20)[-1].split()[1] in Board().legal_moves()
 
 
-def keeps_working(engine):
-    """Whether it uses the CPU while nothing is asked of it."""
+def ticks_of(engine):
+    """The CPU time that it has used, in hundredths of a second."""
     stat = Path(f"/proc/{engine.process.pid}/stat")
     if not stat.exists():
         pytest.skip("needs /proc")
-    ticks = []
-    for _ in range(2):
-        time.sleep(0.5)
-        ticks.append(sum(map(int, stat.read_text().rpartition(") ")[2].split()[11:13])))
-    return ticks[1] - ticks[0] > 2
+    return sum(map(int, stat.read_text().rpartition(") ")[2].split()[11:13]))
+
+
+def keeps_working(engine):
+    """Whether, unasked, it uses half a second of CPU before it has rested for a fifth of one."""
+    first = before = ticks_of(engine)
+    while before - first < 50:
+        time.sleep(0.2)
+        if (now := ticks_of(engine)) == before:
+            return False
+        before = now
+    return True
 
 
 @pytest.mark.slow

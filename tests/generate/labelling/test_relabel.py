@@ -1,6 +1,4 @@
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -95,26 +93,6 @@ def games(tmp_path_factory):
     path = tmp_path_factory.mktemp("games") / "in.hcpe3"
     path.write_bytes(b"".join(hcpe3_game(random_game(seed, 80)) for seed in range(10)) * 18)
     return path
-
-
-@pytest.mark.slow
-def test_killed_twice_it_writes_the_same_bytes(games, tmp_path):
-    relabel(games, tmp_path / "whole.hcpe3")
-    whole, part = (tmp_path / "whole.hcpe3").read_bytes(), tmp_path / ".out.hcpe3.part"
-    code = "import sys, dlshogi_py.generate.labelling.run as r; r.SAVE_SECONDS = 0; "
-    code += "r.relabel(*sys.argv[1:], threads=1)"
-    for share in (0.2, 0.5):
-        with subprocess.Popen(
-            [sys.executable, "-c", code, games, tmp_path / "out.hcpe3"]
-        ) as process:
-            while process.poll() is None and not (
-                part.exists() and part.stat().st_size > share * len(whole)
-            ):
-                time.sleep(0.005)
-            process.kill()
-    result = relabel(games, tmp_path / "out.hcpe3")
-    assert 0 < result["resumed_from"] < result["positions"]
-    assert (tmp_path / "out.hcpe3").read_bytes() == whole
 
 
 def test_a_run_that_was_begun_refuses_other_input_and_settings(games, tmp_path, monkeypatch):

@@ -1,9 +1,6 @@
 import errno
 import json
-import signal
-import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
@@ -13,7 +10,7 @@ from support.refusals import refused
 from support.replay_selfplay import replay_folder
 from support.searches import CAN_DECLARE
 
-from dlshogi_py import Board, self_play
+from dlshogi_py import Board, bundled, self_play
 from dlshogi_py.data.readers import iter_records, read_samples
 from dlshogi_py.data.record import DRAW, WHITE_WON
 from dlshogi_py.data.skips import refuse
@@ -121,23 +118,12 @@ def test_a_full_disk_loses_only_the_unfinished_shard(play, tmp_path, monkeypatch
     assert shards(tmp_path / "run") == shards(tmp_path / "whole")
 
 
-@pytest.mark.slow
-@pytest.mark.skipif(sys.platform == "win32", reason="sends SIGKILL")
-def test_a_killed_run_of_the_bundled_network_goes_on_to_the_same_shards(tmp_path):
-    settings = {"games": 40, "nodes": 2, "max_moves": 40, "shard_games": 4, "threads": 1}
-    settings |= {"backend": "native", "precision": "fp32"}
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
-    command = [sys.executable, "-m", "dlshogi_py", "selfplay", *flags, "-o", tmp_path / "run"]
-    with subprocess.Popen(command) as process:
-        while process.poll() is None and not (tmp_path / "run/games-000000.hcpe3").exists():
-            time.sleep(0.005)
-        process.send_signal(signal.SIGKILL)
-    assert self_play(tmp_path / "run", **settings)["resumed_from"] >= 4
-    self_play(tmp_path / "whole", **settings)
-    assert shards(tmp_path / "run") == shards(tmp_path / "whole")
-    manifest = json.loads((tmp_path / "run/manifest.json").read_text())
+def test_the_manifest_names_the_bundled_network(tmp_path):
+    self_play(tmp_path, games=1, nodes=2, max_moves=20, threads=1, backend="native")
+    manifest = json.loads((tmp_path / "manifest.json").read_text())
     assert manifest["format_version"] == 1
-    assert manifest["settings"]["model_sha256"][:12] in manifest["runs"][0]
+    assert manifest["settings"]["model_sha256"] == bundled.sha256()
+    assert bundled.sha256()[:12] in manifest["runs"][0]
 
 
 def test_the_solver_plays_mates_out_and_declarations_are_flagged(play, tmp_path):

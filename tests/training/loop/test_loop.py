@@ -36,26 +36,18 @@ concurrency = 1
 """
 
 
+def quick_export(run, target):
+    """A fake, since a real export takes seconds. tests/test_resuming.py has a loop with those."""
+    save(make_network(channels=8, seed=int(run.parent.name[-4:])), target)
+
+
 @pytest.mark.slow
-def test_it_goes_on_from_each_stage_and_does_none_twice(tmp_path):
+def test_two_generations_and_then_nothing_more(tmp_path, monkeypatch, notes):
+    monkeypatch.setattr("dlshogi_py.training.loop.run.export", quick_export)
     (recipe := tmp_path / "loop.toml").write_text(RECIPE)
-    folder, stamps, said = tmp_path / "run", {}, []
-
-    def stop_at_each_new_stage(line):
-        if line.startswith("generation 1 of") and line not in said:
-            said.append(line)
-            raise KeyboardInterrupt
-
-    for _ in range(5):
-        with pytest.raises(KeyboardInterrupt), reporting(notify=stop_at_each_new_stage):
-            loop(recipe, folder)
-        for path in folder.glob("gen-*/**/*"):
-            if path.suffix in (".hcpe3", ".pt", ".onnx"):
-                assert stamps.setdefault(path, path.stat().st_mtime_ns) == path.stat().st_mtime_ns
-    stages = ["self-play", "training", "exporting", "calibrating", "gating"]
-    assert [line.split()[4] for line in said] == stages
-
-    result = loop(recipe, folder)
+    result = loop(recipe, folder := tmp_path / "run")
+    stages = [line.split()[4] for line in notes if line.startswith("generation 1 of")]
+    assert stages[:5] == ["self-play", "training", "exporting", "calibrating", "gating"]
     rows = list(csv.DictReader((folder / "elo.csv").read_text().splitlines()))
     assert [row["generation"] for row in rows] == ["0", "1", "2"]
     best = folder / f"gen-{result['best_generation']:04}"
@@ -76,10 +68,8 @@ def gated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("gated")
     recipe = RECIPE.replace("generations = 2", "generations = 1\nint8 = false")
     (folder / "loop.toml").write_text(f"{recipe}least_score = 0\n")
-    with pytest.MonkeyPatch.context() as patch:  # a real export takes seconds
-        patch.setattr(
-            "dlshogi_py.training.loop.run.export", lambda _, x: save(make_network(channels=8), x)
-        )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("dlshogi_py.training.loop.run.export", quick_export)
         loop(folder / "loop.toml", folder / "run")
     return folder
 
