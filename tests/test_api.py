@@ -23,6 +23,7 @@ MOVES = random_game(0, 60)
 BOARDS = [Board.from_usi(" ".join(["startpos moves", *MOVES[:ply]])) for ply in range(len(MOVES))]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["native", "onnxruntime", "openvino"])
 def test_a_network_agrees_with_onnx_runtime_on_cshogis_planes(backend):
     planes = [np.zeros((len(BOARDS), count, 9, 9), np.float32) for count in (62, 57)]

@@ -18,6 +18,7 @@ def test_the_int8_form_is_of_this_network_and_these_defaults():
     assert {name: record[name] for name in vars(defaults)} == vars(defaults) | {"data": []}
 
 
+@pytest.mark.slow
 def test_a_first_start_does_not_calibrate(tmp_path, monkeypatch):
     monkeypatch.setenv("DLSHOGI_PY_CACHE", str(tmp_path))
     monkeypatch.setattr(forms, "quantize", lambda *_, **__: pytest.fail("it calibrated"))

@@ -107,6 +107,7 @@ def told(tmp_path, prefix):
     return [line for line in lines if line.startswith(prefix)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("lines", "result", "ending", "stored"),
     [

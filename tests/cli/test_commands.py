@@ -87,6 +87,7 @@ def test_games_in_int8_engine_out(tmp_path, games, result):
     assert (analysis["precision"], analysis["nodes"]) == ("int8", 50)
 
 
+@pytest.mark.slow
 def test_analyze_prints_a_table_or_json(capsys, result):
     assert run(["analyze", "startpos", "moves", "7g7f", "--nodes", "60", "--lines", "2"]) == 0
     text = capsys.readouterr().out
@@ -110,6 +111,7 @@ def test_perft_bench_and_demo(result, tmp_path, monkeypatch):
     assert set(release.promised()["json_keys"]["demo"]) <= release.key_paths(played)
 
 
+@pytest.mark.slow
 def test_the_bundled_network_knows_shogi(test_data, result):
     scores = result("evaluate", "--data", test_data / "floodgate-2000.hcpe")
     assert scores["policy_accuracy"] > 0.3

@@ -82,6 +82,7 @@ def test_a_gpu_without_tensorrt(doctor, monkeypatch, version, gpu, remedy):
     assert not found["works"] and remedy in found["remedy"]
 
 
+@pytest.mark.slow
 def test_libraries_that_are_missing_or_broken(doctor, monkeypatch):
     version = description.version_of
     monkeypatch.setattr(description, "version_of", lambda *x: None if "torch" in x else version(*x))
@@ -102,6 +103,7 @@ def test_a_checkpoint_goes_to_torch_and_a_damaged_one_fails(doctor, tmp_path, mo
     assert "damaged" in report["torch"]["problem"] and report["onnxruntime"]["works"]
 
 
+@pytest.mark.slow
 def test_a_model_that_nothing_runs(doctor, tmp_path):
     broken = change_weight(make_network(channels=4), "block0.conv2.w", lambda w: w[:, :3])
     assert not doctor(save(broken, tmp_path / "broken.onnx"), status=1)["plays"]

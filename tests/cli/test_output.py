@@ -11,6 +11,7 @@ needs_a_full_device = pytest.mark.skipif(not Path("/dev/full").exists(), reason=
 FULL = "error: cannot write to standard output: No space left on device\n"
 
 
+@pytest.mark.slow
 @needs_a_full_device
 @pytest.mark.parametrize(
     ("command", "status", "out", "err"),

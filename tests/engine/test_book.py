@@ -69,6 +69,7 @@ def pick(book, board, seed=0, **options):
     return choose_book_move(book, board, Options(options), random.Random(seed))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FILES)
 def test_books_as_people_have_them(tmp_path, name):
     (tmp_path / name).write_bytes(FILES[name])
@@ -84,6 +85,7 @@ def test_books_as_people_have_them(tmp_path, name):
     assert drawn.count("2g2f") == 400 - drawn.count("7g7f")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("line_end", [b"\n", b"\r\n", b"\r"])
 @pytest.mark.parametrize("block_bytes", [100, 1 << 15])
 def test_a_sorted_book_with_comments_is_read_in_place(tmp_path, monkeypatch, line_end, block_bytes):

@@ -87,6 +87,7 @@ def test_the_answer_comes_before_any_shortening(test_data):
     assert sum(x.result == "mate" for x in found) >= 95
 
 
+@pytest.mark.slow
 def test_a_line_does_not_depend_on_earlier_problems(test_data):
     lines = (test_data / "mates/mate9.jsonl").read_text().splitlines()[:15]
     sfens, solver = [json.loads(line)["sfen"] for line in lines], Solver(4 << 20)

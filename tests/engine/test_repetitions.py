@@ -32,6 +32,7 @@ def engine():
         yield made
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("position", HISTORIES)
 def test_a_history_changes_neither_the_score_nor_a_good_move(engine, position):
     board = Board.from_usi(position)
@@ -90,6 +91,7 @@ def test_with_and_without_the_history_the_search_agrees_on_who_is_mated():
         assert root_moves(allowed)[0].proven[:2] == ("loss", "mate"), now
 
 
+@pytest.mark.slow
 def test_a_kept_tree_forgets_a_cycle_that_now_begins_at_its_root():
     start = "3k5/9/9/9/9/9/9/9/K3R4 b - 1"
     search = searched(start, 30_000, temperature=100.0, leaf_mate_depth=0)

@@ -74,6 +74,7 @@ def test_train_learns_no_result_from_them():
     assert result("evaluate --data labelled.hcpe3")["value_accuracy"] is None
 
 
+@pytest.mark.slow
 def test_a_position_with_no_score_and_no_result_teaches_only_its_move():
     Path("moves.hcpe3").write_bytes(hcpe3_game(random_game(0, 20), score=0, result=0x20))
     trained = result(f"train --data moves.hcpe3 {TINY} -o run")
@@ -313,6 +314,7 @@ def test_no_position_of_a_shuffled_file_is_on_both_sides():
     assert (first + second).count(hcp_of(cshogi.Board())) == 300
 
 
+@pytest.mark.slow
 def test_a_file_with_no_results_gets_no_draws_by_being_split_or_measured():
     games = [random_game(seed, 50) for seed in range(25)]
     Path("a.hcpe").write_bytes(b"".join(hcpe_records(x, result=0) for x in games))

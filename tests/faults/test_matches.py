@@ -40,6 +40,7 @@ def test_a_tournament_counts_no_repeat(fake):
     assert short["ratings"][0]["elo_interval"] == long["ratings"][0]["elo_interval"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("openings", [1, 3, 20])
 @pytest.mark.parametrize("ways", [1, 3, 30])
 def test_between_equal_engines_the_sprt_keeps_to_its_alpha(openings, ways):
@@ -125,6 +126,7 @@ def test_a_study_goes_on_with_more_games(study):
     assert "other settings" in refusal(f"{study[0]} --node-games 6 --nodes 3")
 
 
+@pytest.mark.slow
 def test_advice_is_for_a_stated_precision_whatever_the_noise(study):
     def advice(elo):
         match = {

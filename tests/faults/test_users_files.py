@@ -89,6 +89,7 @@ def test_an_int8_files_ini_follows_its_sources():
     assert [path.read_text() for path in Path().glob("*.bak")] == ["C_init=99"]
 
 
+@pytest.mark.slow
 def test_an_edited_result_of_tuning_stays(scripted):
     tune = f"tune --engine {scripted('plain')} --parameter Depth=1:10"
     tune += " --nodes 1 --games 2 --openings start.txt -o t"
@@ -145,6 +146,7 @@ def test_a_folders_review_goes_on_and_skips_a_name_that_is_too_long():
     assert Path("out/a.analysis.kif").stat().st_mtime_ns > written
 
 
+@pytest.mark.slow
 @posix
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGINT"])
 def test_csa_saves_its_whole_game_when_it_is_ended(scripted, name):
@@ -197,6 +199,7 @@ def test_the_cache_keeps_to_its_limit(tmp_path, monkeypatch):
     assert [name for name in names if (cache / name).exists()] == [names[0], names[3]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["tournament", "tune"])
 def test_a_runs_folder_is_data(scripted, name):
     more = "--parameter Depth=1:10" if name == "tune" else f"--engine {scripted('plain')}"

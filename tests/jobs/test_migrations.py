@@ -101,6 +101,7 @@ def test_self_play_goes_on_only_with_the_model_of_its_sentence():
     assert "no longer runs the model" in refusal(release.RUNS["selfplay"])
 
 
+@pytest.mark.slow
 def test_a_teachers_games_go_on_without_the_settings_that_never_reached_it():
     line = f"selfplay {TEACHER} --nodes 1 --max-moves 20 --shard-games 2 -o new --games"
     result(f"{line} 2")

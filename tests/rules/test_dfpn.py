@@ -139,6 +139,7 @@ def test_positions_that_other_solvers_got_wrong(sfen, plies):
         assert_mates(sfen, line_of(found))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "sfen",
     [

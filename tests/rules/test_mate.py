@@ -77,6 +77,7 @@ def test_a_mate_in_which_the_moved_piece_uncovers_the_attack_on_a_flight():
     assert assert_shortest_mate(game, 1) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plies", [3, 5])
 def test_mate_problems(test_data, plies):
     lines = (test_data / f"mates/mate{plies}.jsonl").read_text().splitlines()

@@ -23,6 +23,7 @@ def bits(text, count):
     return np.unpackbits(np.frombuffer(bytes.fromhex(text), np.uint8), bitorder="little")[:count]
 
 
+@pytest.mark.slow
 def test_moves_with_their_labels_and_16_bit_forms(vectors):
     for board, entry in vectors:
         ours = [[m, board.move_label(m), parse_move(m)] for m in sorted(board.legal_moves())]

@@ -108,6 +108,7 @@ def test_a_back_end_that_cannot_run_is_refused_before_calibrating(compare, tmp_p
     assert not (tmp_path / "study/model.int8.onnx").exists()
 
 
+@pytest.mark.slow
 def test_two_sides_that_are_one_engine_are_refused(compare, tmp_path, monkeypatch):
     model = make_network(channels=8)
     assert "same engine" in compare(save(quantized(model), tmp_path / "int8.onnx"))

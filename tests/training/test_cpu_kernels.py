@@ -48,6 +48,7 @@ def operands(count, inputs, outputs):
     return [chance.standard_normal(shape, np.float32) for shape in shapes]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "count", "threads"),
     [

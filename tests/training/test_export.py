@@ -72,6 +72,7 @@ def test_one_valid_file_with_dlshogis_interface(exported):
     assert (exported.report["network"], exported.report["fixed_batch"]) == (name, exported.batch)
 
 
+@pytest.mark.slow
 def test_outputs_equal_torchs(exported):
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
@@ -149,6 +150,7 @@ def test_sound_files_of_the_wrong_kind_are_not_called_damaged():
         load_evaluator(bundled.WEIGHTS)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", ["exp__by1x16_fcl4_relu", "exp__ba9x16_fcl4_swish"])
 def test_native_runs_an_export_that_was_not_fused(tmp_path, name):

@@ -11,6 +11,7 @@ from dlshogi_py.training.settings import TrainingSettings
 from dlshogi_py.training.teacher import Teacher
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("planes", [57, 119])
 def test_the_targets_are_the_teachers_for_the_position_as_the_student_sees_it(tmp_path, planes):
     moves, boards = random_game(0, 16), {}

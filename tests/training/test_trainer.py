@@ -298,6 +298,7 @@ def test_ctrl_c_saves_the_step_that_it_came_in(run):
     assert run()["resumed_from"] == 24
 
 
+@pytest.mark.slow
 def test_a_run_of_version_1_resumes(run, tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "SAVE_SECONDS", -1)
     monkeypatch.setattr("dlshogi_py.data.store._GROUP_BELOW", 0)
@@ -391,6 +392,7 @@ def table(folder):
         return list(csv.DictReader(stream))
 
 
+@pytest.mark.slow
 def test_a_finished_run_goes_further_with_no_new_warm_up(run, tmp_path):
     settings = {
         "warm_up": 0.5,
@@ -425,6 +427,7 @@ def test_the_best_checkpoint_is_the_one_with_the_lowest_test_loss(run, tmp_path)
     )
 
 
+@pytest.mark.slow
 def test_a_runs_folder_stands_for_its_checkpoint(run, tmp_path):
     run()
     folder, data = tmp_path / "run", tmp_path / "a.hcpe3"

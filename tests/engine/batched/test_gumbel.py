@@ -40,6 +40,7 @@ def test_unvisited_moves_are_completed_with_the_mixed_value():
     assert target == pytest.approx(weights / weights.sum())
 
 
+@pytest.mark.slow
 @given(st.integers(0, 999), st.integers(1, 30), st.integers(1, 120), st.integers(1, 20))
 def test_it_follows_the_papers_algorithm(seed, count, playouts, considered):
     rng = np.random.default_rng(seed)

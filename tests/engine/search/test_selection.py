@@ -85,6 +85,7 @@ def search_a_batch(root, game, settings, size, left):
     return len(paths)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 16])
 @pytest.mark.parametrize("position", ["startpos", "startpos moves 7g7f 3c3d 8h2b+"])
 @pytest.mark.parametrize(

@@ -113,6 +113,7 @@ def test_new_variations_go_between_the_records_own(tmp_path):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("move", "missed"), [("9i9h", 3), ("S*5b", 3), ("1f5b+", None)])
 def test_a_missed_mate_has_its_length_and_its_line(tmp_path, monkeypatch, capsys, move, missed):
     monkeypatch.chdir(tmp_path)

@@ -47,6 +47,7 @@ def test_a_long_load_shows_progress_and_honours_quit():
         assert engine.process.wait(30) == 0
 
 
+@pytest.mark.slow
 def test_an_unforeseen_fault_is_one_line_with_its_traceback_in_the_log(private_cache):
     with engine_whose_loader_does("raise KeyError('surprise')") as engine:
         assert "KeyError: 'surprise'; see" in engine.ready()[-2]

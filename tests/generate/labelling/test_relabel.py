@@ -28,6 +28,7 @@ def win_rate(score):
     return 1 / (1 + np.exp(-score / SCORE_SCALE))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("policy", "value"), [(1, 1), (0.25, 0.5), (0, 0)])
 def test_raw_labels_mixed_with_the_old_equal_a_slow_reference(tmp_path, policy, value):
     (tmp_path / "a.csa").write_text(CSA)
@@ -56,6 +57,7 @@ def test_raw_labels_mixed_with_the_old_equal_a_slow_reference(tmp_path, policy, 
     ) == ["a.csa", "out.hcpe3"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("nodes", [0, 60])
 def test_a_position_alone_gets_the_teachers_move(tmp_path, nodes):
     full_set = MATE_IN_1.replace(" G ", " G2r2b3g4s4n4l17p ")
@@ -75,6 +77,7 @@ def test_a_position_alone_gets_the_teachers_move(tmp_path, nodes):
     assert not nodes or (mate.candidates, mate.scores) == (({"G*5b": 10_000},), (30_000,))
 
 
+@pytest.mark.slow
 def test_an_engines_scores_and_lines(tmp_path):
     (tmp_path / "a.csa").write_text(CSA)
     spec = f"cmd={sys.executable} arg={SCRIPT} option.Score=120 option.Script=2g2f"

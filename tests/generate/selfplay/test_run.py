@@ -102,6 +102,7 @@ def test_emptied_facts_are_named(play, tmp_path, monkeypatch):
         play(games=1, max_moves=12)
 
 
+@pytest.mark.slow
 def test_a_full_disk_loses_only_the_unfinished_shard(play, tmp_path, monkeypatch):
     replace = Path.replace
 
@@ -250,6 +251,7 @@ def test_a_model_replaced_while_it_loads_is_refused(tmp_path):
         self_play(tmp_path / "run", **settings)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("vice", "cause"), [("crash", "a crash"), ("say_1a1a", "the illegal move '1a1a'")]
 )

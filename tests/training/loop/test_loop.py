@@ -103,6 +103,7 @@ def test_a_model_that_changes_stops_the_gate(before_the_gate, tmp_path, monkeypa
     assert json.loads((tmp_path / "run/loop.json").read_text())["rows"] == [FIRST]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES)
 def test_the_best_model_may_not_change_after_its_gate(gated, tmp_path, change):
     shutil.copytree(gated, tmp_path, dirs_exist_ok=True)
