@@ -90,6 +90,7 @@ def test_outputs_equal_torchs(exported):
         np.testing.assert_allclose(value, logit.sigmoid(), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_file_holds_no_path_of_this_computer(exported):
     content = exported.path.read_bytes()
     for folder in (
