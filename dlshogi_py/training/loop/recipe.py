@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from dlshogi_py.arena.match_settings import MAX_GAMES
 from dlshogi_py.calibration.pipeline import CalibrationSettings
@@ -14,6 +14,8 @@ from dlshogi_py.generate.selfplay.settings import SelfplaySettings
 from dlshogi_py.training.settings import TrainingSettings
 from dlshogi_py.util.errors import UserError
 from dlshogi_py.util.recipes import Files, Seed, Share, between, fill_settings, read_recipe
+
+_Settings = TypeVar("_Settings")
 
 
 @dataclass(frozen=True)
@@ -61,12 +63,19 @@ def load_recipe(path: Path, overrides: Mapping[str, object]) -> Recipe:
         for setting in set(_TAKEN[name]) & table.keys():
             raise UserError(f"{path}: the loop chooses {setting} itself; take it out of [{name}]")
     tables["train"].setdefault("score_scale", SCORE_SCALE)  # the one that self-play writes
+
+    def stage(kind: type[_Settings], name: str) -> _Settings:
+        try:
+            return fill_settings(kind, tables[name], path, {})
+        except UserError as error:  # several tables have a setting of the same name
+            raise UserError(str(error).replace(f"{path}: ", f"{path}: in [{name}], ", 1)) from None
+
     recipe = Recipe(
         fill_settings(LoopSettings, content, path, overrides),
-        fill_settings(SelfplaySettings, tables["selfplay"], path, {}),
-        fill_settings(TrainingSettings, tables["train"], path, {}),
-        fill_settings(CalibrationSettings, tables["calibrate"], path, {}),
-        fill_settings(GateSettings, tables["gate"], path, {}),
+        stage(SelfplaySettings, "selfplay"),
+        stage(TrainingSettings, "train"),
+        stage(CalibrationSettings, "calibrate"),
+        stage(GateSettings, "gate"),
     )
     try:
         recipe.selfplay.check()
