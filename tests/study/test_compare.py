@@ -82,8 +82,8 @@ def test_both_sides_keep_the_same_constants(compare, tmp_path, monkeypatch):
     assert f"{ini}, line 2" in compare(model)
     assert not folder.exists()
 
-    monkeypatch.setattr(comparing, "run_match", stop_before_the_games)
-    side = {"backend": "native", "precision": "fp32", "model_sha256": "0"}
+    monkeypatch.setattr(comparing, "_StudyMatch", stop_before_the_games)
+    side = {"backend": "native", "precision": "fp32", "model_sha256": "0", "on_gpu": False}
     monkeypatch.setattr(comparing, "measure", lambda *_: {"sides": {"int8": side, "fp16": side}})
     for text in ("C_init=127", "C_init=130"):
         ini.write_text(text)
@@ -184,7 +184,7 @@ def test_a_users_file_in_the_folder_is_left_alone(small, tmp_path, name):
 def test_an_int8_model_in_the_folder_is_used_only_if_it_is_the_same(
     small, tmp_path, monkeypatch, positions, said
 ):
-    monkeypatch.setattr(comparing, "run_match", stop_before_the_games)
+    monkeypatch.setattr(comparing, "_StudyMatch", stop_before_the_games)
     calibrate(tmp_path / "m.onnx", int8 := tmp_path / "study/model.int8.onnx", positions=positions)
     before = int8.stat()
     assert said in small()
@@ -193,7 +193,7 @@ def test_an_int8_model_in_the_folder_is_used_only_if_it_is_the_same(
 
 @pytest.mark.slow
 def test_simulated_int8_is_given_no_speed(small, tmp_path, monkeypatch):
-    monkeypatch.setattr(comparing, "run_match", stop_before_the_games)
+    monkeypatch.setattr(comparing, "_StudyMatch", stop_before_the_games)
     assert "no games" in small("onnxruntime")
     text = verdict(gpu_study(60, -50) | json.loads((tmp_path / "study/study.json").read_text()))
     assert ") is only simulated" in text and "times as fast" not in text

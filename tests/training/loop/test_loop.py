@@ -121,10 +121,10 @@ def test_a_gate_on_a_gpu_starts_few_engines(before_the_gate, tmp_path, monkeypat
     monkeypatch.setattr("dlshogi_py.training.loop.run.own_cores", lambda: range(64))
     monkeypatch.setattr("dlshogi_py.jobs.gpu_sharing.usable_gpus", lambda: 1)
 
-    def run_match(settings, *_):
+    def match(settings, *_):
         raise UserError(f"{settings.concurrency} games at a time")
 
-    monkeypatch.setattr("dlshogi_py.training.loop.run.run_match", run_match)
+    monkeypatch.setattr("dlshogi_py.training.loop.run.Match", match)
     with refused("^4 games at a time"):
         before_the_gate()
 
@@ -160,7 +160,7 @@ def test_elo_is_summed_along_the_accepted_generations():
     [
         ("nodes = 2\nroot", 'model = "m.onnx"\nroot', r"take it out of \[selfplay\]"),
         ("samples", "epochs", "unknown setting 'epochs'"),
-        ("games = 2", "games = 1", "the gate's games"),
+        ("games = 2", "games = 1", r"in \[gate\], games must be from 2"),
         ("generations = 2", "generations = 0", "generations must be"),
     ],
 )
