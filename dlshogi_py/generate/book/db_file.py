@@ -88,7 +88,7 @@ class BookFile:
             # With the last version's too, since a kill may come before the book is replaced.
             if self._ours is not None:
                 write_whole(self._digests_path, b"".join(ours | self._ours))
-        write_whole(self._digests_path, b"".join(ours))
+        write_whole(self._digests_path, b"".join(sorted(ours)))
         self._ours = ours
 
 
