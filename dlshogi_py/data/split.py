@@ -13,7 +13,7 @@ from dlshogi_py.rules.notation import START_SFEN, parse_sfen
 _LEAST_GAME = 8
 # A move changes two squares at most. Past the opening, two games differ in far more.
 _NEAR_SQUARES = 24
-_START = parse_sfen(START_SFEN)[:3]
+_START = parse_sfen(START_SFEN)[0]
 
 
 class Split:
@@ -53,12 +53,12 @@ class Split:
 def _goes_on(before: Record, after: Record) -> bool:
     if not (before.kind == after.kind in ("hcpe", "psv") and before.result == after.result):
         return False
-    if after.start[:3] == _START:
-        return False
     game = Game(*before.start)
     for move in before.moves:
         game.push(move)
-    return sum(map(int.__ne__, game.setup()[0], after.start[0])) <= _NEAR_SQUARES
+    gap, depth = (sum(map(int.__ne__, x, after.start[0])) for x in (game.setup()[0], _START))
+    # All openings are near one another, so there it must be far nearer than the start position is.
+    return gap <= _NEAR_SQUARES and 2 * gap < depth
 
 
 def _single_positions(record: Record) -> list[Record]:

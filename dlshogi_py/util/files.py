@@ -47,7 +47,8 @@ def _remove_abandoned(folder: Path) -> None:
     names = [] if folder in _large_folders else os.listdir(folder)  # noqa: PTH208
     if len(names) > _LARGE_FOLDER:
         _large_folders.add(folder)
-    for name in filter(_PARTIAL.fullmatch, names):
+    # A kill just after the renaming leaves the lock alone.
+    for name in filter(_PARTIAL.fullmatch, {name.removesuffix(".lock") for name in names}):
         with suppress(OSError), _claimed(folder / name):
             pass
 
