@@ -17,6 +17,7 @@ from dlshogi_py.data.dataset import Dataset
 from dlshogi_py.data.record import UNKNOWN_RESULT
 from dlshogi_py.data.samples import hashed_bytes
 from dlshogi_py.engine.identity import Identity
+from dlshogi_py.engine.options.table import OPTIONS
 from dlshogi_py.engine.options.values import MAX_INI_BYTES
 from dlshogi_py.inference.choices import GPU_BACKENDS
 from dlshogi_py.jobs.run_folder import Stored
@@ -60,6 +61,16 @@ def study(stored: Stored, path: Path) -> None:
         )
 
 
+def _search_options(stored: Mapping[str, object]) -> dict[str, object]:
+    """A run that began before an option existed played with its default."""
+    return {x.name: x.default for x in OPTIONS if x.shapes == "search"} | dict(stored)
+
+
+def book(stored: Stored, path: Path) -> None:
+    if stored["settings"]:
+        stored["settings"] = _search_options(stored["settings"])
+
+
 def selfplay(stored: Stored, path: Path, unused_by_engines: Mapping[str, object]) -> None:
     """Up to release 0.3 any move could be drawn, and a model's .ini was not read."""
     settings = stored["settings"]
@@ -70,6 +81,8 @@ def selfplay(stored: Stored, path: Path, unused_by_engines: Mapping[str, object]
         if settings["engine"]:  # these never reached a teacher, and are now refused
             settings |= {x: unused_by_engines[x] for x in unused_by_engines if x in settings}
             settings["options"], stored["defaults"] = None, {}
+    if settings.get("options"):
+        settings["options"] = _search_options(settings["options"])
 
 
 def relabelling(

@@ -176,3 +176,12 @@ def test_todays_format_is_left_as_it_is(migrate, stored):
 def test_a_file_that_fits_no_format_is_called_damaged():
     with refused("match.json is damaged"):
         opened(MATCH, migrations.match, read_run(MATCH) | {"engines": [{}]})
+
+
+def test_a_search_option_that_a_run_predates_has_its_default(tmp_path):
+    book = {"settings": {"C_init": 100}}
+    games = {"settings": {"cutoff": 1, "options": {"C_init": 100}}, "runs": []}
+    migrations.book(book, tmp_path)
+    migrations.selfplay(games, tmp_path, {})
+    for options in (book["settings"], games["settings"]["options"]):
+        assert (options["C_init"], options["C_base"]) == (100, 28_288)

@@ -23,6 +23,7 @@ from dlshogi_py.generate.book.db_file import MAX_POSITIONS, BookFile, read_book
 from dlshogi_py.generate.book.graph import Edge, Node, back_up, cheapest_leaves, position_of
 from dlshogi_py.generate.teacher import SEARCH_OPTIONS
 from dlshogi_py.inference.loading.load import load_evaluator
+from dlshogi_py.jobs import migrations
 from dlshogi_py.jobs.run_folder import RunFolder
 from dlshogi_py.rules.board import Board, game_of
 from dlshogi_py.rules.notation import format_move
@@ -88,7 +89,7 @@ def grow_book(
     roots = _roots_of_games(games, plies) if games else {position_of(Board()): 1}
     model = weights_file(Path(options.text("DNN_Model"))) if options["DNN_Model"] else None
     options = options.over(models_ini(model) if model else {})
-    with RunFolder(path, output=path, read=read_book) as run:
+    with RunFolder(path, migrations.book, output=path, read=read_book) as run:
         book: BookFile = run.stored["book"]
         graph = book.graph
         had, runs = len(graph), None
