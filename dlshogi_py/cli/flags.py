@@ -118,6 +118,20 @@ def _wording(_: click.Context, __: click.Parameter, language: str | None) -> "Wo
     return Wording(japanese=chosen.lower().startswith("ja"))
 
 
+def _assignments(_: click.Context, __: click.Parameter, words: tuple[str, ...]) -> object:
+    from dlshogi_py.util.recipes import Assignments
+
+    return Assignments.parse(words) if words else None
+
+
+assignments = click.option(
+    "--set",
+    "assignments",
+    multiple=True,
+    metavar="KEY=VALUE",
+    callback=_assignments,
+    help="Any setting of the recipe; repeatable.",
+)
 language = click.option(
     "--language",
     "words",

@@ -84,6 +84,7 @@ def convert(inputs: tuple[Path, ...], output: Path, **settings: Any) -> Shown:
 )
 @click.option("--compile/--no-compile", default=None, help="Use torch.compile.")
 @click.option("--cuda-graph/--no-cuda-graph", default=None, help="On one GPU. Default: on.")
+@flags.assignments
 @flags.output("The run's folder.")
 def train(output: Path, **settings: Any) -> Shown | None:
     """Train a network into last.pt. Flags override the RECIPE; the same command resumes a run."""
@@ -111,6 +112,7 @@ def train(output: Path, **settings: Any) -> Shown | None:
 @click.option("--shard-games", type=int, help="Games in a file. Default: 100.")
 @click.option("--seed", type=int)
 @_teacher
+@flags.assignments
 @flags.output("The run's folder.")
 def selfplay(options: tuple[str, ...], output: Path, **settings: Any) -> Shown:
     """Play games for training, into hcpe3 files. The same command goes on after a stop."""
@@ -142,6 +144,7 @@ def relabel(
 @click.option("--generations", type=int, help="In all, with those that the folder has.")
 @click.option("--seed", type=int)
 @flags.ray
+@flags.assignments
 @flags.output("The run's folder.")
 def loop(recipe: Path, output: Path, **settings: Any) -> Result:
     """Learn by self-play: play, train, export, calibrate, gate; again. It resumes at any stage."""

@@ -43,6 +43,7 @@ def export(checkpoint: Path, output: Path, **options: Any) -> Result:
 )
 @click.option("--max-value-error", type=float, help="Likewise: 0.02 is 2 points of win rate.")
 @click.option("--recipe", type=flags.PATH, help="A TOML file of these settings.")
+@flags.assignments
 @flags.output("The INT8 file.")
 def calibrate(model: Path | None, output: Path, **settings: Any) -> Shown:
     """Quantise MODEL, or the bundled network, to INT8 and measure what that costs."""
@@ -115,6 +116,7 @@ def evaluate(data: tuple[Path, ...], **network: Any) -> Result:
 @click.option("--byoyomi", type=int, metavar="MS", help="A move, at equal time. Default: 100.")
 @click.option("--time-games", type=int, help="Default: 200.")
 @click.option("--seed", type=int)
+@flags.assignments
 @flags.output("The study's folder.")
 def compare(
     model: Path | None, quick: bool, recipe: Path | None, output: Path, **settings: Any
@@ -122,7 +124,9 @@ def compare(
     """Measure INT8 against FP16 for MODEL, or the bundled network: error, speed and strength."""
     from dlshogi_py.study.compare import QUICK, compare
 
-    study = compare(model, output, recipe, (QUICK if quick else {}) | flags.given(settings))
+    named = dict(settings["assignments"].pairs) if settings["assignments"] else {}
+    short = {name: value for name, value in QUICK.items() if quick and name not in named}
+    study = compare(model, output, recipe, short | flags.given(settings))
     return Shown(study, f"The report is {study['report']}\n{study['verdict']}")
 
 

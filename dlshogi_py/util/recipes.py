@@ -4,6 +4,8 @@ import os
 import sys
 import tomllib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args, get_origin, get_type_hints
@@ -39,6 +41,28 @@ _TYPES: dict[object, tuple[object, str]] = {
 }
 
 
+@dataclass(frozen=True)
+class Assignments:
+    """What `--set` gave. It goes among the overrides, where no key can pass for an argument."""
+
+    pairs: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def parse(cls, words: Sequence[str]) -> "Assignments":
+        pairs = []
+        for word in words:
+            key, equals, text = word.partition("=")
+            if not (equals and key.strip()):
+                raise UserError(f"--set takes KEY=VALUE, not {quoted(word)}")
+            pairs.append((key.strip().replace("-", "_"), text.strip()))
+        return cls(tuple(pairs))
+
+    def under(self, table: str) -> "Assignments":
+        """Those whose keys are `table`.NAME; for an empty `table`, those with no dot."""
+        parted = [(key.rpartition("."), text) for key, text in self.pairs]
+        return Assignments(tuple((key[2], text) for key, text in parted if key[0] == table))
+
+
 def read_recipe(path: Path, *, takes_data: bool = False) -> dict[str, Any]:
     hint = "; data files go after --data" * (takes_data and path.suffix.lower() != ".toml")
     if os.path.isdir(path):  # noqa: PTH112 (pathlib's may raise)
@@ -71,16 +95,53 @@ def fill_settings(
     except UserError as error:
         raise UserError(f"{recipe}: {error}") from error
     for name, value in overrides.items():
-        if value is not None:
+        if isinstance(value, Assignments):
+            values |= _assigned(value, types, overrides)
+        elif value is not None:
             values[name] = _checked(name, value, types, Path())
     return kind(**values)
+
+
+def _assigned(
+    assignments: Assignments, types: Mapping[str, object], flags: Mapping[str, object]
+) -> dict[str, object]:
+    values: dict[str, Any] = {}
+    for name, text in assignments.pairs:
+        if name in types and flags.get(name) is not None:
+            raise UserError(f"{name} is given both by its flag and by --set; take one out")
+        kind = _kind_and_limits(types.get(name))[0]
+        value = _from_text(text, kind)
+        if kind == Files and isinstance(value, list):  # they add up, as with --data
+            value = [*values.get(name, ()), *value]
+        try:
+            values[name] = _checked(name, value, types, Path())
+        except UserError as error:
+            raise UserError(f"--set: {error}") from error
+    return values
+
+
+def _from_text(text: str, kind: object) -> object:
+    """As a recipe would have it, but text needs no quotes, which a shell would take away."""
+    if text[:1] in ("'", '"', "["):
+        with suppress(ValueError, RecursionError):
+            value = tomllib.loads(f"value = {text}")["value"]
+            return [value] if kind == Files and isinstance(value, str) else value
+    if kind is bool:
+        return {"true": True, "false": False}.get(text.lower(), text)
+    if kind in (int, float):
+        with suppress(ValueError):
+            return float(text)
+    return [text] * bool(text) if kind == Files else text
+
+
+def _kind_and_limits(hint: object) -> tuple[Any, ...]:
+    return get_args(hint) if get_origin(hint) is Annotated else (hint,)
 
 
 def _checked(name: str, value: object, types: Mapping[str, object], folder: Path) -> object:
     if name not in types:
         raise UserError(f"unknown setting {quoted(name)}; the settings are {', '.join(types)}")
-    hint = types[name]
-    kind, *limits = get_args(hint) if get_origin(hint) is Annotated else (hint,)
+    kind, *limits = _kind_and_limits(types[name])
     checked_as, words = _TYPES.get(kind) or (kind, f"one of {', '.join(get_args(kind))}")
     try:
         plain = [value] if kind == Files and isinstance(value, str | os.PathLike) else value

@@ -12,8 +12,16 @@ from dlshogi_py.data.samples import SCORE_SCALE
 from dlshogi_py.engine.limits import MAX_NODES
 from dlshogi_py.generate.selfplay.settings import SelfplaySettings
 from dlshogi_py.training.settings import TrainingSettings
-from dlshogi_py.util.errors import UserError
-from dlshogi_py.util.recipes import Files, Seed, Share, between, fill_settings, read_recipe
+from dlshogi_py.util.errors import UserError, quoted
+from dlshogi_py.util.recipes import (
+    Assignments,
+    Files,
+    Seed,
+    Share,
+    between,
+    fill_settings,
+    read_recipe,
+)
 
 _Settings = TypeVar("_Settings")
 
@@ -54,6 +62,21 @@ _TAKEN = {
 }
 
 
+def _by_table(overrides: Mapping[str, object]) -> dict[str, Mapping[str, object]]:
+    """`--set train.samples=N` is for [train]. The loop's own overrides have an empty name."""
+    given = overrides.get("assignments")
+    if not isinstance(given, Assignments):
+        return {table: {} for table in _TAKEN} | {"": overrides}
+    for key, _ in given.pairs:
+        table, _, setting = key.rpartition(".")
+        if table and table not in _TAKEN:
+            raise UserError(f"--set: no table is {quoted(table)}; they are {', '.join(_TAKEN)}")
+        if setting in _TAKEN.get(table, ()):
+            raise UserError(f"--set: the loop chooses {key} itself")
+    found: dict[str, Mapping[str, object]] = {x: {"assignments": given.under(x)} for x in _TAKEN}
+    return found | {"": {**overrides, "assignments": given.under("")}}
+
+
 def load_recipe(path: Path, overrides: Mapping[str, object]) -> Recipe:
     content = read_recipe(path)
     tables = {name: content.pop(name, {}) for name in _TAKEN}
@@ -63,15 +86,16 @@ def load_recipe(path: Path, overrides: Mapping[str, object]) -> Recipe:
         for setting in set(_TAKEN[name]) & table.keys():
             raise UserError(f"{path}: the loop chooses {setting} itself; take it out of [{name}]")
     tables["train"].setdefault("score_scale", SCORE_SCALE)  # the one that self-play writes
+    given = _by_table(overrides)
 
     def stage(kind: type[_Settings], name: str) -> _Settings:
         try:
-            return fill_settings(kind, tables[name], path, {})
+            return fill_settings(kind, tables[name], path, given[name])
         except UserError as error:  # several tables have a setting of the same name
             raise UserError(str(error).replace(f"{path}: ", f"{path}: in [{name}], ", 1)) from None
 
     recipe = Recipe(
-        fill_settings(LoopSettings, content, path, overrides),
+        fill_settings(LoopSettings, content, path, given[""]),
         stage(SelfplaySettings, "selfplay"),
         stage(TrainingSettings, "train"),
         stage(CalibrationSettings, "calibrate"),
