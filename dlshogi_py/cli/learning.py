@@ -29,34 +29,6 @@ _teacher = flags.group(
 )
 
 
-@flags.command(
-    "convert", "games/ more.zip --min-rating 3000 -o train.hcpe3 --test-output test.hcpe"
-)
-@click.argument("inputs", type=flags.PATH, nargs=-1, required=True)
-@flags.output(".hcpe, .hcpe3, .psv, .bin, .usi, .csa, .kif or .kifu.")
-@click.option("--test-output", type=flags.PATH, help="A file for games that are kept apart.")
-@click.option("--test-share", type=float, help="Their share of the games. Default: 0.05.")
-@click.option("--seed", type=int, help="Chooses them.")
-@click.option("--min-rating", type=float, help="Of both players; unrated games are left out.")
-@click.option("--min-moves", type=int)
-@click.option("--max-moves", type=int)
-@click.option("--endings", help="Those to keep, such as resignation,checkmate,declaration.")
-@click.option("--even-only", is_flag=True, help="Leave out games without all 40 pieces.")
-@click.option(
-    "--duplicates",
-    metavar="auto|drop|keep",
-    help="Default: auto, which drops repeated records and keeps repeats in training files.",
-)
-@click.option("--unfinished-as-draws", is_flag=True, help="Else training files leave them out.")
-def convert(inputs: tuple[Path, ...], output: Path, **settings: Any) -> Shown:
-    """Convert KIF, KI2, BOD, CSA, JKF, USI, hcpe, hcpe3 and PackedSfenValue.
-
-    The inputs are files, folders or archives.
-    """
-    result = api.convert(inputs, output, **settings)
-    return Shown(result, listing(result | {"skipped_examples": None}))
-
-
 @flags.command("train", "--data games.hcpe3 --network resnet4x64 --samples 100000 -o runs/first")
 @click.argument("recipe", type=flags.PATH, required=False)
 @click.option("--data", type=flags.PATH, multiple=True, help="Anything that convert reads.")

@@ -6,11 +6,11 @@ from typing import NoReturn
 import click
 
 from dlshogi_py import __version__
-from dlshogi_py.cli import analyze, csa, demo, learning, matches, models, playing
+from dlshogi_py.cli import analyze, csa, data, demo, learning, matches, models, playing
 from dlshogi_py.util.errors import UserError
 from dlshogi_py.util.signals import guard_standard_streams
 
-_MODULES = (analyze, csa, demo, learning, matches, models, playing)
+_MODULES = (analyze, csa, data, demo, learning, matches, models, playing)
 
 
 @click.group(

@@ -1,15 +1,17 @@
 """Reads any of the formats as games or as samples, a piece at a time."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import chain, groupby, islice
+from itertools import accumulate, chain, groupby, islice, pairwise
 from operator import itemgetter
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from dlshogi_py.data.foreign import CacheReader, PackReader
 from dlshogi_py.data.record import DRAW, UNKNOWN_RESULT, Record
 from dlshogi_py.data.records import game_samples, hcpe_samples
 from dlshogi_py.data.repeats import repeated_games
@@ -22,19 +24,42 @@ from dlshogi_py.data.transcode import MAX_MOVES_A_GAME, Chain, psv_to_hcpe
 from dlshogi_py.data.validate import Validator
 from dlshogi_py.rules.game import Game, hcp_setup
 from dlshogi_py.util.errors import UserError
-from dlshogi_py.util.notes import notify, progress
+from dlshogi_py.util.notes import ignore, notify, progress
 
 MAX_SAMPLES = 200_000_000  # that `read_samples` holds: about 10 GB
-TRAINING_KINDS = ("hcpe", "hcpe3", "psv")
-_BINARY = (*TRAINING_KINDS, "hcp")
+TRAINING_KINDS = ("hcpe", "hcpe3", "psv", "pack", "cache")
+BINARY_KINDS = (*TRAINING_KINDS, "hcp")
 _HEAD_BYTES = 1 << 16
 _LOOK_AHEAD = 200_000  # positions that are held back while waiting for a game that was won
+_Part = TypeVar("_Part")
 _PSV_NUMBER = np.dtype([("before", "V36"), ("move_number", "<u2"), ("after", "V2")])
 
 
-def identified_sources(path: Path, reject: Reject) -> Iterator[Source]:
+def watched_sources(
+    files: Sequence[Path], reject: Reject, task: Callable[[], str]
+) -> Iterator[Source]:
+    """The `identified_sources` of all the files, with progress by their bytes."""
+    starts = [0, *accumulate(map(_size, files))]
+    for file, (start, end) in zip(files, pairwise(starts), strict=True):
+
+        def tick(done: int, start: int = start, end: int = end) -> None:
+            progress(task(), min(start + done, end), starts[-1])
+
+        yield from identified_sources(file, reject, tick)
+
+
+def _size(file: Path) -> int:
+    try:
+        return file.stat().st_size
+    except OSError:  # reading it will give the cause
+        return 0
+
+
+def identified_sources(
+    path: Path, reject: Reject, tick: Callable[[int], None] = ignore
+) -> Iterator[Source]:
     """Those that are not empty, each with its kind."""
-    for source in sources_in(path, reject):
+    for source in sources_in(path, reject, tick):
         head = b""
         try:
             while len(head) < _HEAD_BYTES:
@@ -51,7 +76,7 @@ def identified_sources(path: Path, reject: Reject) -> Iterator[Source]:
         found = _binary_kind(head, source.kind) if by_content else None
         if not head:
             reject(source.name, "empty", "is empty")
-        elif source.kind and found not in (None, source.kind):
+        elif source.kind and found not in (None, source.kind, "cache"):
             # Some records of one format pass for the other's, as positions that never were.
             reject(source.name, "unknown_format", f"is not {source.kind} but {found}; rename it")
         elif found is None and source.kind != "hcp" and (packing := packed_as(head)):
@@ -64,7 +89,7 @@ def identified_sources(path: Path, reject: Reject) -> Iterator[Source]:
 
 def _kind_of(named: str | None, head: bytes) -> str | None:
     """Sites offer CSA under the name of a KIF, so among text formats the content decides."""
-    return named if named in _BINARY else text_kind(head[:_HEAD_BYTES], named) or named
+    return named if named in BINARY_KINDS else text_kind(head[:_HEAD_BYTES], named) or named
 
 
 def _failing(error: UserError) -> Iterator[bytes]:
@@ -75,8 +100,11 @@ def _failing(error: UserError) -> Iterator[bytes]:
 def _binary_kind(head: bytes, likeliest: str | None) -> str | None:
     """The format in which most of the bytes are sound. dlshogi takes files by content too."""
     head = head[:_HEAD_BYTES]
-    for kind in sorted(TRAINING_KINDS, key=lambda kind: kind != likeliest):
-        if 2 * sum(map(len, Validator(kind, lambda *_: None).feed(head))) > len(head):
+    count, first = (int.from_bytes(head[at : at + 8], "little") for at in (0, 8))
+    if 0 < count < 1 << 40 and first == 8 + 8 * count:  # a cache has no extension of its own
+        return "cache"
+    for kind in sorted(("hcpe", "hcpe3", "psv", "pack"), key=lambda kind: kind != likeliest):
+        if 2 * _sound_bytes(head, kind) > len(head):
             return kind
     # A game with many candidates can be longer than the head.
     faults: list[str] = []
@@ -84,22 +112,48 @@ def _binary_kind(head: bytes, likeliest: str | None) -> str | None:
     return "hcpe3" if len(head) == _HEAD_BYTES and not faults else None
 
 
-def _sound_parts(source: Source, reject: Reject) -> Iterator[list[bytes]]:
-    validator = Validator(str(source.kind), partial(reject, source.name))
+def _sound_bytes(head: bytes, kind: str) -> int:
+    if kind == "pack":  # a few bytes of any file may pass for a game with no move
+        return sum(4 + 4 * n for x in PackReader(ignore).feed(head) if (n := _moves_in(x[0])))
+    return sum(map(len, Validator(kind, ignore).feed(head)))
+
+
+class _Reader(Protocol[_Part]):
+    def feed(self, chunk: bytes) -> list[_Part]: ...
+    def finish(self) -> list[_Part] | None: ...
+
+
+def _fed(reader: _Reader[_Part], source: Source, reject: Reject) -> Iterator[list[_Part]]:
     while True:
         try:
             chunk = next(source.chunks, b"")
         except UserError as error:
             return reject(source.name, "unreadable", str(error))
         if not chunk:
-            return validator.finish()
-        yield validator.feed(chunk)
+            yield from filter(None, [reader.finish()])
+            return None
+        yield reader.feed(chunk)
 
 
-def _training_games(source: Source, reject: Reject) -> Iterator[tuple[bytes, int]]:
-    """As hcpe3, each with the number of its first move, or 0 if the format has none."""
+def _sound_parts(source: Source, reject: Reject) -> Iterator[list[bytes]]:
+    """Of a cache, as hcpe3 games."""
+    kind, fault = str(source.kind), partial(reject, source.name)
+    return _fed(CacheReader(fault) if kind == "cache" else Validator(kind, fault), source, reject)
+
+
+def _packed_games(source: Source, reject: Reject) -> Iterator[tuple[bytes, int, str]]:
+    return chain.from_iterable(_fed(PackReader(partial(reject, source.name)), source, reject))
+
+
+def training_games(source: Source, reject: Reject) -> Iterator[tuple[bytes, int]]:
+    """Of a binary source, as hcpe3, each with the number of its first move or 0 if it has none."""
+    if source.kind == "pack":
+        return (found[:2] for found in _packed_games(source, reject))
     parts = chain.from_iterable(_sound_parts(source, reject))
-    if source.kind == "hcpe3":
+    if source.kind == "hcp":
+        rest = bytes([0, 0, UNKNOWN_RESULT, 0])
+        return ((run[at : at + 32] + rest, 0) for run in parts for at in range(0, len(run), 32))
+    if source.kind in ("hcpe3", "cache"):
         return _without_false_draws((game, 0) for game in parts)
     return _without_false_draws(_chained(parts, Chain(source.kind == "psv")))
 
@@ -128,8 +182,12 @@ def _without_false_draws(games: Iterator[tuple[bytes, int]]) -> Iterator[tuple[b
         )
 
 
+def _moves_in(game: bytes) -> int:
+    return game[32] | game[33] << 8
+
+
 def positions_in(game: bytes) -> int:
-    return game[32] | game[33] << 8 or 1
+    return _moves_in(game) or 1
 
 
 def _binary_records(source: Source, reject: Reject) -> Iterator[Record]:
@@ -138,8 +196,11 @@ def _binary_records(source: Source, reject: Reject) -> Iterator[Record]:
         parts = chain.from_iterable(_sound_parts(source, reject))
         for hcp in (run[at : at + 32] for run in parts for at in range(0, len(run), 32)):
             yield Record(hcp_setup(hcp), b"", 0, DRAW, "unfinished", kind)
+    elif kind == "pack":
+        for game, number, ending in _packed_games(source, reject):
+            yield dataclasses.replace(Record.from_hcpe3(game, kind, number), ending=ending)
     else:
-        for game, number in _training_games(source, reject):
+        for game, number in training_games(source, reject):
             yield Record.from_hcpe3(game, kind, number)
 
 
@@ -156,7 +217,7 @@ def records_in(
     source: Source, reject: Reject, max_moves: int | None = None
 ) -> Iterator[tuple[str, Record]]:
     """Of one of `identified_sources`."""
-    if source.kind in _BINARY:
+    if source.kind in BINARY_KINDS:
         for number, record in enumerate(_binary_records(source, reject), 1):
             yield f"game {number}", record
     else:
@@ -172,15 +233,16 @@ def iter_hcpe3_games(
     With `seen`, a record that has the moves of an earlier one is left out.
     """
     for source in identified_sources(path, reject):
-        if source.kind in TRAINING_KINDS:
-            yield from ((game, number or 1) for game, number in _training_games(source, reject))
+        is_pack = source.kind == "pack"  # its games may be too long for dlshogi
+        if source.kind in TRAINING_KINDS and not is_pack:
+            yield from ((game, number or 1) for game, number in training_games(source, reject))
             continue
         for place, record in records_in(source, reject):
-            if not _has_hcp(source.name, place, record, reject):
+            if not has_hcp(source.name, place, record, reject):
                 continue
             if not record.length and not Game(*record.start).useful_move_count():
                 reject(source.name, "no_move", f"{place}: the position has no legal move")
-            elif seen is not None and record.length and record.repeats(seen):
+            elif seen is not None and not is_pack and record.length and record.repeats(seen):
                 reject(source.name, "duplicate", f"{place}: it has the moves of an earlier game")
             else:
                 record = record.with_level_scores_as_1() if level_scores else record
@@ -192,12 +254,12 @@ def is_trainable(name: str, place: str, record: Record, reject: Reject) -> bool:
     if record.ending == "unfinished" and record.kind not in TRAINING_KINDS:
         reject(name, "no_result", f"{place}: the game has no result")
         return False
-    return _has_hcp(name, place, record, reject)
+    return has_hcp(name, place, record, reject)
 
 
-def _has_hcp(name: str, place: str, record: Record, reject: Reject) -> bool:
+def has_hcp(name: str, place: str, record: Record, reject: Reject) -> bool:
     try:
-        if record.kind not in _BINARY:
+        if record.kind not in BINARY_KINDS:
             Game(*record.start).hcp()
     except UserError as error:
         reject(name, "puzzle", f"{place}: training files cannot hold its start: {error}")
@@ -208,10 +270,14 @@ def _has_hcp(name: str, place: str, record: Record, reject: Reject) -> bool:
 def _samples_of(source: Source, reject: Reject) -> Iterator[Samples]:
     if source.kind == "hcp":
         reject(source.name, "no_result", "holds positions alone, with no move to learn")
-    elif source.kind == "hcpe3":
+    elif source.kind in ("hcpe3", "cache"):
         for parts in _sound_parts(source, reject):
             yield Samples.of(*game_samples((game, 1, ()) for game in parts))
-    elif source.kind in _BINARY:
+    elif source.kind == "pack":
+        packed = training_games(source, reject)
+        while taken := list(islice(packed, 256)):
+            yield Samples.of(*game_samples((game, number or 1, ()) for game, number in taken))
+    elif source.kind in BINARY_KINDS:
         for run in map(b"".join, _sound_parts(source, reject)):
             yield _psv_samples(run) if source.kind == "psv" else Samples.of(*hcpe_samples(run))
     else:
@@ -292,7 +358,7 @@ def iter_positions(path: Path) -> Iterator[NDArray[np.uint8]]:
         if source.kind == "hcp":
             for runs in _sound_parts(source, refuse):
                 yield np.frombuffer(b"".join(runs), np.uint8).reshape(-1, 32)
-        elif source.kind in _BINARY:
+        elif source.kind in BINARY_KINDS:
             yield from (part.positions["hcp"] for part in _samples_of(source, refuse))
         else:
             games = _text_positions(source)
@@ -303,7 +369,7 @@ def iter_positions(path: Path) -> Iterator[NDArray[np.uint8]]:
 def _text_positions(source: Source) -> Iterator[NDArray[np.uint8]]:
     """Those before each move, or the start if there is no move. A game needs no result."""
     for line, record in text_records(source, refuse):
-        _has_hcp(source.name, f"line {line}", record, _refuse_with_advice)
+        has_hcp(source.name, f"line {line}", record, _refuse_with_advice)
         if record.length:
             yield Samples.of(*game_samples([(record.hcpe3(), 1, ())])).positions["hcp"]
         else:

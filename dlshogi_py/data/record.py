@@ -5,10 +5,11 @@ import hashlib
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from dlshogi_py.data.transcode import MAX_MOVES_A_GAME, chosen_moves, moves_and_scores
 from dlshogi_py.rules.game import Game, hcp_setup
-from dlshogi_py.rules.notation import Setup, format_sfen
+from dlshogi_py.rules.notation import START_SFEN, Setup, format_sfen, parse_sfen
 
 DRAW, BLACK_WON, WHITE_WON = 0, 1, 2
 MAX_SCORE = 30_000
@@ -26,12 +27,25 @@ ENDINGS = (
     "unfinished",
 )
 UNKNOWN_RESULT = 0x20
-_FLAGS = {"repetition": 0x04, "declaration": 0x08, "move_limit": 0x10, "unfinished": UNKNOWN_RESULT}
+RESULT_FLAGS = {
+    "repetition": 0x04,
+    "declaration": 0x08,
+    "move_limit": 0x10,
+    "unfinished": UNKNOWN_RESULT,
+}
+FIRST_HCP = Game(*parse_sfen(START_SFEN)).hcp()  # of an even game
 _HEADER = struct.Struct("<32sHBB")
 
 
 def win_for(side: int) -> int:
     return 1 + side
+
+
+@cache
+def ending_of(result: int) -> str:
+    """From a result byte. In a game that was won, our mark of no result is another program's."""
+    ending = next((name for name, flag in RESULT_FLAGS.items() if result & flag), "other")
+    return "other" if result & 3 and ending == "unfinished" else ending
 
 
 def pack_ply(move: int, score: int, candidates: Sequence[tuple[int, int]]) -> bytes:
@@ -79,10 +93,8 @@ class Record:
     @classmethod
     def from_hcpe3(cls, game: bytes, kind: str = "hcpe3", first_number: int = 0) -> "Record":
         hcp, length, result, opponent = _HEADER.unpack_from(game)
-        ending = next((name for name, flag in _FLAGS.items() if result & flag), "other")
+        ending = ending_of(result)
         start, plies = (*hcp_setup(hcp)[:3], first_number), game[_HEADER.size :]
-        if result & 3 and ending == "unfinished":  # the bit is some other program's
-            ending = "other"
         record = cls(
             start, plies, length, result & 3, ending, kind, opponent=opponent, flags=result & ~3
         )
@@ -179,7 +191,7 @@ class Record:
         return parts
 
     def _header(self, game: Game, length: int, flagged: bool) -> bytes:
-        flags = _FLAGS.get(self.ending, 0) if self.flags is None else self.flags
+        flags = RESULT_FLAGS.get(self.ending, 0) if self.flags is None else self.flags
         flags = flags & ~(0 if self.result else UNKNOWN_RESULT) if flagged else 0
         flags |= UNKNOWN_RESULT * (self.ending == "unfinished")
         return _HEADER.pack(game.hcp(), length, self.result | flags, self.opponent)

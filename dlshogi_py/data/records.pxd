@@ -1,5 +1,7 @@
 from libc.stdint cimport int16_t, uint8_t, uint16_t, uint64_t
 
+from dlshogi_py.rules.position cimport Position
+
 
 cdef enum:  # a sample's marks; samples.py explains them
     POINTS = 3
@@ -20,3 +22,6 @@ cdef packed struct Sample:
 cdef packed struct Candidate:
     uint16_t move
     uint16_t visits
+
+
+cdef bint teaches(Position* position) noexcept nogil

@@ -65,11 +65,31 @@ class Span:
         return self.decided > 0 or self.count < OWN_SPAN
 
 
+def add_span(spans: list[Span], span: Span) -> None:
+    if spans and spans[-1].name == span.name:
+        spans[-1].extend(span)
+    else:
+        join_small(spans)
+        spans.append(span)
+
+
+def join_small(spans: list[Span]) -> None:
+    """Once the last file is whole. A span of several files has the name of all in their folder."""
+    if spans and spans[-1].count < OWN_SPAN:
+        spans[-1].name = str(PurePath(spans[-1].folder, "*"))
+        if len(spans) > 1 and spans[-2].name == spans[-1].name:
+            last = spans.pop()
+            spans[-1].extend(last)
+
+
+def bin_rates(scale: float | NDArray[np.float64]) -> NDArray[np.float64]:
+    """The win rate in the middle of each bin of a tally."""
+    return np.asarray(1 / (1 + np.exp(-(np.arange(_BINS) + 0.5) * _LAST / _BINS / scale)))
+
+
 @cache
 def _rates() -> NDArray[np.float64]:
-    return np.asarray(
-        1 / (1 + np.exp(-(np.arange(_BINS) + 0.5) * _LAST / _BINS / _SCALES[:, None]))
-    )
+    return bin_rates(_SCALES[:, None])
 
 
 def _best(tally: Tally) -> float | None:

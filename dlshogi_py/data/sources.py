@@ -7,7 +7,7 @@ import tarfile
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, cast
@@ -15,6 +15,7 @@ from typing import IO, cast
 from dlshogi_py.data.compression import CHUNK_BYTES, decompressed, inner_suffix, reading
 from dlshogi_py.data.skips import Reject
 from dlshogi_py.util.errors import UserError
+from dlshogi_py.util.notes import ignore
 
 # The format that each extension stands for.
 KINDS = {
@@ -26,6 +27,7 @@ KINDS = {
     ".jkf": "jkf",
     ".hcp": "hcp",
     ".hcpe3": "hcpe3",
+    ".pack": "pack",
 }
 ANALYSIS_SUFFIX = ".analysis.kif"  # of what `analyze` writes
 # What our own runs write beside their games.
@@ -108,11 +110,24 @@ def packed_as(head: bytes) -> str | None:
     return next((name for name, magic in _MAGIC.items() if re.match(magic, head, re.S)), None)
 
 
-def sources_in(path: Path, reject: Reject) -> Iterator[Source]:
-    """The file itself, or each file in it if it is an archive."""
-    for found in _unpacked(str(path), lambda: path.open("rb"), 0):
+def sources_in(
+    path: Path, reject: Reject, tick: Callable[[int], None] = ignore
+) -> Iterator[Source]:
+    """The file itself, or each file in it if it is an archive. `tick` hears how much is read."""
+    streams: list[IO[bytes]] = []
+
+    def opener() -> IO[bytes]:
+        streams.append(path.open("rb"))
+        return streams[0]
+
+    def ticking(chunks: Iterator[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
+            tick(streams[0].tell() if streams[0].seekable() else 0)
+            yield chunk
+
+    for found in _unpacked(str(path), opener, 0):
         if isinstance(found, Source):
-            yield found
+            yield replace(found, chunks=ticking(found.chunks))
         else:
             reject(found[0], "unreadable", found[1])
 

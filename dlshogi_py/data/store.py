@@ -22,7 +22,7 @@ import numpy as np
 
 from dlshogi_py.data.readers import iter_samples
 from dlshogi_py.data.samples import CANDIDATE, SAMPLE, Samples, hashed_bytes
-from dlshogi_py.data.scale import OWN_SPAN, Span
+from dlshogi_py.data.scale import Span, add_span, join_small
 from dlshogi_py.data.skips import SHOWN, Skips
 from dlshogi_py.data.sources import find_files
 from dlshogi_py.util.cache import cache_folder, note_use, trim_cache
@@ -152,36 +152,19 @@ def _unpack(
             digests[1].update(part.candidates.view("u1").data)
             positions, candidates = positions + len(part), candidates + len(part.candidates)
             width = max(width, int(moved["count"].max(initial=0)))
-            _add_span(spans, Span.of(os.path.abspath(name), moved))  # noqa: PTH100 (it drops ..)
+            add_span(spans, Span.of(os.path.abspath(name), moved))  # noqa: PTH100 (it drops ..)
             tick(positions)
         later.seek(0)
         while chunk := later.read(_CHUNK_BYTES):
             write(chunk)
         trailer |= {"version": VERSION, "positions": positions, "candidates": candidates}
         trailer |= {"digest": "".join(digest.hexdigest() for digest in digests), "width": width}
-        _join_small(spans)
+        join_small(spans)
         trailer["spans"] = [[x.name, x.count, x.decided, x.tally.tolist()] for x in spans]
         trailer |= {"skipped": skips.counts, "examples": skips.examples}
         text = json.dumps(trailer).encode()
         write(text + _LENGTH.pack(len(text)))
         stream.write(_CRC.pack(crc))
-
-
-def _add_span(spans: list[Span], span: Span) -> None:
-    if spans and spans[-1].name == span.name:
-        spans[-1].extend(span)
-    else:
-        _join_small(spans)
-        spans.append(span)
-
-
-def _join_small(spans: list[Span]) -> None:
-    """Once the last file is whole. A span of several files has the name of all in their folder."""
-    if spans and spans[-1].count < OWN_SPAN:
-        spans[-1].name = str(Path(spans[-1].folder, "*"))
-        if len(spans) > 1 and spans[-2].name == spans[-1].name:
-            last = spans.pop()
-            spans[-1].extend(last)
 
 
 def _map(path: Path) -> tuple[mmap.mmap, dict[str, Any]]:

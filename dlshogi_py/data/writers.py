@@ -1,18 +1,19 @@
-"""Writes games in the format that a file's extension names, whole or not at all."""
+"""Writes games in the format that a file's extension names."""
 
-import tempfile
+import codecs
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from dlshogi_py.data.compression import CHUNK_BYTES, COMPRESSED, compressing, inner_suffix
+from dlshogi_py.data.compression import COMPRESSED, inner_suffix
+from dlshogi_py.data.outputs import Stage, open_output, open_staged
 from dlshogi_py.data.record import Record
 from dlshogi_py.data.text.csa_writer import UTF8_MARK, csa_text
 from dlshogi_py.data.text.kif_writer import keeps_variations, kif_text
 from dlshogi_py.data.text.usi import usi_text
 from dlshogi_py.data.transcode import game_positions
 from dlshogi_py.util.errors import UserError
-from dlshogi_py.util.files import partial_beside, whole_file, write_whole
 
 
 def _hcpe(record: Record) -> bytes:
@@ -35,6 +36,7 @@ _JOINED = TRAINING_FILES | {
     ".sfen": lambda record: usi_text(record).encode(),
 }
 POSITION_BYTES = {".hcpe": 38, ".psv": 40, ".bin": 40}  # the formats that hold no games
+POSITION_FILES = (*_JOINED, ".hcp")  # those that can hold single positions
 KIF_ENCODINGS = {".kif": "cp932", ".kifu": "utf-8"}
 
 
@@ -64,9 +66,10 @@ def variations_note(path: Path, count: int) -> str:
 
 
 def check_output(path: Path) -> None:
-    if inner_suffix(path) not in (*_JOINED, ".csa") and path.suffix.lower() not in KIF_ENCODINGS:
+    streams = (*POSITION_FILES, ".csa")
+    if inner_suffix(path) not in streams and path.suffix.lower() not in KIF_ENCODINGS:
         raise UserError(
-            f"{path}: the extension must be one of {' '.join([*_JOINED, '.csa', *KIF_ENCODINGS])}; "
+            f"{path}: the extension must be one of {' '.join([*streams, *KIF_ENCODINGS])}; "
             f"all but KIF may be followed by {' '.join(COMPRESSED)}"
         )
 
@@ -88,11 +91,13 @@ class Writer:
 
 
 @contextmanager
-def open_writer(path: Path) -> Iterator[Writer]:
+def open_writer(path: Path, parts: int, stage: Stage) -> Iterator[Writer]:
     if path.suffix.lower() in KIF_ENCODINGS:
-        opened = _kif_writer(path)
+        opened = _kif_writer(path, stage)
     else:
-        opened = _csa_writer(path) if inner_suffix(path) == ".csa" else _joined_writer(path)
+        opened = (_csa_writer if inner_suffix(path) == ".csa" else _joined_writer)(
+            path, parts, stage
+        )
     with opened as writer:
         yield writer
     if writer.dropped_variations:
@@ -100,12 +105,13 @@ def open_writer(path: Path) -> Iterator[Writer]:
 
 
 @contextmanager
-def _joined_writer(path: Path) -> Iterator[Writer]:
+def _joined_writer(path: Path, parts: int, stage: Stage) -> Iterator[Writer]:
     suffix = inner_suffix(path)
-    with whole_file(path) as raw, compressing(raw, path.suffix.lower()) as stream:
+    with open_output(path, parts, stage) as write:
 
         def put(record: Record) -> int:
-            stream.write(content := _JOINED[suffix](record.with_level_scores_as_1()))
+            if content := _JOINED[suffix](record.with_level_scores_as_1()):
+                write(content, [len(content)])
             return (
                 len(content) // POSITION_BYTES[suffix]
                 if suffix in POSITION_BYTES
@@ -116,28 +122,27 @@ def _joined_writer(path: Path) -> Iterator[Writer]:
 
 
 @contextmanager
-def _csa_writer(path: Path) -> Iterator[Writer]:
-    """The games wait in a temporary file, since the last of them can decide the encoding."""
+def _csa_writer(path: Path, parts: int, stage: Stage) -> Iterator[Writer]:
+    """The games wait in UTF-8, since the last of them can decide the encoding."""
     unfit: set[str] = set()
     changed_names: set[str] = set()
 
     def put(record: Record) -> int:
         changed_names.update(name for name in record.names if "," in name)
-        text = "/\n" * (writer.games > 0) + csa_text(record)
+        text = "/\n" + csa_text(record)
         unfit.update(outside_cp932(text))
-        waiting.write(text)
+        write(content := text.encode(), [len(content)])
         return record.length
 
-    with (
-        whole_file(path) as raw,
-        compressing(raw, path.suffix.lower()) as stream,
-        tempfile.TemporaryFile("w+", encoding="utf-8", newline="", dir=path.parent) as waiting,
-    ):
+    def encoded(chunks: Iterator[bytes]) -> Iterator[bytes]:
+        yield UTF8_MARK.encode() * bool(unfit)
+        for index, text in enumerate(codecs.iterdecode(chunks, "utf-8")):
+            yield (text if index else text.removeprefix("/\n")).encode(
+                "utf-8" if unfit else "cp932"
+            )
+
+    with open_output(path, parts, stage, encoded) as write:
         yield (writer := Writer(path, put))
-        waiting.seek(0)
-        stream.write(UTF8_MARK.encode() * bool(unfit))
-        while text := waiting.read(CHUNK_BYTES):
-            stream.write(text.encode("utf-8" if unfit else "cp932"))
     if unfit:
         writer.notes.append(f"{path} is in UTF-8, as CP932 has no {_listed(unfit)}")
     if changed_names:
@@ -146,9 +151,9 @@ def _csa_writer(path: Path) -> Iterator[Writer]:
 
 
 @contextmanager
-def _kif_writer(path: Path) -> Iterator[Writer]:
+def _kif_writer(path: Path, stage: Stage) -> Iterator[Writer]:
     """A KIF holds one game, so for several `path` becomes a folder."""
-    suffix, unfit = path.suffix.lower(), set[str]()
+    suffix, unfit, folder = path.suffix.lower(), set[str](), stage(path)
 
     def put(record: Record) -> int:
         if writer.games == 1 and path.exists():
@@ -158,11 +163,11 @@ def _kif_writer(path: Path) -> Iterator[Writer]:
         (folder / f"{writer.games + 1:06}{suffix}").write_bytes(encode_kif(text, suffix))
         return record.length
 
-    with partial_beside(path) as folder:
-        folder.mkdir()
-        yield (writer := Writer(path, put))
-        if writer.games > 1:
-            folder.rename(path)
-        else:
-            write_whole(path, b"".join(file.read_bytes() for file in folder.iterdir()))
+    folder.mkdir()
+    yield (writer := Writer(path, put))
+    if writer.games <= 1:
+        content = b"".join(file.read_bytes() for file in folder.iterdir())
+        shutil.rmtree(folder)
+        with open_staged(folder) as stream:
+            stream.write(content)
     writer.notes += encoding_notes(path, unfit)
