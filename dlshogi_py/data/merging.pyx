@@ -65,11 +65,13 @@ cdef class Average:
         self.add_policy(<const Candidate*>(row + 1), row.count)
 
     cdef void add_score(self, int score, double scale) noexcept:
+        if abs(score) >= MAX_SCORE:  # a mate's is the same on any scale
+            scale = dlshogis_scale()
         cdef double odds = exp(max(-40.0, min(score / scale, 40.0)))
         # Both are summed, since a win rate near 1 has too few digits to give its score back.
         self.wins += odds / (1 + odds)
         self.losses += 1 / (1 + odds)
-        if abs(score) < MAX_SCORE:  # a mate's is on no scale
+        if abs(score) < MAX_SCORE:
             score = whole_score(score * dlshogis_scale() / scale)
         self.scores_differ |= self.score != 0 and self.score != score
         self.score = score

@@ -50,6 +50,7 @@ def test_how_well_scores_foretell_results():
     assert sum(x["positions"] for x in found["positions_by_win_rate"]) == len(pairs)
 
 
+@pytest.mark.slow
 def test_a_scale_is_fitted():
     chance, record = random.Random(0), hcpe_records(["7g7f"])
     with Path("b.hcpe").open("wb") as stream:
