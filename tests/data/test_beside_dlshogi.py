@@ -1,6 +1,6 @@
 """`--unique` and the cache reader against dlshogi's own loader, if that is installed."""
 
-import lzma
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -66,7 +66,7 @@ def compare(loader, source, folder):
     assert len(cached) == count
     cached = cached[indices]
     assert np.abs(cached["policy"] - expected["policy"]).max() < 1e-4
-    assert np.abs(cached["value"] - expected["value"])[cached["has_value"] & scored].max() < 1e-3
+    assert np.abs(cached["value"] - expected["value"])[expected["value"] != 0.5].max() < 1e-3
     told = cached["has_result"]
     assert np.array_equal(cached["result"][told], expected["result"][told])
 
@@ -80,6 +80,5 @@ def test_on_games_with_labels_of_every_kind(loader, tmp_path):
 
 
 def test_on_an_engines_games(loader, tmp_path, test_data):
-    content = lzma.decompress((test_data / "teacher" / "part1.hcpe3.xz").read_bytes())
-    (tmp_path / "a.hcpe3").write_bytes(content)
-    compare(loader, tmp_path / "a.hcpe3", tmp_path)
+    parts = convert(test_data / "teacher" / "part1.hcpe3.xz", tmp_path / "a.hcpe3", split=8)
+    compare(loader, Path(parts["outputs"][0]), tmp_path)
