@@ -42,20 +42,20 @@ WEIGHTS = _Weights(readable=False)
 class _Command(click.Command):
     """Lets `--data` and `--test-data` take several files, as a shell's wildcard gives them.
 
-    The words after `--engine` are one SPEC, which may be empty. Where the model or the recipe is
-    an argument, it may also be given as `--model` or `--recipe`, as in the other commands.
+    The words after `--engine` or `--opponent` are one SPEC, which may be empty. A model or recipe
+    that is an argument may also be given as `--model` or `--recipe`, as in the other commands.
     """
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         spread: list[str] = []
         lists = [p.opts for p in self.params if p.multiple and p.name in ("data", "test_data")]
         for word in args:
-            if spread[-2:-1] == ["--engine"] and not word.startswith("-"):
+            if spread[-2:-1] in (["--engine"], ["--opponent"]) and not word.startswith("-"):
                 spread[-1] += f" {word}"
                 continue
             if spread[-2:-1] in lists and not word.startswith("-"):
                 spread.append(spread[-2])
-            spread += [word, ""] if word == "--engine" else [word]
+            spread += [word, ""] if word in ("--engine", "--opponent") else [word]
         for p in self.params:
             if isinstance(p, click.Argument) and p.name in ("model", "recipe"):
                 spread = [w.removeprefix(f"--{p.name}=") for w in spread if w != f"--{p.name}"]

@@ -81,6 +81,8 @@ def train(output: Path, **settings: Any) -> Shown | None:
 @click.option("--random-moves", type=int, help="At the start. Default: 8, or 0 with --openings.")
 @click.option("--resign", type=float, metavar="WIN_RATE", help="Default: 0.02; 0 never resigns.")
 @click.option("--max-moves", type=int, help="Then it is a draw. Default: 320.")
+@click.option("--opponent", metavar="SPEC", help="A USI engine that plays the network.")
+@click.option("--opponent-targets", is_flag=True, default=None, help="Learn its moves too.")
 @click.option("--shard-games", type=int, help="Games in a file. Default: 100.")
 @click.option("--seed", type=int)
 @_teacher

@@ -28,16 +28,17 @@ class _BadAnswer(Exception):
 
 
 class EngineWorker(ThreadWorker[Result], ABC):
-    def __init__(self, teacher: Teacher, max_moves: int) -> None:
+    def __init__(self, teacher: Teacher, max_moves: int, hash_size: int = 64) -> None:
         spec, cores, self._temperature = teacher.spec(), own_cores(), teacher.score_temperature
         if teacher.ray:  # one engine on each core that the worker has reserved
             size, count = 1, teacher.threads or 1
         else:
             size = teacher.threads or 1
             count = teacher.workers or games_that_fit([spec], max(1, len(cores) // size))
-        # A small hash, since engines clear it before each game. PvInterval 0, since YaneuraOu
+        # A small hash, since engines clear it before each task. PvInterval 0, since YaneuraOu
         # otherwise leaves out lines that come quickly, and their scores are the targets.
-        suggested = rule_options(max_moves, DEFAULT_RULE) | {"USI_Hash": "64", "PvInterval": "0"}
+        suggested = rule_options(max_moves, DEFAULT_RULE)
+        suggested |= {"USI_Hash": str(hash_size), "PvInterval": "0"}
         if teacher.multipv > 1 and spec.option("MultiPV") is None:
             spec.options["MultiPV"] = str(teacher.multipv)
         with ExitStack() as stack:

@@ -38,8 +38,9 @@ def as_settings(given: Mapping[str, object]) -> dict[str, object]:
     settings = dict(given)
     if isinstance(options := given.get("options"), Mapping):
         settings["options"] = " ".join(f"{name}={value}" for name, value in options.items())
-    if given.get("engine") == "":  # as a stored setting, that would mean no engine
-        settings["engine"] = "ponder=false"
+    for name in ("engine", "opponent"):
+        if given.get(name) == "":  # as a stored setting, that would mean no engine
+            settings[name] = "ponder=false"
     return settings
 
 
@@ -152,5 +153,6 @@ def _on_a_node(
     with reporting(notify=notes.append):
         worker = make(dataclasses.replace(teacher, model=model, threads=threads))
     if notes:
-        worker.engines = (dataclasses.replace(worker.engines[0], notes=tuple(notes)),)
+        first, *others = worker.engines
+        worker.engines = (dataclasses.replace(first, notes=tuple(notes)), *others)
     return worker

@@ -76,6 +76,7 @@ def selfplay(stored: Stored, path: Path, unused_by_engines: Mapping[str, object]
     settings = stored["settings"]
     if stored["runs"]:
         stored.setdefault("identity", _identity(stored["runs"][0]))
+    settings |= {"opponent": "", "opponent_targets": False} | settings
     if "cutoff" not in settings:
         settings["cutoff"], stored["defaults"] = 1, {"cutoff": 1, "reads_ini": False}
         if settings["engine"]:  # these never reached a teacher, and are now refused

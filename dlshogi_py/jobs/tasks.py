@@ -75,6 +75,9 @@ class ThreadWorker(Generic[Result]):
     def has_games_waiting(self) -> bool:
         return not self._numbers.empty()
 
+    def give(self, number: int) -> None:
+        self._numbers.put(number)
+
     def take(self, seconds: float) -> int | None:
         try:
             return self._numbers.get(seconds > 0, seconds or None)
@@ -86,7 +89,7 @@ class ThreadWorker(Generic[Result]):
 
     def exchange(self, numbers: Sequence[int], seconds: float) -> Turn[Result]:
         for number in numbers:
-            self._numbers.put(number)
+            self.give(number)
         for thread in () if self._started else self._threads:
             thread.start()
         self._started = True

@@ -11,6 +11,7 @@ from dlshogi_py.data.record import DRAW, Record, pack_ply, win_for
 from dlshogi_py.generate.selfplay.settings import SelfplaySettings
 from dlshogi_py.rules.board import COLORS, Board, game_of
 
+MATE_PLIES = 33
 _RANDOM_MOVES = 8
 
 
@@ -25,6 +26,7 @@ class Facts(NamedTuple):
     fingerprint: str
     # None unless the game went on after a side would have resigned; then whether that side lost.
     resignation_was_right: bool | None
+    opponent: int = 0  # as in hcpe3: 1 if an opponent had Black, and 2 if it had White
 
 
 @dataclass(frozen=True)
@@ -39,10 +41,14 @@ class GameState:
     def __init__(self, number: int, settings: SelfplaySettings, openings: Sequence[str]) -> None:
         self.number, self._settings = number, settings
         self.rng = random.Random(settings.seed << 64 | number)
-        self.board = Board.from_usi(openings[number % len(openings)]) if openings else Board()
+        # Against an opponent, each opening is played with both colours.
+        self.opponents_side = 1 - number % 2 if settings.opponent else None
+        opening = number // 2 if settings.opponent else number
+        self.board = Board.from_usi(openings[opening % len(openings)]) if openings else Board()
         self.game = game_of(self.board)
         self.end: tuple[str, int] | None = None
         self.choices = 0  # moves that a search would consider here
+        self.mate_plies = [MATE_PLIES] * 2  # the longest mate that each side may still play
         self._positions = 0
         self._would_resign: int | None = None
         self._plays_out = self.rng.random() < settings.play_out_share
@@ -96,10 +102,19 @@ class GameState:
     def played(self) -> Played:
         assert self.end is not None
         (ending, result), start, moves = self.end, self.game.start(), self.game.history()
-        hcpe3 = Record(start, b"".join(self._plies), len(moves), result, ending).hcpe3()
+        opponent = 0 if self.opponents_side is None else 1 + self.opponents_side
+        plies = b"".join(self._plies)
+        hcpe3 = Record(start, plies, len(moves), result, ending, opponent=opponent).hcpe3()
         digest = hashlib.blake2b(hcpe3[:32] + struct.pack(f"<{len(moves)}H", *moves), digest_size=8)
         right = None if self._would_resign is None else result == win_for(1 - self._would_resign)
         facts = Facts(
-            len(hcpe3), result, ending, len(moves), self._positions, digest.hexdigest(), right
+            len(hcpe3),
+            result,
+            ending,
+            len(moves),
+            self._positions,
+            digest.hexdigest(),
+            right,
+            opponent,
         )
         return Played(hcpe3, facts)

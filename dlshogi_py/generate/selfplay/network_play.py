@@ -1,4 +1,4 @@
-"""A worker in which the network plays both sides of as many games as its batches have rows."""
+"""A worker in which the network searches as many games at once as its batches have rows."""
 
 import time
 from collections.abc import Sequence
@@ -13,14 +13,15 @@ from dlshogi_py.engine.identity import Identity
 from dlshogi_py.engine.lane import Lane
 from dlshogi_py.engine.running_search import search_settings
 from dlshogi_py.engine.scores import centipawns
-from dlshogi_py.generate.selfplay.game_state import GameState, Played
+from dlshogi_py.generate.selfplay.game_state import MATE_PLIES, GameState, Played
+from dlshogi_py.generate.selfplay.opponent import Opponent
 from dlshogi_py.generate.selfplay.settings import SelfplaySettings
 from dlshogi_py.inference.evaluator import Slot
-from dlshogi_py.jobs.tasks import ThreadWorker, Totals
+from dlshogi_py.jobs.tasks import Engines, Task, ThreadWorker, Totals, Turn, summed
 from dlshogi_py.rules import dfpn
 from dlshogi_py.util.errors import UserError
 
-_MATE_PLIES, _SHORT_MATE_PLIES = 33, 3
+_SHORT_MATE_PLIES = 3
 _IDLE_SECONDS = 0.02
 
 
@@ -31,7 +32,6 @@ class _Player:
         self.root, self._worker, self._solver = root, worker, solver
         self._state: GameState | None = None
         self._full = True
-        self._mate_plies = [_MATE_PLIES] * 2
 
     @property
     def idle(self) -> bool:
@@ -56,8 +56,12 @@ class _Player:
             if state is None:
                 if (number := worker.take(0)) is None:
                     return
-                self._state = GameState(number, settings, worker.openings)
-                self._mate_plies = [_MATE_PLIES] * 2
+                begun = number.load if isinstance(number, Task) else None
+                self._state = begun or GameState(number, settings, worker.openings)
+                continue
+            if worker.opponent and state.game.side == state.opponents_side:
+                worker.opponent.give(Task(state.number, state))
+                self._state = None  # another game takes the row meanwhile
                 continue
             self._full = not settings.fast_nodes or state.rng.random() < settings.full_share
             if state.choices == 1:
@@ -72,16 +76,16 @@ class _Player:
 
     def _mating_move(self, state: GameState) -> int:
         settings, game = self._worker.settings, state.game
-        limit = min(self._mate_plies[game.side], settings.max_moves - game.move_number)
+        limit = min(state.mate_plies[game.side], settings.max_moves - game.move_number)
         if not settings.mate_nodes or limit < 1:
             return 0
         if short := game.short_mate(min(limit, _SHORT_MATE_PLIES)):  # df-pn may miss these
-            self._mate_plies[game.side] = _MATE_PLIES
+            state.mate_plies[game.side] = MATE_PLIES
             return short[0]
         self._solver.clear()  # or a game would depend on those that were solved before it
         verdict, move, plies = self._solver.solve(game, limit, settings.mate_nodes)
         # Each mate must be shorter than the last, or the checks could go round in a circle.
-        self._mate_plies[game.side] = plies - 2 if verdict == "mate" else _MATE_PLIES
+        state.mate_plies[game.side] = plies - 2 if verdict == "mate" else MATE_PLIES
         return move if verdict == "mate" else 0
 
 
@@ -102,17 +106,27 @@ class NetworkWorker(ThreadWorker[Played]):
             searches = rows_of(
                 evaluator, options, settings.nodes, is_gumbel, settings.considered, *noise
             )
+            self.opponent = Opponent(settings, self.give) if settings.opponent else None
         except UserError:
             evaluator.close()
             raise
         lanes = list(map(self._game_batches, searches))
         rows = evaluator.batch_size * sum(map(len, lanes))
-        super().__init__(
-            [partial(self._drive, lane) for lane in lanes], rows, (Identity.of(evaluator),)
-        )
+        engines: Engines = (Identity.of(evaluator),)
+        if self.opponent:
+            rows, engines = rows + self.opponent.capacity, engines + self.opponent.engines
+        super().__init__([partial(self._drive, lane) for lane in lanes], rows, engines)
+
+    def exchange(self, numbers: Sequence[int], seconds: float) -> Turn[Played]:
+        # This also starts the opponent, and raises what has stopped it.
+        counts = self.opponent.exchange([], 0).counts if self.opponent else {}
+        turn = super().exchange(numbers, seconds)
+        return Turn(turn.finished, summed([turn.counts, counts]))
 
     def close(self) -> None:
         super().close()
+        if self.opponent:
+            self.opponent.close()
         self._evaluator.close()
 
     def _game_batches(

@@ -81,14 +81,17 @@ def run_selfplay(settings: SelfplaySettings, folder: Path) -> dict[str, Any]:
 
 def _check_and_record(run: RunFolder, engines: Engines) -> None:
     """Refuse a worker that plays another model than the run's, and add what it runs to `runs`."""
-    (engine,) = engines
-    earlier = run.stored.setdefault("identity", dataclasses.asdict(engine))
-    if change := engine.model_change(stored_as(Identity, earlier, run.path)):
-        raise UserError(
-            f"{'the teacher' if run.settings['engine'] else 'a worker'} {change}; put it "
-            f"back to go on with the games in {run.path.parent}, or choose another folder"
-        )
-    run.save(runs=list(dict.fromkeys([*run.stored["runs"], engine.runs or engine.name])))
+    player = "the teacher" if run.settings["engine"] else "a worker"
+    roles = (("identity", player), ("opponent_identity", "the opponent"))
+    for engine, (key, role) in zip(engines, roles, strict=False):
+        earlier = run.stored.setdefault(key, dataclasses.asdict(engine))
+        if change := engine.model_change(stored_as(Identity, earlier, run.path)):
+            raise UserError(
+                f"{role} {change}; put it back to go on with the games in {run.path.parent}, "
+                "or choose another folder"
+            )
+    runs = " against ".join(engine.runs or engine.name for engine in engines)
+    run.save(runs=list(dict.fromkeys([*run.stored["runs"], runs])))
 
 
 def _play(pool: WorkerPool[Played], shards: Shards, games: int, run: RunFolder) -> dict[str, Any]:
@@ -145,7 +148,7 @@ def _model_hash(settings: SelfplaySettings) -> str | None:
 
 def _identity(settings: SelfplaySettings, openings: Sequence[str]) -> dict[str, Any]:
     """What must stay the same for a run to go on. Files count by content."""
-    free, options = (*FREE, "games", "model"), settings.engine_options()
+    free, options = (*FREE, "games", "model", "opponents"), settings.engine_options()
     return {k: v for k, v in dataclasses.asdict(settings).items() if k not in free} | {
         "openings": hashlib.sha256("\n".join(openings).encode()).hexdigest() if openings else None,
         "options": None if settings.engine else {name: options[name] for name in SEARCH_OPTIONS},

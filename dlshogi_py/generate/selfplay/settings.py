@@ -34,6 +34,9 @@ class SelfplaySettings(Teacher):
     random_moves: int = -1  # 8 without openings, and 0 with them
     shard_games: Annotated[int, between(1, 100_000)] = 100
     seed: Seed = 0
+    opponent: str = ""  # a SPEC
+    opponent_targets: bool = False
+    opponents: Annotated[int, between(0, 1024)] = 0  # its processes; 0 is one for each core
 
     @classmethod
     def unused_by_engines(cls) -> dict[str, object]:
@@ -45,6 +48,18 @@ class SelfplaySettings(Teacher):
         check_range("fast_nodes", self.fast_nodes, 0, self.nodes)
         check_range("random_moves", self.random_moves, -1, self.max_moves - 1)
         super().check()
+        if self.opponent and self.engine:
+            raise UserError("an opponent plays the network, so give --engine or --opponent")
+        if self.opponent:
+            self.opposing_teacher().spec()
+        elif self.opponent_targets or self.opponents:
+            raise UserError("opponent_targets and opponents need --opponent")
+
+    def opposing_teacher(self) -> Teacher:
+        count = self.opponents or self.threads or (0 if self.ray else self.workers)
+        if self.ray:  # where a teacher has an engine for each of its `threads`
+            return Teacher(self.nodes, engine=self.opponent, threads=count, ray=self.ray)
+        return Teacher(self.nodes, engine=self.opponent, workers=count)
 
     def engine_options(self) -> Options:
         options = super().engine_options()

@@ -25,6 +25,7 @@ class Tally:
         self.games = self.positions = self._size = self._duplicates = 0
         self._results, self._lengths = Counter[int](), Counter[int]()
         self._endings, self._resignations = Counter[str](), Counter[bool | None]()
+        self._against_opponent = Counter[str]()
         self._seen: set[int] = set()
 
     def add(self, facts: Facts) -> None:
@@ -32,6 +33,9 @@ class Tally:
         self._size += facts.size
         self._results[facts.result] += 1
         self._lengths[facts.moves] += 1
+        if facts.opponent:
+            words = {DRAW: "drawn", facts.opponent: "lost"}
+            self._against_opponent[words.get(facts.result, "won")] += 1
         self._endings[facts.ending] += 1
         self._resignations[facts.resignation_was_right] += 1
         self._duplicates += (key := int(facts.fingerprint, 16)) in self._seen
@@ -47,6 +51,7 @@ class Tally:
             "black_wins": self._results[BLACK_WON],
             "white_wins": self._results[WHITE_WON],
             "draws": self._results[DRAW],
+            "against_opponent": dict(self._against_opponent) or None,
             "shortest": min(self._lengths),
             "mean_length": sum(n * count for n, count in self._lengths.items()) / self.games,
             "longest": max(self._lengths),
