@@ -21,7 +21,8 @@ from dlshogi_py.generate.selfplay import network_play
 
 TINY = "--network resnet1x16_fcl4 --batch-size 8 --samples 16 --device cpu"
 
-TINY = Path(__file__).parents[1] / "release_0_3/files/model.int8.onnx"  # its win rates are near 0.6
+# Its win rates are near 0.6.
+MODEL = Path(__file__).parents[1] / "release_0_3/files/model.int8.onnx"
 
 
 def records(path, size):
@@ -48,10 +49,10 @@ def scored_positions(count, factor):
 def test_relabelled_bare_positions_keep_the_teachers_win_rates():
     hcps = records(bundled.POSITIONS, 32)[:300]
     np.tile(hcps, (100, 1)).tofile("bare.hcp")
-    result(f"relabel bare.hcp --model {TINY} -o labelled.hcpe3")
+    result(f"relabel bare.hcp --model {MODEL} -o labelled.hcpe3")
     result("convert labelled.hcpe3 -o other.hcpe")
     result("convert other.hcpe -o other.psv")
-    with Network(TINY) as network:
+    with Network(MODEL) as network:
         wanted = network.evaluate(hcps)[1]
     for name in ("labelled.hcpe3", "other.hcpe", "other.psv"):
         found = Samples(name)[:300]
@@ -93,8 +94,8 @@ def test_a_file_of_nothing_but_draws_has_no_results():
 @pytest.mark.slow
 def test_a_networks_win_rates_are_not_fitted_to_other_players_results():
     Path("games.hcpe").write_bytes(scored_positions(21_000, 1))
-    result(f"relabel games.hcpe --model {TINY} -o labelled.hcpe3")
-    with Network(TINY) as network:
+    result(f"relabel games.hcpe --model {MODEL} -o labelled.hcpe3")
+    with Network(MODEL) as network:
         wanted = network.evaluate([Board()])[1][0]
     assert Samples("labelled.hcpe3")[0]["value"] == pytest.approx(wanted, abs=0.0005)
 
