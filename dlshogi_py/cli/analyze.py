@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from dlshogi_py.engine.tools.wording import Wording
     from dlshogi_py.rules.board import Board
 
-_DEFAULT_NODES, _RECORD_NODES = 5000, 1500
+_DEFAULT_NODES, _RECORD_NODES = 5000, 1000
 _SHOWN_PLIES = 12
 
 

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import rsshogi.core
 
-from dlshogi_py.rules.board import Board
+from dlshogi_py.rules.board import Board, game_of
+from dlshogi_py.rules.notation import lacks_pieces
 
 _JAPANESE = {
     "Black": "先手",
@@ -29,10 +30,12 @@ _JAPANESE = {
     "win rate": "勝率",
     "line": "読み筋",
     "move number": "手数",
-    "Black's win rate, %": "先手の勝率 (%)",
-    "Black's win rate {:.1%}": "先手の勝率 {:.1%}",
+    "{}'s win rate, %": "{}の勝率 (%)",
+    "{}'s win rate {:.1%}": "{}の勝率 {:.1%}",
+    "{} wins by mate": "{}の勝ち",
     "loses {} points": "勝率を{}ポイント損",
     "misses a mate in {}": "{}手詰みを逃した",
+    "allows a mate in {}": "{}手詰みが生じた",
     "better {}": "最善は {}",
     "Better: {}": "最善手順: {}",
     "The engine's line": "エンジンの読み筋",
@@ -50,6 +53,15 @@ _JAPANESE = {
     "{} problems: {} mate, {} no mate, {} not solved": "{}問: 詰み {}、不詰 {}、未解決 {}",
 }
 _JAPANESE_ENDINGS = {"win": "入玉宣言", "resign": "投了"}
+_HANDICAP_START = "/9/9/9/PPPPPPPPP/1B5R1/LNSGKGSNL w - "
+
+
+def is_handicap(board: Board) -> bool:
+    """Whether its game began with White to move, short of pieces, against Black's whole army."""
+    start = board.copy()
+    for _ in board.moves:
+        start.pop()
+    return _HANDICAP_START in start.sfen() and lacks_pieces(game_of(start).setup())
 
 
 def japanese_moves(start: Board, line: Sequence[str]) -> list[str]:
@@ -74,6 +86,12 @@ class Wording:
     def say(self, english: str, *values: object) -> str:
         return (_JAPANESE[english] if self.japanese else english).format(*values)
 
+    def sides(self, *, handicap: bool) -> tuple[str, str]:
+        """What Black and White are called. English keeps the colours in a handicap game."""
+        if handicap and self.japanese:
+            return "下手", "上手"
+        return self.say("Black"), self.say("White")
+
     def line(self, board: Board, moves: Sequence[str]) -> str:
         return " ".join(japanese_moves(board, moves) if self.japanese else moves)
 
@@ -83,4 +101,6 @@ class Wording:
         # Without its number, the diagram has no line about earlier moves.
         diagram = rsshogi.core.Board(f"{board.sfen().rpartition(' ')[0]} 1").to_bod().splitlines()
         rows = [row for row in diagram if row and row not in ("先手番", "後手番")]
-        return "\n".join([*rows, f"{board.move_number}手目 {self.say(board.turn.title())}番"])
+        text = "\n".join([*rows, f"{board.move_number}手目 {self.say(board.turn.title())}番"])
+        black, white = self.sides(handicap=is_handicap(board))
+        return text.replace("先手", black).replace("後手", white)
