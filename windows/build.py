@@ -106,6 +106,7 @@ def build_zip(python: Path, wheel: Path) -> Path:
     compileall.compile_dir(folder, quiet=2, workers=0, invalidation_mode=mode, stripdir=folder)
     for name, entry_point in PROJECT["scripts"].items():
         (folder / f"{name}.exe").write_bytes(launcher(entry_point))
+    (folder / "models").mkdir()
     (folder / "python/extras").mkdir()
     for extra in EXTRAS:
         lines = PROJECT["optional-dependencies"][extra]

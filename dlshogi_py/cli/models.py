@@ -88,7 +88,7 @@ def build(**engine: Any) -> Result:
     from dlshogi_py.inference.loading.prebuild import prebuild
 
     options = Options(flags.engine_options(engine))
-    return prebuild(options.text("DNN_Model") or None, request_for(options))
+    return prebuild(options.model, request_for(options))
 
 
 @flags.command("evaluate", "--data test.hcpe --model model.onnx --precision int8")

@@ -40,8 +40,7 @@ def weakened(options: Options, level: Level) -> Options:
     result.set("ReuseSubtree", False)
     for name in ("Mate_Root_Search", "Leaf_Mate_Depth"):
         result.set(name, min(options.number(name), level.mate_plies))
-    if level.playouts == 1:  # a beginner wants to give the mate
-        result.set("Resign_Threshold", 0)
+    result.set("Resign_Threshold", 0)  # a learner wants to give the mate
     return result
 
 

@@ -5,6 +5,8 @@ import time
 from dataclasses import dataclass
 
 MAX_NODES = 2_000_000_000
+# A GUI's clock runs before we read `go` and after we answer, and longer on a busy computer.
+GUI_DELAY_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Control:
         self.depth, self.moves = depth, moves
         self.infinite, self.pondering = infinite, ponder
         self.started = time.monotonic()  # when our clock began to run
+        self.delay = 0.0  # the most seconds that the clock's keeper may add to a move
         self.stopped = False
         self.changed = threading.Event()
 

@@ -89,8 +89,7 @@ class Resources:
 
     def loaded(self, chosen: Options) -> LoadedEngine:
         self.settle()
-        model = Path(chosen.text("DNN_Model")).absolute() if chosen["DNN_Model"] else None
-        model = model and weights_file(model)
+        model = chosen.model and weights_file(chosen.model)
         self._renew(
             "ini", model and self._stamp(Path(f"{model}.ini")), lambda: self._ini(model, chosen)
         )

@@ -55,6 +55,7 @@ class Stopper:
                 max_moves=options.number("Draw_Ply"),
                 byoyomi_margin=options.number("Byoyomi_Margin") / 1000,
                 time_margin=options.number("Time_Margin") / 1000,
+                delay=control.delay,
             )
             self._loaded.threads.deadline = control.started + self._budget.deadline
 

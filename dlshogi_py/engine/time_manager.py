@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from dlshogi_py.engine.limits import Clock
 from dlshogi_py.engine.search.results import RootMove
 
-# Kept back from every deadline, whatever the margins, for a busy computer and the GUI's pipes.
+# Kept back from every deadline, whatever the margins, for a busy computer and the pipes.
 _SAFETY_SECONDS = 0.08
-_SAFETY_SHARE = 0.3
+_SAFETY_SHARE = 0.3  # neither that nor a GUI's delay takes more of the time
+# In sudden death every move to come pays the GUI's delay. So the clock holds this many delays back,
+# unless that would leave a move less than this share of it.
+_DELAYS_TO_COME, _LEAST_SHARE = 20, 1 / 60
 
 
 @dataclass
@@ -49,8 +52,11 @@ def plan(
     max_moves: int = 0,
     byoyomi_margin: float = 0.0,
     time_margin: float = 0.0,
+    delay: float = 0.0,
 ) -> TimeBudget:
+    """The margins count towards `delay`, which is the most that a GUI may add to a move."""
     remaining, increment = clock.remaining[side], clock.increment[side]
+    whole = remaining + clock.byoyomi or increment
     if clock.byoyomi:
         available = remaining + clock.byoyomi - byoyomi_margin
     else:
@@ -59,12 +65,16 @@ def plan(
         available = max(remaining - time_margin, (remaining or increment) / 4)
         remaining = available
     deadline = max(available - min(_SAFETY_SECONDS, _SAFETY_SHARE * available), 0.0)
+    deadline = min(deadline, whole - min(delay, _SAFETY_SHARE * whole))
     free = max(deadline - remaining, 0.0)  # byoyomi is lost if it is not used
 
     # dlshogi's shares: they look large, but most searches stop well before their target.
-    moves_left = 14 + max(0, 30 - move_number) + (0 if clock.byoyomi or increment else 12)
+    sudden_death = not (clock.byoyomi or increment)
+    moves_left = 14 + max(0, 30 - move_number) + 12 * sudden_death
     if max_moves:
         moves_left = min(moves_left, max(max_moves - move_number, 0) // 2 + 2)
-    target = min(max(free, remaining / moves_left + increment), deadline)
+    reserve = _DELAYS_TO_COME * delay * sudden_death
+    share = max((remaining - reserve) / moves_left, _LEAST_SHARE * remaining)
+    target = min(max(free, share + increment), deadline)
     may_extend = target > free and move_number > 20 and 2 * target < min(remaining, deadline)
     return TimeBudget(max(free, target / 10), target, deadline, may_extend)

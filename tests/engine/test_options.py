@@ -167,7 +167,7 @@ def test_what_guis_send_in_their_own_way_is_understood():
 @pytest.mark.parametrize("values", [{}, {"Precision": "fp32"}])
 def test_a_combo_lists_its_default_first_and_once(values):
     combos = [line.split() for line in identity(Options(values)) if " type combo " in line]
-    assert len(combos) == 3
+    assert len(combos) == 4
     assert all(words[6] == words[8] not in words[9:] for words in combos)
 
 

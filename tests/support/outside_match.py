@@ -447,7 +447,7 @@ def make_parser() -> argparse.ArgumentParser:
     add(
         "--ponder",
         action="store_true",
-        help="let both engines ponder; ours is sent ponderhit only with Stochastic_Ponder=false",
+        help="let both engines ponder",
     )
     add("--max-moves", type=positive, default=320, help="a draw at this move number (default: 320)")
     add(

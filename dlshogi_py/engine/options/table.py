@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from dlshogi_py.engine.limits import MAX_NODES
+from dlshogi_py.engine.options.folder_models import NONE
 from dlshogi_py.inference.choices import BACKENDS, MAX_BATCH_SIZE, MAX_THREADS, PRECISIONS
 from dlshogi_py.rules.entering import DEFAULT_RULE, ENTERING_KING_RULES
 
@@ -35,6 +36,7 @@ def _shaping(what: Literal["network", "memory", "search"], *options: Option) -> 
 
 OPTIONS = (
     _spin("Level", 10, 1, 10, "strength, from a beginner's to full"),
+    Option("Folder_Model", "combo", NONE, "a model in the folder `models`", choices=(NONE,)),
     Option("DNN_Model", "filename", "", "a model or a checkpoint; empty is the bundled network"),
     *_shaping(
         "network",
@@ -55,7 +57,7 @@ OPTIONS = (
     _spin("PV_Interval", 500, 0, _MAX, "ms between info lines; 0 shows only the last"),
     _spin("Eval_Coef", 756, 1, 10_000, "the scale of scores"),
     Option("USI_Ponder", "check", False, "think on the opponent's time"),
-    Option("Stochastic_Ponder", "check", True, "ponder on all replies, and name none"),
+    Option("Stochastic_Ponder", "check", False, "ponder on all replies, not just the expected one"),
     _spin("Byoyomi_Margin", 0, 0, _MAX, "ms kept back from byoyomi"),
     _spin("Time_Margin", 1000, 0, _MAX, "ms kept back from a clock with no byoyomi"),
     _spin("NodesLimit", 0, 0, MAX_NODES, "the most playouts for a move; 0 is no limit"),

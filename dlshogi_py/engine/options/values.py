@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from dlshogi_py.engine.options import newer as newer_options
+from dlshogi_py.engine.options.folder_models import NONE, offered_path
 from dlshogi_py.engine.options.table import ABSENT, OPTIONS, REPLACED, Option, Value
 from dlshogi_py.util.errors import UserError, check_type, quoted
 from dlshogi_py.util.files import or_example, read_lines
@@ -42,6 +43,13 @@ def parse_value(option: Option, value: object) -> Value:
         expected = f"a whole number from {option.low} to {option.high}"
         if re.fullmatch(r"[-+]?[0-9]{1,12}", text) and option.low <= int(text) <= option.high:
             return int(text)
+    elif option.name == "Folder_Model":
+        # A GUI may remember a file that has gone. Its loading then fails, and no other is played.
+        expected = f"{NONE}, or a name such as models/a.onnx"
+        if text.lower() in (NONE, ""):
+            return NONE
+        if text.lower().endswith(".onnx") and "\0" not in str(offered_path(text)):
+            return text
     elif option.kind == "combo":
         expected = f"one of {', '.join(option.choices)}"
         for choice in option.choices:
@@ -108,7 +116,8 @@ def models_ini(model: Path) -> dict[str, Value]:
     """The options in the file beside it, if there is one."""
     if not os.path.exists(path := Path(f"{model}.ini")):  # noqa: PTH110 (pathlib's may raise)
         return {}
-    return {name: value for name, value in read_option_file(path) if name != "DNN_Model"}
+    values = read_option_file(path)
+    return {name: value for name, value in values if name not in ("DNN_Model", "Folder_Model")}
 
 
 class Options:
@@ -142,6 +151,13 @@ class Options:
             if name not in self._firm and self._values[name] == find_option(name).default:
                 result._values[name] = value
         return result
+
+    @property
+    def model(self) -> Path | None:
+        """None is the bundled network."""
+        if self["Folder_Model"] != NONE:
+            return offered_path(self.text("Folder_Model"))
+        return Path(self.text("DNN_Model")).absolute() if self["DNN_Model"] else None
 
     def __getitem__(self, name: str) -> Value:
         return self._values[name]

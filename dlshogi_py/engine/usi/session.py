@@ -31,9 +31,7 @@ class Session:
     ) -> None:
         self._write, self._defaults = write, defaults
         self._jobs: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
-        self._worker = Worker(
-            write, defaults, notes, busy=lambda: not self._jobs.empty(), driven=driven
-        )
+        self._worker = Worker(write, defaults, notes, driven=driven)
         self._open: list[Job] = []
 
     def run(self, lines: Iterable[str]) -> None:
@@ -75,7 +73,6 @@ class Session:
             self._ponderhit(words)
         elif command in ("stop", "gameover", "usinewgame"):
             self._stop()
-            self._jobs.put(_nothing)
         else:
             worker.say(f"error: unknown command {quoted(command)}")
 
@@ -98,7 +95,3 @@ class Session:
     def _stop(self) -> None:
         for job in self._open:
             job.go.control.stop()
-
-
-def _nothing() -> None:
-    """Any job in the queue ends pondering that nobody asked for."""

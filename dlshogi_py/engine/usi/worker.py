@@ -9,7 +9,8 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from dlshogi_py.engine.identity import REMARK, Identity
-from dlshogi_py.engine.limits import Control
+from dlshogi_py.engine.limits import GUI_DELAY_SECONDS, Control
+from dlshogi_py.engine.options.folder_models import NONE
 from dlshogi_py.engine.options.values import Options, find_option
 from dlshogi_py.engine.usi.commands import Job, parse_setoption
 from dlshogi_py.engine.usi.replies import Heartbeat, info_lines
@@ -34,12 +35,11 @@ class Worker:
         write: Callable[[str], None],
         defaults: Options,
         notes: Sequence[str],
-        busy: Callable[[], bool],
         *,
         driven: bool = False,
     ) -> None:
         """`driven` is under a match or self-play of this project, and not under a GUI."""
-        self._write, self._defaults, self._busy, self._driven = write, defaults, busy, driven
+        self._write, self._defaults, self._driven = write, defaults, driven
         self._options = defaults.copy()
         self._notes = notes  # about the defaults
         self._heartbeat = Heartbeat(self.say)
@@ -83,6 +83,8 @@ class Worker:
             self._note(note)
         if not self._options["OwnBook"] and self._options["Book_File"] != Options()["Book_File"]:
             self._note("Book_File is not used, since OwnBook is false")
+        if self._options["DNN_Model"] and self._options["Folder_Model"] != NONE:
+            self._note("DNN_Model is not used, since Folder_Model names a model")
         if self._resources is not None:
             self._resources.look_at_files_again()
         self.guarded(self._load_for_a_game)
@@ -103,8 +105,6 @@ class Worker:
         for line in turn.last_lines:  # a GUI attaches the last line that it saw to the move
             self._write(line)
         job.answer(self._write, turn.answer)
-        if turn.ponder_on is not None and not go.control.stopped:
-            self._ponder_unasked(turn.ponder_on)
 
     def _note(self, text: str) -> None:
         self.say(text)
@@ -168,35 +168,70 @@ class Worker:
     def _play(self, loaded: "LoadedEngine", board: Board, job: Job, turn: "_Turn") -> None:
         from dlshogi_py.engine.player import decide
 
-        options, control = loaded.options, job.go.control
-        count, interval = options.number("MultiPV"), options.number("PV_Interval") / 1000
-        due = min(interval, 0.1)
+        control = job.go.control
+        # A match has its grace, and the CSA client its own margin.
+        control.delay = 0 if self._driven else GUI_DELAY_SECONDS
+        if control.pondering and loaded.options["Stochastic_Ponder"] and board.moves:
+            answer = self._ponder_on_all_replies(loaded, board, job)
+            if control.stopped and answer is not None:
+                # Searching `board` now would drop the other replies from the tree.
+                turn.answer = f"bestmove {answer}"
+                return
+            loaded = self._loaded_engine()
+        decision = decide(loaded, board, control, self._watcher(loaded.options, job))
+        if decision.note is not None:
+            self.say(decision.note)
+        turn.last_lines = _lines(decision.analysis, loaded.options)
+        for line in turn.last_lines if control.held else []:
+            self._write(line)
+        turn.answer = f"bestmove {decision.move}"
+        if decision.ponder is not None:
+            turn.answer += f" ponder {decision.ponder}"
 
-        def lines(analysis: "Analysis") -> list[str]:
-            return list(info_lines(analysis, options.number("Eval_Coef"), count > 1))
+    def _watcher(self, options: Options, job: Job) -> Callable[["RunningSearch"], None]:
+        """For a search to call often. It answers `isready`, and shows lines when they are due."""
+        interval = options.number("PV_Interval") / 1000
+        due = min(interval, 0.1)
 
         def watch(running: "RunningSearch") -> None:
             nonlocal due
             job.answer_pings(self._write)
             if interval and running.seconds >= due:
                 due = running.seconds + interval
-                for line in lines(running.analysis(count)):
+                for line in _lines(running.analysis(options.number("MultiPV")), options):
                     self._write(line)
 
-        decision = decide(loaded, board, control, watch)
-        if decision.note is not None:
-            self.say(decision.note)
-        turn.last_lines = [] if decision.analysis is None else lines(decision.analysis)
-        for line in turn.last_lines if control.held else []:
+        return watch
+
+    def _ponder_on_all_replies(self, loaded: "LoadedEngine", board: Board, job: Job) -> str | None:
+        """Search the position before the expected move, until `ponderhit` or `stop`.
+
+        ShogiHome reads the lines from there too, when it sees Stochastic_Ponder. Returns the
+        tree's answer to the expected move, if it has one.
+        """
+        from dlshogi_py.engine.levels import level_of
+        from dlshogi_py.engine.player import decide, node_limit
+        from dlshogi_py.engine.search.report import best_line
+        from dlshogi_py.rules.notation import format_move, parse_move
+
+        before, control, options = board.copy(), job.go.control, loaded.options
+        expected, level, show = before.pop(), level_of(options), self._watcher(options, job)
+        # The next move inherits this tree, so a limit that weakens play must hold here too.
+        replies = Control(nodes=level.playouts if level else node_limit(options), infinite=True)
+
+        def watch(running: "RunningSearch") -> None:
+            show(running)
+            if control.stopped or not control.pondering:
+                replies.stop()
+
+        analysis = decide(loaded, before, replies, watch).analysis
+        for line in _lines(analysis, options) if control.held else []:
             self._write(line)
-        turn.answer = f"bestmove {decision.move}"
-        if decision.move in ("win", "resign"):
-            return
-        if options["USI_Ponder"] and options["Stochastic_Ponder"] and not control.infinite:
-            turn.ponder_on = board.copy()
-            turn.ponder_on.push(decision.move)
-        elif decision.ponder is not None:
-            turn.answer += f" ponder {decision.ponder}"
+        while control.pondering and not control.stopped:
+            job.answer_pings(self._write)
+            control.wait(1)
+        answers = best_line(loaded.search, parse_move(expected))[1:] if analysis else []
+        return format_move(answers[0]) if answers else None
 
     def _solve(self, loaded: "LoadedEngine", board: Board, job: Job, seconds: float) -> str:
         from dlshogi_py.engine.mate_problems import is_composed, solve_problem
@@ -214,24 +249,10 @@ class Worker:
             self.say("this mate is not proved shortest")
         return " ".join(map(format_move, solution.line)) or solution.result
 
-    def _ponder_unasked(self, board: Board) -> None:
-        """dlshogi's Stochastic_Ponder: search the opponent's position until any command comes."""
-        from dlshogi_py.engine.levels import level_of
-        from dlshogi_py.engine.player import decide, node_limit
 
-        if self._busy():
-            return
-        loaded = self._loaded_engine()
-        if level_of(loaded.options):  # which keeps no tree
-            return
-        # The next move inherits this tree, so a limit that weakens play must hold here too.
-        control = Control(nodes=node_limit(loaded.options), infinite=True)
-
-        def watch(_: "RunningSearch") -> None:
-            if self._busy():
-                control.stop()
-
-        decide(loaded, board, control, watch)
+def _lines(analysis: "Analysis | None", options: Options) -> list[str]:
+    scale, numbered = options.number("Eval_Coef"), options.number("MultiPV") > 1
+    return [] if analysis is None else list(info_lines(analysis, scale, numbered))
 
 
 class _Turn:
@@ -240,4 +261,3 @@ class _Turn:
     def __init__(self, answer: str) -> None:
         self.answer = answer
         self.last_lines: list[str] = []
-        self.ponder_on: Board | None = None

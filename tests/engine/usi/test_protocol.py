@@ -174,28 +174,33 @@ def test_gameover_gets_one_bestmove_and_ends_all_work(engine, ending):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("stochastic", [True, False])
-def test_stochastic_pondering_names_no_move_and_goes_on_until_gameover(engine, stochastic):
+def test_pondering_goes_on_until_gameover(engine, stochastic):
     engine.ready(USI_Ponder=True, Stochastic_Ponder=stochastic)
-    assert ("ponder" in engine.go("startpos moves 9g9f", "nodes 200")[-1]) != stochastic
-    assert keeps_working(engine) == stochastic
+    engine.send("position startpos moves 9g9f 8c8d", f"go ponder {HOUR}")
+    assert keeps_working(engine)
     engine.send("gameover draw")
+    engine.until("bestmove")
     assert not keeps_working(engine)
 
 
 @pytest.mark.slow
 def test_stochastic_pondering_keeps_to_the_node_limit(engine):
-    engine.ready(USI_Ponder=True, NodesLimit=5)
-    engine.go("startpos moves 9g9f", HOUR)
-    assert not keeps_working(engine)
+    engine.ready(USI_Ponder=True, Stochastic_Ponder=True, NodesLimit=5)
+    engine.send("position startpos moves 9g9f 8c8d", f"go ponder {HOUR}")
+    assert not keeps_working(engine) and still_silent(engine)
+    engine.send("ponderhit")
+    engine.until("bestmove")
 
 
 def test_multipv_changes_without_isready(engine):
     for count in (3, 1, 2):
         engine.send(f"setoption name MultiPV value {count}", "setoption name PV_Interval value 0")
-        found = [INFO.fullmatch(line) for line in engine.go("startpos", "nodes 100")[:-1]]
+        lines = engine.go("startpos", "nodes 100")[:-1]
+        found = [INFO.fullmatch(line) for line in lines[:count]]
         assert [x["rank"] for x in found] == ([None] if count == 1 else list("123"[:count]))
         assert len({x["pv"].split()[0] for x in found}) == count
-        assert {x["nodes"] for x in found} == {"100"}
+        assert lines[count:] == ["info nodes 100"] * (count > 1)
+    assert found[0]["nodes"] != found[1]["nodes"]
 
 
 def test_scores_follow_eval_coef_and_mates_have_a_sign(engine):
