@@ -8,7 +8,10 @@ from dlshogi_py.engine.search.results import RootMove
 
 # Kept back from every deadline, whatever the margins, for a busy computer and the pipes.
 _SAFETY_SECONDS = 0.08
-_SAFETY_SHARE = 0.3  # neither that nor a GUI's delay takes more of the time
+_SAFETY_SHARE = 0.3
+# A GUI's delay gets at most half of the time over this. Clocks as short as that are those of
+# engines' matches, where a program passes the moves on at once.
+_MATCH_SECONDS = 0.2
 # In sudden death every move to come pays the GUI's delay. So the clock holds this many delays back,
 # unless that would leave a move less than this share of it.
 _DELAYS_TO_COME, _LEAST_SHARE = 20, 1 / 60
@@ -65,7 +68,7 @@ def plan(
         available = max(remaining - time_margin, (remaining or increment) / 4)
         remaining = available
     deadline = max(available - min(_SAFETY_SECONDS, _SAFETY_SHARE * available), 0.0)
-    deadline = min(deadline, whole - min(delay, _SAFETY_SHARE * whole))
+    deadline = min(deadline, whole - min(delay, (whole - _MATCH_SECONDS) / 2))
     free = max(deadline - remaining, 0.0)  # byoyomi is lost if it is not used
 
     # dlshogi's shares: they look large, but most searches stop well before their target.

@@ -16,7 +16,8 @@ def leaders(first, second, rates=(0.6, 0.5), proven=None):
 @given(seconds, seconds, st.booleans(), st.integers(1, 600), st.floats(0, 3), st.integers(0, 512))
 def test_the_deadline_is_inside_the_clock(remaining, extra, byoyomi, move, margin, limit):
     clock = Clock((0, remaining), (0, 0 if byoyomi else extra), extra if byoyomi else 0)
-    budget = plan(clock, 1, move, max_moves=limit, byoyomi_margin=margin, time_margin=margin)
+    margins = {"byoyomi_margin": margin, "time_margin": margin, "delay": move % 2 / 2}
+    budget = plan(clock, 1, move, max_moves=limit, **margins)
     assert 0 <= budget.minimum <= budget.target * (1 + budget.may_extend) <= budget.deadline
     if clock.byoyomi:
         assert budget.deadline <= max(remaining + extra - margin, 0)

@@ -80,7 +80,7 @@ def test_pondering_names_its_move_and_shows_lines_that_shogihome_can_read(stocha
 @pytest.mark.parametrize(
     ("driven", "byoyomi", "margin", "deadline"),
     [
-        *((False, 1000, 0, 0.7), (False, 30_000, 0, 29.5), (False, 100, 0, 0.07)),
+        *((False, 1000, 0, 0.6), (False, 30_000, 0, 29.5), (False, 100, 0, 0.07)),
         *((False, 30_000, 1000, 28.92), (True, 1000, 0, 0.92), (True, 100, 0, 0.07)),
     ],
 )
