@@ -60,11 +60,11 @@ def _labels(record: Record, verdicts: Sequence[Verdict], words: Wording) -> list
     moves = [verdict.move for verdict in verdicts]
     moves = japanese_moves(Board(record.sfen), moves) if words.japanese else moves
     names = {x.number: f"{x.number} {move}" for x, move in zip(verdicts, moves, strict=True)}
-    labels = [
-        _Label(x, f"{names[x.number]}\n{words.say(x.mark)}", _MARKERS[x.mark][1])
-        for x in sorted(verdicts, key=lambda x: (not x.missed_mate, -x.loss))
-        if x.mark
-    ]
+    labels = []
+    for x in sorted(verdicts, key=lambda x: (not x.missed_mate, -x.loss)):
+        if x.mark:
+            fault = words.say("missed mate" if x.missed_mate else x.mark)
+            labels.append(_Label(x, f"{names[x.number]}\n{fault}", _MARKERS[x.mark][1]))
     last = verdicts[-1].black_mate or 0
     mating = takewhile(lambda x: (x.black_mate or 0) * last > 0, reversed(verdicts))
     for x in [x for x in mating if (x.side == "black") == (last > 0)][-1:]:
