@@ -2,11 +2,12 @@
 
 import pytest
 
-from dlshogi_py.inference.native.kernel_sets import KERNEL_SETS
+from dlshogi_py.inference.native.kernel_sets import AMX, AMX_TWIN, KERNEL_SETS
 
 KERNELS = [
     pytest.param(
         each, id=each.name, marks=pytest.mark.skipif(not each.runs_here, reason="not on this CPU")
     )
-    for each in KERNEL_SETS
+    for each in (AMX, AMX_TWIN, *KERNEL_SETS)
 ]
+TILE_KERNELS = KERNELS[:2]

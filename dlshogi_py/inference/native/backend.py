@@ -12,10 +12,7 @@ from dlshogi_py.onnx_model.model import Model
 from dlshogi_py.onnx_model.simplify import simplify
 from dlshogi_py.util.notes import notify
 
-# The positions that go through the network together: enough to spread the cost of reading the
-# weights, and few enough to stay in a core's cache.
-GROUP = 4
-_FEW_WEIGHTS = 2_000_000  # with fewer, twice as many fit, and Python's turn would show otherwise
+_FEW_WEIGHTS = 2_000_000  # a small network has fewer
 
 
 class NativeEvaluator(Evaluator):
@@ -23,7 +20,7 @@ class NativeEvaluator(Evaluator):
         self.steps = fuse(simplify(model.proto))
         self.hand_planes = model.hand_planes
         weights = sum(step.weights.size for step in self.steps if step.weights is not None)
-        group = GROUP * (2 if weights < _FEW_WEIGHTS else 1)
+        group = kernels.small_network_batch if weights < _FEW_WEIGHTS else kernels.batch
         # A large network spends one row's time on reading its weights, so a second row is free.
         self.rows_as_quick_as_one = 1 if weights < _FEW_WEIGHTS else 2
         self.batch_size = request.batch_size or group

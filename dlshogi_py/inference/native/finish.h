@@ -6,6 +6,18 @@ template <class T> KERNEL T* tensor_or_null(const Job& job, int64_t offset, int6
     return offset == NONE ? nullptr : job.tensor<T>(offset) + first;
 }
 
+// `slope` has a vector for each of a row's, times -log2(e).
+template <int ACTIVATION, int ROWS, int IN_ROW>
+KERNEL void activate(Patch<ROWS>& x, const Floats (&slope)[IN_ROW]) {
+    if (ACTIVATION == RELU) EVERY x.v[i] = larger(Floats::all(0.f), x.v[i]);
+    if (ACTIVATION == SWISH || ACTIVATION == SIGMOID) {
+        Patch<ROWS> below;
+        EVERY below.v[i] = x.v[i] * slope[i % IN_ROW];
+        exp2_plus(below, 1);
+        EVERY x.v[i] = (ACTIVATION == SWISH ? x.v[i] : Floats::all(1.f)) / below.v[i];
+    }
+}
+
 template <int ROWS, int ACTIVATION, class T>
 void finish_rows(const Job& job, const Layer& layer, int position, int64_t channel, const T* values,
                  int64_t stride) {
@@ -39,7 +51,7 @@ void finish_rows(const Job& job, const Layer& layer, int position, int64_t chann
     for (int row = 0; row != layer.rows; row += ROWS, values += ROWS * stride) {
         int64_t place[PARTS * ROWS];  // from the first of these rows
         const int64_t at = row * width;
-        Patch<ROWS> x, below;
+        Patch<ROWS> x;
         EVERY place[i] = i / PARTS * width + i % PARTS * LANES;
         EVERY x.v[i] = load_floats(values + i / PARTS * stride + i % PARTS * LANES);
         EVERY x.v[i] = multiply_add(x.v[i], scale[i % PARTS], bias[i % PARTS]);
@@ -52,12 +64,7 @@ void finish_rows(const Job& job, const Layer& layer, int position, int64_t chann
         if (skip_levels)
             EVERY x.v[i] = multiply_add(load_floats(skip_levels + at + place[i]),
                                         skip_step[i % PARTS], x.v[i]);
-        if (ACTIVATION == RELU) EVERY x.v[i] = larger(Floats::all(0.f), x.v[i]);
-        if (ACTIVATION == SWISH || ACTIVATION == SIGMOID) {
-            EVERY below.v[i] = x.v[i] * slope[i % PARTS];
-            exp2_plus(below, 1);
-            EVERY x.v[i] = (ACTIVATION == SWISH ? x.v[i] : Floats::all(1.f)) / below.v[i];
-        }
+        activate<ACTIVATION>(x, slope);
         if (factor) EVERY x.v[i] = x.v[i] * load_floats(factor + at + place[i]);
         if (out) EVERY x.v[i].store(out + at + place[i]);
         if (out_levels) {

@@ -6,7 +6,9 @@ from dlshogi_py.inference.evaluator import Slot
 from dlshogi_py.inference.native.layout import Program
 
 CAPABILITIES: frozenset[str]  # the names of processor.h that this processor has
-RUNNABLE: dict[str, int]  # the sets of kernels that are built and can run here
+
+def can_run(name: str) -> bool:
+    """Whether that set is built and runs here. For AMX, this asks the system for the tiles."""
 
 class Runner(DirectRunner):
     """One thread's use of a program, on `memory` of its own."""

@@ -10,6 +10,7 @@ from dlshogi_py.rules.features cimport LABEL_COUNT, PACKED_SIZE
 cdef extern from "layer.h" namespace "native" nogil:
     cdef struct Layer:
         int64_t kind, activation, rows, inputs, outputs, tap_count, by_rank, direct, word_inputs
+        int64_t on_tiles, source_in_tiles, out_in_tiles
         int64_t least_level, least_source_level, heads, head_channels, gated
         int64_t weights, embedding, first_sums, score_bias, epsilon
         int64_t scale, bias, slope, skip_step, out_steps_in_one
@@ -41,6 +42,7 @@ cdef extern from "kernel_sets.h" namespace "native" nogil:
     const int KERNEL_SETS
     Capabilities capabilities()
     KernelSet kernel_set(int)
+    bint ask_for_tiles()
 
 
 cdef extern from "plain_convolution.h" nogil:
@@ -48,7 +50,11 @@ cdef extern from "plain_convolution.h" nogil:
 
 
 CAPABILITIES = frozenset(name for name, has in dict(capabilities()).items() if has)
-RUNNABLE = {kernel_set(i).name.decode(): i for i in range(KERNEL_SETS) if kernel_set(i).run != NULL}
+_FITTING = {kernel_set(i).name.decode(): i for i in range(KERNEL_SETS) if kernel_set(i).run != NULL}
+
+
+def can_run(name):
+    return name in _FITTING and (name != "amx" or ask_for_tiles())
 
 
 cdef Layer _layer(dict fields) except *:
@@ -76,9 +82,9 @@ cdef class Runner(DirectRunner):
         self.scratch, self.group = program.scratch, program.group
         for fields in program.layers:
             self.layers.push_back(_layer(fields))
-        if program.kernels.name not in RUNNABLE:
+        if not can_run(program.kernels.name):
             raise ValueError(f"this processor cannot run the {program.kernels.name} kernels")
-        self.run_layers = kernel_set(RUNNABLE[program.kernels.name]).run
+        self.run_layers = kernel_set(_FITTING[program.kernels.name]).run
         if not (
             len(self.memory) >= program.memory_bytes
             and len(self.packed) == len(self.policy) == len(self.value)

@@ -39,6 +39,8 @@ struct Layer {
     int64_t by_rank;          // whether those of a dense layer are a rank's, and not consecutive
     int64_t direct;           // whether an INT8 convolution does without Winograd's method
     int64_t word_inputs;      // its source's channels if flattened.h runs it, or 0
+    int64_t on_tiles;         // whether tile_product.h runs it
+    int64_t source_in_tiles, out_in_tiles;  // whether those levels are the bytes of tile_rows.h
     // An INT8 tensor's greatest level is 255 more than its least.
     int64_t least_level, least_source_level;
     int64_t heads, head_channels, gated;  // of attention
@@ -89,5 +91,6 @@ using SignedBytes = Arithmetic<int8_t, int8_t, uint32_t>;
 // One for each .cpp file: null if this compiler, or the kind of processor it is for, has none.
 using RunLayers = void (*)(const Job&);
 extern const RunLayers portable, avx2, avx_vnni, avx512, avx512_vnni, neon_dotprod, neon_i8mm;
+extern const RunLayers amx, amx_twin;
 
 }  // namespace native

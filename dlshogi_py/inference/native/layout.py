@@ -1,14 +1,14 @@
 """Gives each step's constants and tensors their places, as layer.h describes."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dlshogi_py.inference.fused.memory import ALIGNMENT, Constants, place_tensors
+from dlshogi_py.inference.fused.memory import ALIGNMENT, Constants
 from dlshogi_py.inference.fused.steps import (
     DENSE_KINDS,
     INTEGER_KINDS,
@@ -18,7 +18,13 @@ from dlshogi_py.inference.fused.steps import (
     Step,
     Tensor,
 )
-from dlshogi_py.inference.native.kernel_sets import KernelSet
+from dlshogi_py.inference.native.kernel_sets import TILE_ROWS, KernelSet
+from dlshogi_py.inference.native.tiling import (
+    is_on_tiles,
+    levels_in_tiles,
+    place_over_skips,
+    tile_bytes,
+)
 from dlshogi_py.inference.native.weights import (
     QUERIES,
     STEM_WIDTH,
@@ -28,6 +34,7 @@ from dlshogi_py.inference.native.weights import (
     for_dense,
     for_flattened,
     for_stem,
+    for_tiles,
     for_winograd,
     padded,
 )
@@ -65,6 +72,10 @@ def _is_direct(step: Step, kernels: KernelSet) -> bool:
 
 def _scratch_bytes(layer: dict[str, int], group: int, panel: int) -> int:
     """Where the kind of number varies, this counts four bytes for each."""
+    if layer["on_tiles"]:
+        taps = 1 if layer["rows"] == SQUARES else layer["tap_count"]
+        depth = taps * layer["inputs"] or 1  # the stem has no source
+        return 0 if layer["source_in_tiles"] else tile_bytes(layer["rows"], depth, group)
     if layer["direct"]:
         return (group + 1) * SQUARES * (8 * panel + 9 * layer["inputs"])
     if layer["kind"] in _CONVOLUTIONS:
@@ -89,6 +100,9 @@ def _weights(step: Step, kernels: KernelSet, in_words: bool) -> dict[str, NDArra
     if in_words:
         words, steps = for_flattened(step.weights, kernels)
         return {"weights": words, "scale": _for_each_channel(steps * step.scale, step.channels)}
+    if is_on_tiles(step, kernels):
+        shift = step.source.step.zero_point if step.source else 0
+        return {"weights": for_tiles(step.weights), "first_sums": first_sums(step.weights, shift)}
     if step.source is None:
         return {"weights": for_stem(step.weights, integer=integer)}
     if step.kind in _CONVOLUTIONS and not _is_direct(step, kernels):
@@ -129,7 +143,12 @@ def _tensors(step: Step) -> dict[str, Tensor | None]:
 
 
 def _layer(
-    step: Step, constants: Constants, places: dict[Tensor, int], kernels: KernelSet, int8: bool
+    step: Step,
+    constants: Constants,
+    places: dict[Tensor, int],
+    kernels: KernelSet,
+    int8: bool,
+    in_tiles: Collection[Tensor],
 ) -> dict[str, int]:
     kind = step.kind
     source, attention = step.source, step.attention
@@ -145,6 +164,9 @@ def _layer(
         "direct": _is_direct(step, kernels),
         "tap_count": 0 if step.weights is None else math.prod(step.weights.shape[2:]),
         "word_inputs": source.step.channels if source and in_words else 0,
+        "on_tiles": is_on_tiles(step, kernels),
+        "source_in_tiles": source in in_tiles,
+        "out_in_tiles": Tensor(step, levels=True) in in_tiles,
         "least_level": _least_level(step),
         "least_source_level": _least_level(source.step) if source else 0,
         "heads": attention.heads if attention else 0,
@@ -157,12 +179,18 @@ def _layer(
 
 
 def lay_out(steps: Sequence[Step], group: int, *, kernels: KernelSet) -> Program:
+    if kernels.tiles and group > TILE_ROWS:
+        raise ValueError(f"the tiles take at most {TILE_ROWS} positions together")
+    in_tiles = levels_in_tiles(steps, kernels)
+
     def bytes_of(tensor: Tensor) -> int:
+        if tensor in in_tiles:
+            return tile_bytes(SQUARES, tensor.step.channels, group)
         return group * tensor.step.rows * padded(tensor.step.channels) * (2 if tensor.levels else 4)
 
     constants = Constants()
-    places, scratch = place_tensors(steps, bytes_of)
+    places, scratch = place_over_skips(steps, kernels, bytes_of)
     int8 = any(step.kind in INTEGER_KINDS for step in steps)
-    layers = [_layer(step, constants, places, kernels, int8) for step in steps]
+    layers = [_layer(step, constants, places, kernels, int8, in_tiles) for step in steps]
     size = scratch + max(_scratch_bytes(layer, group, kernels.panel) for layer in layers)
     return Program(layers, constants.joined(), places, scratch, size, group, kernels)

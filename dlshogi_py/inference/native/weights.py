@@ -13,6 +13,7 @@ BLOCK = 16
 STEM_WIDTH = 64  # see stem.h
 WIDE_PANEL = 64  # see inner_products.h
 QUERIES = 96  # see attention.h
+TILE_DEPTH, TILE_PANEL = 64, 32  # see tile_product.h
 _G = np.array([[3, 0, 0], [-3, -3, -3], [1, -1, 1], [1, 2, 4], [0, 0, 6]])  # see winograd.h
 
 
@@ -65,6 +66,19 @@ def for_dense(weights: NDArray[Any], kernels: KernelSet, *, integer: bool) -> ND
     dtype = np.float32 if not integer else np.int8 if kernels.byte_step else np.int16
     taps = _taps(weights, dtype, (BLOCK, BLOCK))
     return _panels(taps.transpose(0, 2, 1).reshape(len(taps), 1, -1), kernels)
+
+
+def for_tiles(weights: NDArray[Any]) -> NDArray[np.int8]:
+    """[outputs, inputs, 3, 3] or [outputs, inputs, taps] -> [panel, step, block, 16, BLOCK, 4].
+
+    A step is 64 inputs. Each tap of a 3x3 layer starts a new one, and a dense layer's run on.
+    """
+    taps = _taps(weights, np.int8, (BLOCK, TILE_DEPTH if weights.ndim == 4 else BLOCK))
+    rows = taps.transpose(0, 2, 1).reshape(len(taps), -1)
+    rows = np.pad(rows, [(0, 0), (0, -rows.shape[1] % TILE_DEPTH)])
+    blocks = rows.reshape(len(rows) // BLOCK, BLOCK, -1, TILE_DEPTH // 4, 4)
+    panels = np.split(blocks, range(0, len(blocks), TILE_PANEL // BLOCK)[1:])
+    return np.concatenate([x.transpose(2, 0, 3, 1, 4).reshape(-1) for x in panels])
 
 
 def for_flattened(

@@ -35,5 +35,13 @@ def test_a_whole_tile_of_products_is_there(listing, instruction):
     assert len(re.findall(instruction, listing)) >= 12
 
 
+def test_the_tiles_are_set_up_used_and_released(listing):
+    used = set(re.findall(r"\t(\w*tile\w+|tdp\w+)", listing))
+    assert used == {"ldtilecfg", "tileloadd", "tileloaddt1", "tdpbssd", "tilestored", "tilerelease"}
+    # In this syntax the weights come first, then the inputs, then the sums.
+    products = set(re.findall(r"tdpbssd +%tmm(\d),%tmm(\d),%tmm(\d)", listing))
+    assert set(map("".join, products)) == {"640", "741", "652", "753"}
+
+
 def test_no_product_saturates_or_needs_avx512_for_256_bits(listing):
     assert not re.search(r"vpmaddubsw|vpdp(wssd|busd)s|\tvpdp(wssd|busd) +%ymm", listing)

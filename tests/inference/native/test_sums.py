@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from support.kernels import KERNELS
+from support.kernels import KERNELS, TILE_KERNELS
 from support.one_step import run_step, supplied
 from support.run_steps import own_work
 
@@ -18,6 +18,7 @@ from dlshogi_py.inference.fused.steps import (
     Step,
 )
 from dlshogi_py.inference.native.kernels import direct_sums
+from dlshogi_py.inference.native.tiling import is_on_tiles
 
 
 def assert_exact(kernels, kind, rows, levels, zero, weights, *, by_rank=False):
@@ -75,6 +76,20 @@ def test_dense(kernels, shape, inputs, outputs, count, source_kind, weight_kind,
     assert_exact(kernels, Kind.DENSE_INT8, rows, levels, zero, weights, by_rank=by_rank)
 
 
+@pytest.mark.parametrize("kernels", TILE_KERNELS)
+@pytest.mark.parametrize("count", range(1, 17))
+def test_each_count_of_positions_cuts_the_rows_into_other_tiles(kernels, count):
+    random = np.random.default_rng(count)
+    levels = int8("any", (count, 81, 70), random)
+    assert_exact(kernels, Kind.CONV_INT8, 81, levels, -97, int8("any", (40, 70, 3, 3), random))
+    for source_rows, rows, by_rank in SHAPES:
+        weights, source = (
+            int8("any", (40, 70, source_rows // rows), random),
+            levels[:, :source_rows],
+        )
+        assert_exact(kernels, Kind.DENSE_INT8, rows, source, -97, weights, by_rank=by_rank)
+
+
 @pytest.mark.parametrize("kernels", KERNELS)
 @pytest.mark.parametrize(("side", "outputs"), [(3, 5), (5, 64), (7, 80), (9, 17)])
 @pytest.mark.parametrize(("density", "weight_kind"), [(0.06, "any"), (1, "least"), (0, "most")])
@@ -86,7 +101,9 @@ def test_the_stem_even_with_every_bit_set(kernels, side, outputs, density, weigh
     for kind in (Kind.STEM_INT8, Kind.STEM_FLOAT):
         step = Step(kind, 81, outputs, None, weights, activation=Activation.RAW_SUMS)
         expected = own_work(step, bits[:, :81, :62].astype(float))
-        np.testing.assert_array_equal(run_step(step, {}, kernels, packed=packed), expected)
+        result = np.int32 if is_on_tiles(step, kernels) else np.float32
+        sums = run_step(step, {}, kernels, packed=packed, result=result)
+        np.testing.assert_array_equal(sums, expected)
 
 
 def test_both_references_by_hand():
