@@ -28,6 +28,7 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DLSHOGI_PY_CACHE", str(folder))
         patch.setenv("LC_MESSAGES", "C")  # or a Japanese locale would change the output
+        patch.setenv("DLSHOGI_PY_AMX", "0")  # or the candidates would differ by the CPU
         yield folder
 
 

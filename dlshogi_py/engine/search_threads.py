@@ -9,30 +9,14 @@ from functools import partial
 from dlshogi_py.engine.lane import Lane
 from dlshogi_py.engine.search.batch import Batch
 from dlshogi_py.engine.search.search import Search
+from dlshogi_py.inference.batch_sizes import batch_plan
 from dlshogi_py.inference.evaluator import Evaluator
 
 # A batch cannot be interrupted, and the next search has to wait for it.
 _LONGEST_BATCH_SECONDS = 0.1
 _IDLE_SECONDS = 0.0002
-# Playouts fill whole batches once the tree has this many visits for each row of every slot.
-_VISITS_A_ROW = 128
-# The same for a back end that the search calls directly, where a small batch costs little speed.
-_VISITS_A_DIRECT_ROW = 512
-# Such a back end is hardly faster in batches over this size. So a larger size only lets its batches
-# go on growing, at the pace of this one.
-_EFFICIENT_DIRECT_SIZE = 8
 # Of a back end that the search calls directly, between two turns of Python.
 _BATCHES_A_CALL = 16
-
-
-def batch_plan(size: int, slots: int, *, padded: bool, direct: bool = False) -> tuple[int, int]:
-    """`full_at` and `prefetch_step`, for `Search.gather`."""
-    visits = _VISITS_A_ROW
-    if direct:
-        visits = _VISITS_A_DIRECT_ROW * max(size, _EFFICIENT_DIRECT_SIZE) // _EFFICIENT_DIRECT_SIZE
-    # A GPU pads each batch anyway, and takes little longer for a quarter of one than for a row.
-    # On a CPU every row costs the same, so nothing is prefetched.
-    return visits * size * slots, math.ceil(size / 4) if padded else 0
 
 
 class _Speed:

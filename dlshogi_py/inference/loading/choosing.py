@@ -2,16 +2,18 @@
 
 import math
 import platform
+import statistics
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import msgspec
 import numpy as np
 
 from dlshogi_py import __version__
+from dlshogi_py.inference.batch_sizes import rows_at
 from dlshogi_py.inference.description import Way, described
 from dlshogi_py.inference.evaluator import Evaluator, Slot
 from dlshogi_py.inference.forms import within_budget
@@ -26,6 +28,7 @@ from dlshogi_py.util.notes import progress
 # Its name in messages, and a function that gives the tested evaluator or raises UserError.
 Attempt = tuple[str, Callable[[], Evaluator]]
 _SECONDS, _LEAST_RUNS = 0.1, 3
+_SEARCH_SECONDS = 1.0  # of the search whose batches a CPU is timed on
 # Both come from games; docs/int8.md has the reasoning.
 _ELO_A_DOUBLING = 200  # of the speed
 _ELO_A_KL = 1000
@@ -52,8 +55,25 @@ def _time_way(way: Way, source: Model, request: Request) -> _Trial:
 
 
 def seconds_a_position(evaluator: Evaluator) -> float:
-    """The quickest of several rounds of full batches, which a busy computer disturbs least."""
-    slots, size = evaluator.lanes[0], evaluator.batch_size
+    """What a search would get. A GPU's batches are filled up, and a CPU's grow with the tree."""
+    if evaluator.on_gpu:
+        return min(_rounds(evaluator, evaluator.batch_size, evaluator.lanes[0]))
+
+    @cache
+    def in_batches(size: int) -> float:
+        """With every lane at work, since they share the memory. A median ignores a few stalls."""
+        with ThreadPoolExecutor(len(evaluator.lanes)) as pool:
+            each = pool.map(partial(_rounds, evaluator, size), evaluator.lanes)
+            return statistics.mean(map(statistics.median, each))
+
+    roughly = in_batches(min(evaluator.batch_size, 8))  # a user's batch might take many seconds
+    playouts = _SEARCH_SECONDS * len(evaluator.lanes) / roughly
+    thirds = (rows_at(evaluator, share * playouts) for share in (1 / 6, 1 / 2, 5 / 6))
+    return statistics.mean(map(in_batches, thirds))
+
+
+def _rounds(evaluator: Evaluator, size: int, slots: Sequence[Slot]) -> list[float]:
+    """The seconds for a position, in each of several rounds."""
     for slot in slots:
         slot.packed[:] = np.resize(probe_positions(evaluator.hand_planes), slot.packed.shape)
     times: list[float] = []
@@ -64,7 +84,7 @@ def seconds_a_position(evaluator: Evaluator) -> float:
         for slot in slots:
             evaluator.wait(slot)
         times.append(time.perf_counter() - started)
-    return min(times) / size / len(slots)
+    return [seconds / size / len(slots) for seconds in times]
 
 
 def failed(name: str, error: UserError) -> Attempt:
@@ -128,7 +148,7 @@ def _trials(
         return msgspec.json.encode(found)
 
     key = {
-        "about": [source.sha256, trial.batch_size],
+        "about": [source.sha256, trial.batch_size, trial.threads],
         "ways": [[way.backend, way.precision, way.devices, way.handicap] for way in ways],
         "computer": [platform.node(), platform.machine()],
         "versions": [__version__, *(described(way.backend).versions() for way in ways)],

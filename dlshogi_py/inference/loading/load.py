@@ -29,6 +29,7 @@ from dlshogi_py.util.files import StrPath, weights_file
 from dlshogi_py.util.notes import each_note_once, notify
 from dlshogi_py.util.recipes import check_range
 
+_TRIAL_CORES = 4  # enough to contend for the memory; each one more has a self-test of its own
 _MARGIN = 1.1  # by which each way on the CPU must beat the one before it
 
 
@@ -154,15 +155,19 @@ def _nvidia_attempts(forms: Forms, request: Request) -> Iterator[Attempt]:
 def _cpu_attempts(forms: Forms, request: Request) -> Iterator[Attempt]:
     source, names = forms.source, _candidates(CPU_BACKENDS, request.backend)
     ways = yield from _ways_of(names, forms, request, UnknownGraph)
-    ways.sort(key=lambda way: way.precision != "int8")
-    ways = [replace(way, handicap=_MARGIN**place) for place, way in enumerate(ways)]
+    ways.sort(key=lambda way: not way.precision.startswith("int8"))
+    # Two sets of kernels for the same arithmetic share a place.
+    kinds = [(way.backend, way.precision.split()[0]) for way in ways]
+    places = map(list(dict.fromkeys(kinds)).index, kinds)
+    ways = [replace(x, handicap=_MARGIN**place) for x, place in zip(ways, places, strict=True)]
     # Timing would delay a first start, and only AMX or a CPU that we have no kernels for could
-    # take the bundled network away from `native`.
-    in_doubt = BEST is PORTABLE or ("amx" in CAPABILITIES and "openvino" in names)
+    # take the bundled network away from the first way.
+    in_doubt = BEST is PORTABLE or "amx" in CAPABILITIES
     is_native_int8 = ways and (ways[0].backend, ways[0].precision) == ("native", "int8")
     if is_bundled(source) and is_native_int8 and not in_doubt:
         yield "native", partial(load_tested, ways.pop(0), source, request)
-    yield from strongest_first(ways, source, Request(threads=1), request)
+    trial = Request(batch_size=request.batch_size, threads=min(request.cores, _TRIAL_CORES))
+    yield from strongest_first(ways, source, trial, request)
 
 
 def _checkpoint_attempts(path: Path, request: Request) -> Iterator[Attempt]:

@@ -3,7 +3,6 @@
 from dlshogi_py.inference.description import Description, Way
 from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.forms import Forms
-from dlshogi_py.inference.native.kernels import CAPABILITIES
 from dlshogi_py.inference.request import Request
 from dlshogi_py.inference.runtimes.cpu import OnnxRuntimeEvaluator
 from dlshogi_py.onnx_model.model import Model
@@ -28,9 +27,7 @@ class OpenVino(Description):
     def remedy(self, problem: str | None, device: str | None) -> str | None:
         if not problem or self.versions()[self.name]:
             return super().remedy(problem, device)
-        has_amx = "amx" in CAPABILITIES
-        why = "this CPU has AMX, which only OpenVINO uses:" if has_amx else "optional;"
-        return f"{why} {install_command('openvino')}"
+        return f"optional; {install_command('openvino')}"
 
 
 class OnnxRuntime(Description):

@@ -11,7 +11,7 @@ from dlshogi_py.engine.search.cache import Cache
 from dlshogi_py.engine.search.report import statistics
 from dlshogi_py.engine.search.search import Search
 from dlshogi_py.engine.search.settings import SearchSettings
-from dlshogi_py.engine.search_threads import batch_plan
+from dlshogi_py.inference.batch_sizes import batch_plan, rows_at
 from dlshogi_py.inference.fake import FakeEvaluator
 from dlshogi_py.inference.native.backend import NativeEvaluator
 from dlshogi_py.inference.request import Request
@@ -48,6 +48,16 @@ def test_a_large_size_only_lets_a_direct_back_ends_batches_grow_for_longer():
     )
     assert [x for x in small if x[0] < 3000] == [x for x in large if x[0] < 3000]
     assert [max(rows for _, rows in found) for found in (small, large)] == [8, 12]
+
+
+@pytest.mark.parametrize("size", [4, 16])
+def test_batches_grow_at_one_pace_on_native_and_as_auto_times_them(tmp_path, size):
+    model = load_model(save(make_network(), tmp_path / "m.onnx"))
+    evaluator = NativeEvaluator(model, Request(threads=1, batch_size=size))
+    expected = [rows_at(evaluator, visits) for visits in (1, 143, 144, 400, 784, 20_000)]
+    assert expected == [1, 1, 2, 3, 4, size]
+    found = batches(Search(32 << 20), 1200, size, *batch_plan(size, 1, padded=False, direct=True))
+    assert sum(rows == rows_at(evaluator, before) for before, rows in found) > 0.9 * len(found)
 
 
 def test_prefetching_fills_the_rows_and_saves_batches():
