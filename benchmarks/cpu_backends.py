@@ -23,6 +23,7 @@ from dlshogi_py.inference.fused.steps import Kind
 from dlshogi_py.inference.loading.choosing import positions_a_second
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.native.backend import NativeEvaluator
+from dlshogi_py.inference.native.kernel_sets import AMX
 from dlshogi_py.inference.native.kernels import CAPABILITIES
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.model import load_model
@@ -69,12 +70,17 @@ def show_layers(evaluator: NativeEvaluator, gigahertz: float) -> None:
             started = time.perf_counter()
             run(evaluator.batch_size, index, 1)
             row[index] = (time.perf_counter() - started) / evaluator.batch_size
-    for step, seconds in zip(evaluator.steps, np.median(times, axis=0), strict=True):
+    each = dict(zip(evaluator.steps, np.median(times, axis=0), strict=True))
+    if trunk := sum(seconds for step, seconds in each.items() if step.kind in _OPERATIONS_A_CYCLE):
+        print(f"  the 3x3 layers alone: {1 / trunk:,.0f} a second, on a {evaluator.info.device}")
+    for step, seconds in each.items():
         line = f"  {step.kind.name.lower():<12}{step.channels:>5} {1e6 * seconds:8.1f} us"
         if step.kind in _OPERATIONS_A_CYCLE and step.weights is not None:
             speed = 2 * 81 * step.weights.size / seconds / 1e9
             share = speed / (_OPERATIONS_A_CYCLE[step.kind] * gigahertz)
-            line += f" {speed:6.0f} GOP/s, {share:.0%} of the method's limit"
+            line += f" {speed:6.0f} GOP/s"
+            if evaluator.info.device != AMX.device:
+                line += f", {share:.0%} of the method's limit"
         print(line)
 
 

@@ -32,6 +32,7 @@ INPUTS = {
     "DLSHOGI": "dlshogi's CPU engine",
     "DLSHOGI_TRAINER": "a folder for training_steps.py's --peer",
     "RELEASE_0_2": "release 0.2's dlshogi-py-usi",
+    "RELEASE_0_3": "release 0.3's dlshogi-py-usi",
     "YANEURAOU": "a YaneuraOu engine",
 }
 UNTRAINED = {"LARGE": "resnet10x192_swish", "LARGE_ATTENTION": "exp___i20x256"}
@@ -56,12 +57,26 @@ def _beside_dlshogi(model: str, seconds: float) -> str:
     )
 
 
+def _beside(peer: str, backend: str, model: str) -> str:
+    """Each side makes its own INT8 form, since release 0.3 cannot read ours."""
+    both = f"Precision=int8 {_OURS}"
+    return (
+        f"versus.py --model {model} --cores 1 --option Backend=native {both} "
+        f"--peer {peer} --peer-option Backend={backend} {both}"
+    )
+
+
+_ON_OPENVINO = "--peer-choice DNN_Batch_Size=2,8,32"
 BENCHMARKS = {
     "dlshogi-small": _beside_dlshogi("MODEL", 0.5),
     "dlshogi-attention": _beside_dlshogi("ATTENTION", 0.5),
     "dlshogi-large": _beside_dlshogi("LARGE", 1),
     "dlshogi-large-attention": _beside_dlshogi("LARGE_ATTENTION", 1),
     "dlshogi-search": f"versus.py --seconds 0.5 {_CORE} {_DLSHOGI.format(sizes='32,128')}",
+    "release-small": _beside("RELEASE_0_3", "native", "MODEL"),
+    "release-large": _beside("RELEASE_0_3", "native", "LARGE"),
+    "openvino-small": f"{_beside('THIS_ENGINE', 'openvino', 'MODEL')} {_ON_OPENVINO}",
+    "openvino-large": f"{_beside('THIS_ENGINE', 'openvino', 'LARGE')} {_ON_OPENVINO}",
     "search-one-core": f"versus.py --seconds 0.5 --cores 1 {_CORE} {_RELEASE}",
     "search-two-cores": f"versus.py --seconds 0.5 {_CORE} {_RELEASE}",
     "tree-memory": f"memory.py {_CORE} USI_Hash=6000 --nodes 1e6 1e7",
@@ -102,6 +117,8 @@ class Files:
     def path(self, word: str) -> str:
         if word.startswith("DNN_Model="):
             return "DNN_Model=" + self.path(word.removeprefix("DNN_Model="))
+        if word == "THIS_ENGINE":
+            return str(Path(sys.executable).with_name("dlshogi-py-usi"))
         if word in INPUTS:
             return str(self._given[word])
         if word in UNTRAINED:

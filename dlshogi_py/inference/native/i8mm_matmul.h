@@ -1,5 +1,7 @@
 // The product of bytes by `smmla`, which multiplies 8 inputs of two rows by their weights for two
 // outputs. So rows come in pairs, 8 bytes of each in turn, and weights are [depth / 8][BLOCK][8].
+// Include it before neon_matmul.h.
+#define HAS_I8MM
 
 constexpr int INTERLEAVED_ROWS = 2;
 constexpr int MAX_PAIRS = 3;  // whose sums take 24 of the 32 registers
@@ -9,26 +11,32 @@ KERNEL void put_eight(const int16_t* levels, int16_t shift, int8_t* to) {
 }
 
 // `pairs` is PAIRS at most.
-template <int PAIRS> KERNEL void multiply_pairs(const int8_t* rows, int pairs, int64_t stride,
-                                                int64_t depth, const int8_t* weights, uint32_t* out,
-                                                const uint32_t* first_sums, int first_stride) {
+template <int PAIRS, class Parts>
+KERNEL void multiply_pairs(const int8_t* rows, int pairs, int64_t stride, int64_t depth,
+                           const int8_t* panel, uint32_t* out, const uint32_t* first_sums,
+                           int first_stride, const Parts& taps) {
     if constexpr (PAIRS > 1)
         if (pairs < PAIRS)
-            return multiply_pairs<PAIRS - 1>(rows, pairs, stride, depth, weights, out, first_sums,
-                                             first_stride);
+            return multiply_pairs<PAIRS - 1>(rows, pairs, stride, depth, panel, out, first_sums,
+                                             first_stride, taps);
     int32x4_t sums[PAIRS][8];  // each is two outputs of the first row, then of the second
     for (int pair = 0; pair < PAIRS; ++pair)
         for (int part = 0; part < 8; ++part) sums[pair][part] = vdupq_n_s32(0);
-    for (int64_t k = 0; k != 2 * depth; k += 16, weights += 8 * BLOCK) {
-        int8x16_t inputs[PAIRS];
-        for (int pair = 0; pair < PAIRS; ++pair)
-            inputs[pair] = vld1q_s8(rows + 2 * pair * stride + k);
-        for (int part = 0; part < 8; ++part) {
-            const int8x16_t by = vld1q_s8(weights + 16 * part);
+    for (int tap = 0; tap < taps.count; ++tap) {
+        const int8_t *from = rows + taps.inputs[tap], *weights = panel + taps.weights[tap];
+        int64_t k = 0;
+        do {
+            int8x16_t inputs[PAIRS];
             for (int pair = 0; pair < PAIRS; ++pair)
-                sums[pair][part] = vmmlaq_s32(sums[pair][part], inputs[pair], by);
-            if (part % 4 == 3) asm volatile("");  // or GCC loads too far ahead
-        }
+                inputs[pair] = vld1q_s8(from + 2 * pair * stride + k);
+            for (int part = 0; part < 8; ++part) {
+                const int8x16_t by = vld1q_s8(weights + 16 * part);
+                for (int pair = 0; pair < PAIRS; ++pair)
+                    sums[pair][part] = vmmlaq_s32(sums[pair][part], inputs[pair], by);
+                if (part % 4 == 3) asm volatile("");  // or GCC loads too far ahead
+            }
+            k += 16, weights += 8 * BLOCK;
+        } while (k != 2 * depth);
     }
     for (int pair = 0; pair < PAIRS; ++pair, out += 2 * BLOCK, first_sums += 2 * first_stride)
         for (int part = 0; part < 4; ++part) {
@@ -43,12 +51,13 @@ template <int PAIRS> KERNEL void multiply_pairs(const int8_t* rows, int pairs, i
 }
 
 // With an odd count it reads and writes one row more, which its callers leave room for.
-template <> void multiply<SignedBytes, 1>(const int8_t* rows, int count, int64_t stride,
-                                          int64_t depth, const int8_t* weights, uint32_t* out,
-                                          const uint32_t* first_sums, int first_stride) {
+template <class Parts>
+KERNEL void multiply_in_pairs(const int8_t* rows, int count, int64_t stride, int64_t depth,
+                              const int8_t* weights, uint32_t* out, const uint32_t* first_sums,
+                              int first_stride, const Parts& taps) {
     for (int pairs = (count + 1) / 2; pairs > 0;
          pairs -= MAX_PAIRS, rows += 2 * MAX_PAIRS * stride, out += 2 * MAX_PAIRS * BLOCK,
              first_sums += 2 * MAX_PAIRS * first_stride)
         multiply_pairs<MAX_PAIRS>(rows, pairs, stride, depth, weights, out, first_sums,
-                                  first_stride);
+                                  first_stride, taps);
 }

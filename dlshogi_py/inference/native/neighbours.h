@@ -52,7 +52,52 @@ void neighbours_panel(const Job& job, const Layer& layer, int64_t channel,
             finish(job, layer, p, channel + c, boards + p * SQUARES * width + c, width);
 }
 
+#ifdef HAS_TAPS
+// With the bytes as [square][position][channel], a tap is one distance for every row, so no input
+// is copied nine times. But a square of the edge then has only a row for each position.
+template <class Math> void convolve_by_squares(const Job& job, const Layer& layer) {
+    const int64_t count = job.count, inputs = layer.inputs;
+    uint32_t* sums = job.tensor<uint32_t>(job.scratch);
+    int8_t* rows = job.tensor<int8_t>(job.scratch + 4 * count * SQUARES * BLOCK);
+    for (int p = 0; p < count; ++p)
+        for (int square = 0; square < SQUARES; ++square)
+            put_inputs(layer, job.tensor<int16_t>(layer.source) + (p * SQUARES + square) * inputs,
+                       inputs, rows, inputs, int(square * count + p), 0);
+    Taps of_kind[9];
+    for (int kind = 0; kind < 9; ++kind) {
+        const Lines files = KINDS_OF_LINE[kind / 3], ranks = KINDS_OF_LINE[kind % 3];
+        Taps& taps = of_kind[kind];
+        taps.count = files.taps * ranks.taps;
+        for (int i = 0; i < taps.count; ++i) {
+            const int file = files.first_tap + i / ranks.taps;
+            const int rank = ranks.first_tap + i % ranks.taps;
+            taps.inputs[i] = (9 * (file - 1) + rank - 1) * count * inputs;
+            taps.weights[i] = (3 * file + rank) * inputs * BLOCK;
+        }
+    }
+    for (int64_t channel = 0; channel < layer.outputs; channel += BLOCK) {
+        const int8_t* panel = job.constant<int8_t>(layer.weights) + channel * 9 * inputs;
+        for (int kind = 0; kind < 9; ++kind) {
+            const Lines files = KINDS_OF_LINE[kind / 3], ranks = KINDS_OF_LINE[kind % 3];
+            const uint32_t* first = job.constant<uint32_t>(layer.first_sums) + kind * layer.outputs;
+            for (int file = files.first; file < files.first + files.count; ++file) {
+                const int64_t row = (9 * file + ranks.first) * count;
+                multiply<Math, 1>(rows + row * inputs, int(ranks.count * count), inputs, inputs,
+                                  panel, sums + row * BLOCK, first + channel, 0, of_kind[kind]);
+            }
+        }
+        for (int p = 0; p < count; ++p)
+            finish(job, layer, p, channel, sums + p * BLOCK, count * BLOCK);
+    }
+}
+#endif
+
 template <class Math> void convolve_bytes(const Job& job, const Layer& layer) {
+#ifdef HAS_TAPS
+    // One position takes fewer instructions as below, and so does any odd count on i8mm.
+    if (job.count > 1 && job.count % INTERLEAVED_ROWS == 0)
+        return convolve_by_squares<Math>(job, layer);
+#endif
     using Input = typename Math::Input;
     Input* rows = job.tensor<Input>(job.scratch + 4 * 2 * job.count * SQUARES * PANEL);
     Input* next = rows;

@@ -23,8 +23,8 @@ namespace native {
 namespace {
 
 #include "neon_vectors.h"
-#include "neon_matmul.h"
 #include "i8mm_matmul.h"
+#include "neon_matmul.h"
 #include "network.h"
 
 }  // namespace
