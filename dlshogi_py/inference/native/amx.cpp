@@ -16,6 +16,10 @@
 #if NATIVE_X86_64 && COMPILER_HAS_AMX
 #define TARGET "avx2,fma,avx512f,avx512bw,avx512vl,avx512vnni,amx-tile,amx-int8"
 #include "target_begin.h"
+#if defined(__GNUC__) && !defined(__clang__)
+// Left to itself, GCC unrolls the loops of tile_finish.h too late to keep a patch in registers.
+#define UNROLLED PRAGMA(GCC unroll 16)
+#endif
 
 namespace native {
 namespace {

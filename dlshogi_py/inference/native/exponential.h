@@ -9,7 +9,10 @@ template <int ROWS> struct Patch {
 };
 constexpr int PATCH_ROWS = PARTS == 1 ? 9 : PARTS == 2 ? 3 : 1;  // as many as the registers hold
 constexpr float LOG2_E = 1.44269504f;
-#define EVERY for (int i = 0; i < PARTS * ROWS; ++i)
+#ifndef UNROLLED
+#define UNROLLED
+#endif
+#define EVERY UNROLLED for (int i = 0; i < PARTS * ROWS; ++i)
 
 // 2^x + addend, where the power is right to 3 parts in a million.
 template <int ROWS> KERNEL void exp2_plus(Patch<ROWS>& x, float addend) {

@@ -26,7 +26,7 @@ void finish_some(const Job& job, const Layer& layer, const Unfinished& work) {
     const int64_t width = layer.outputs, channel = work.channel;
     const Place* places = work.next;
     int64_t at[ROWS_AT_ONCE];
-    for (int r = 0; r < ROWS_AT_ONCE; ++r) at[r] = places[r].index * width + channel;
+    UNROLLED for (int r = 0; r < ROWS_AT_ONCE; ++r) at[r] = places[r].index * width + channel;
     // Of vector i: its row, its first channel within the panel, and its place in a tensor.
 #define ROW places[i / IN_ROW]
 #define LANE (i % IN_ROW * LANES)
@@ -67,7 +67,7 @@ void finish_some(const Job& job, const Layer& layer, const Unfinished& work) {
     if (const int16_t* levels = tensor_or_null<int16_t>(job, layer.skip_levels, 0))
         EVERY x.v[i] = multiply_add(load_floats(levels + AT), CONSTANT(skip_step), x.v[i]);
     Floats slope[IN_ROW];
-    for (int i = 0; i < IN_ROW; ++i) slope[i] = CONSTANT(slope) * Floats::all(-LOG2_E);
+    UNROLLED for (int i = 0; i < IN_ROW; ++i) slope[i] = CONSTANT(slope) * Floats::all(-LOG2_E);
     activate<ACTIVATION>(x, slope);
     if (const float* factor = tensor_or_null<float>(job, layer.factor, 0))
         EVERY x.v[i] = x.v[i] * load_floats(factor + AT);
@@ -77,10 +77,12 @@ void finish_some(const Job& job, const Layer& layer, const Unfinished& work) {
         EVERY x.v[i] = x.v[i] * CONSTANT(out_steps_in_one);
         if (int8_t* bytes = work.out_bytes) {
             // A last block on its own is written twice, the second time over padding.
-            EVERY if (i % IN_ROW == 0) store_bytes(bytes + ROW.at * ROW_BYTES, x.v + i,
-                                                   x.v + i + IN_ROW - PARTS, zero_point(least));
+            UNROLLED for (int i = 0; i < PARTS * ROWS; i += IN_ROW)
+                store_bytes(bytes + ROW.at * ROW_BYTES, x.v + i, x.v + i + IN_ROW - PARTS,
+                            zero_point(least));
         } else {
-            EVERY if (i % PARTS == 0) store_levels(levels + AT, x.v + i, least);
+            UNROLLED for (int i = 0; i < PARTS * ROWS; i += PARTS)
+                store_levels(levels + AT, x.v + i, least);
         }
     }
 #undef ROW
