@@ -70,6 +70,10 @@ template <int TILE> void store_tile(void* to, int64_t stride) {
 
 // sums [rows][outputs] += inputs [rows][depth] x weights [depth / 4][outputs][4]. The bytes of both
 // are signed, and the 32-bit sums wrap.
+#if defined(__SANITIZE_ADDRESS__) && defined(__GNUC__) && !defined(__clang__)
+// It touches only the tiles, and with checks and no vectors the tests would take many minutes.
+__attribute__((no_sanitize("address", "bounds"), optimize("O3")))
+#endif
 inline void add_tile_product(TileInUse sums, TileInUse inputs, TileInUse weights) {
     fault_unless(sums.row != inputs.row && sums.row != weights.row && inputs.row != weights.row,
                  "a product names a tile twice");
