@@ -65,7 +65,7 @@ figures: $(VENV)/.dev build
 windows: $(VENV)/.tools
 	$(BIN)/python windows/build.py
 
-# Every check and timing that needs an NVIDIA GPU; docs/gpu-check.md has the details. It uses the
+# Every check and timing that needs a GPU; docs/gpu-check.md has the details. It uses the
 # packages that $(PYTHON) has. WHEELS=DIR installs the rest from there, with no network.
 gpu-check:
 	$(PYTHON) benchmarks/gpu_check/install.py $(if $(WHEELS),--wheels "$(WHEELS)") $(ARGS)

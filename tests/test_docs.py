@@ -30,6 +30,7 @@ PAGES.append(ROOT / "dlshogi_py/bundled/CARD.md")  # not a built copy, whose lin
 # Every other command runs. The examples of `pip` and `make` are the set-up itself.
 LEFT_OUT = {
     "--ray auto": "needs a cluster",
+    "gpu-check": "needs a GPU",
     "--nnodes": "needs other machines",
     "--nproc-per-node gpu": "needs a GPU",
 }

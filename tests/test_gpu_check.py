@@ -1,16 +1,18 @@
-"""`make gpu-check`'s runner, and those of its parts that a FAKE GPU can run."""
+"""`gpu-check`'s runner, and those of its parts that a FAKE GPU can run."""
 
 import json
 from pathlib import PureWindowsPath
 
 import pytest
-from gpu_check import checks, parts, run
-from gpu_check.checks import CheckFailed
-from gpu_check.setting import Setting
-from gpu_check.tables import markdown
 from support.fake_kernels import add_triton
 from support.fake_tensorrt import FakeMachine
 from support.fake_torch_cuda import install_fake_torch_cuda
+
+from dlshogi_py.cli.main import run as command
+from dlshogi_py.gpu_check import checks, parts, run
+from dlshogi_py.gpu_check.checks import CheckFailed
+from dlshogi_py.gpu_check.setting import Setting
+from dlshogi_py.gpu_check.tables import markdown
 
 
 @pytest.mark.slow
@@ -20,9 +22,9 @@ def test_a_part_that_fails_or_crashes_does_not_stop_the_others(tmp_path, monkeyp
         run.Part("no_such_part"),
         run.Part("game", "", ("absent",)),
     ]
-    monkeypatch.setattr(run, "plan", lambda _: [*plan, run.Part("sums", needs=("triton",))])
+    monkeypatch.setattr(run, "plan", lambda *_: [*plan, run.Part("sums", needs=("triton",))])
     pytest.importorskip("triton")
-    assert run.main(["--stand-ins", "-o", str(tmp_path)]) == 1
+    assert command(["gpu-check", "--stand-ins", "-o", str(tmp_path)]) == 1
     found = json.loads((tmp_path / "gpu-check.json").read_bytes())["parts"]
     assert [x["status"] for x in found.values()] == ["FAILED", "FAILED", "skipped", "passed"]
     assert "AttributeError" in found["no_such_part"]["log"][-1]
@@ -31,7 +33,7 @@ def test_a_part_that_fails_or_crashes_does_not_stop_the_others(tmp_path, monkeyp
 
 def test_a_part_is_stopped_at_its_time_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(run, "_PART_SECONDS", 0.001)
-    assert run.main(["--stand-ins", "--only", "game", "-o", str(tmp_path)]) == 1
+    assert command(["gpu-check", "--stand-ins", "--only", "game", "-o", str(tmp_path)]) == 1
     assert "| game | out of time |" in (tmp_path / "gpu-check.md").read_text()
 
 
@@ -69,7 +71,7 @@ def test_tensorrt_is_timed_in_each_form(tmp_path, monkeypatch):
     FakeMachine(monkeypatch)
     setting = Setting(tmp_path, 0, True, [])
     for way, form in (("tensorrt int8", "accurate"), ("tensorrt symmetric", "symmetric")):
-        assert run.Part("answers", way, ("tensorrt",)) in run.plan(stand_ins=False)
+        assert run.Part("answers", way, ("tensorrt",)) in run.plan(False, True, [])
         with setting.load(way, "resnet1x4_fcl4") as evaluator:
             assert evaluator.info.form == form
 

@@ -79,7 +79,15 @@ def install(wheel: Path, site: Path) -> None:
     # pip judges a dependency's platform by the host, so it would leave out click's colorama.
     run(
         *(sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", site),
-        *("--platform", "win_amd64", "--only-binary", ":all:", wheel, "colorama", "pip"),
+        *(
+            "--platform",
+            "win_amd64",
+            "--only-binary",
+            ":all:",
+            f"{wheel}[webgpu]",
+            "colorama",
+            "pip",
+        ),
     )
     shutil.rmtree(site / "bin")  # scripts for the host
     for folder in [*site.rglob("tests"), site / "onnx/backend/test", site / "onnx/test"]:

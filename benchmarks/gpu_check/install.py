@@ -1,4 +1,4 @@
-"""Installs the project for the GPU check, and runs that. Other arguments go to run.py.
+"""Installs the project for the GPU check, and runs that. Other arguments go to `gpu-check`.
 
 It gets an environment of its own that also sees this Python's packages, so that a torch, Triton or
 TensorRT that is here already is used, and nothing here is changed.
@@ -21,7 +21,12 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 _LARGEST = ("torch", "triton", "tensorrt")
 _LARGE = ("matplotlib", "numpy", "onnx")  # which a computer for machine learning usually has
-_OPTIONAL = ("triton", "train", "tensorrt")  # extras; the check skips what needs a missing one
+_OPTIONAL = (
+    "triton",
+    "train",
+    "tensorrt",
+    "webgpu",
+)  # extras; the check skips what needs a missing one
 
 
 def _requirements() -> tuple[list[str], dict[str, list[str]]]:
@@ -76,8 +81,8 @@ def main() -> int:
             arguments.wheels or ROOT / "wheels", arguments.python_version, arguments.all
         )
     started = time.monotonic()
-    if "--stand-ins" not in others and not shutil.which("nvidia-smi"):
-        print("note: nvidia-smi is not here; with no GPU, add --stand-ins", file=sys.stderr)
+    # The other extras are several GB, and only for NVIDIA's cards or their stand-ins.
+    wanted = _OPTIONAL if "--stand-ins" in others or shutil.which("nvidia-smi") else ("webgpu",)
 
     python = _environment()
     pip = [str(python), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
@@ -85,7 +90,7 @@ def main() -> int:
     needed, extras = _requirements()
     if subprocess.call([*pip, *needed]):
         return 2
-    for requirement in dict.fromkeys(x for name in _OPTIONAL for x in extras[name]):
+    for requirement in dict.fromkeys(x for name in wanted for x in extras[name]):
         if (
             not _is_here(requirement)
             and subprocess.run([*pip, requirement], capture_output=True).returncode
@@ -97,8 +102,8 @@ def main() -> int:
     if subprocess.call([*pip, "--no-build-isolation", "--no-deps", str(ROOT)]):
         return 2
     left = arguments.seconds - (time.monotonic() - started)
-    command = [str(python), "-P", "-m", "gpu_check.run", f"--seconds={left:.0f}", *others]
-    return subprocess.call(command, env=os.environ | {"PYTHONPATH": str(ROOT / "benchmarks")})
+    command = [str(python), "-P", "-m", "dlshogi_py", "gpu-check", f"--seconds={left:.0f}", *others]
+    return subprocess.call(command)
 
 
 if __name__ == "__main__":

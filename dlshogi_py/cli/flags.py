@@ -48,7 +48,8 @@ class _Command(click.Command):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         spread: list[str] = []
-        lists = [p.opts for p in self.params if p.multiple and p.name in ("data", "test_data")]
+        several = ("data", "test_data", "only")
+        lists = [p.opts for p in self.params if p.multiple and p.name in several]
         for word in args:
             if spread[-2:-1] in (["--engine"], ["--opponent"]) and not word.startswith("-"):
                 spread[-1] += f" {word}"

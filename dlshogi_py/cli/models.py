@@ -8,7 +8,7 @@ import click
 
 import dlshogi_py as api
 from dlshogi_py.cli import flags
-from dlshogi_py.cli.output import Result, Shown
+from dlshogi_py.cli.output import Result, Shown, show
 
 _ROW = "  {:<7}{:<14}{:<29} {}"
 _ERRORS = (
@@ -138,3 +138,18 @@ def doctor(model: Path | None) -> Shown:
 
     diagnosis = diagnose(model)
     return Shown(dataclasses.asdict(diagnosis), str(diagnosis), failed=not diagnosis.plays)
+
+
+@flags.command("gpu-check", "-o report")
+@click.option("--device", type=click.IntRange(0), default=0, help="The GPU's number.")
+@click.option("--seconds", type=float, default=570, help="For all the parts.")
+@click.option("--only", multiple=True, metavar="WORD...", help="The parts whose names hold one.")
+@click.option("--stand-ins", is_flag=True, help="Try the check with no GPU.")
+@click.option("-o", "--output", type=flags.PATH, default="build/gpu-check", help="A folder.")
+def gpu_check(output: Path, **how: Any) -> None:
+    """Test and time every back end that runs on this computer's GPU."""
+    from dlshogi_py.gpu_check.run import check
+
+    status, report = check(output, **how)
+    show(Shown(report, f"{report['verdict']}\nWrote {output / 'gpu-check.json'} and gpu-check.md"))
+    raise click.exceptions.Exit(status)

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -72,6 +72,7 @@ def _stamp(*paths: Path) -> tuple[object, ...]:
 class Resources:
     def __init__(self, load: Loader | None = None) -> None:
         self._load = load or load_evaluator
+        self._may_give_way = self._cpu_only = False
         self._keys: dict[str, object] = {}
         self._stamps: dict[Path, tuple[object, ...]] = {}
         self._suggested: dict[str, Value] = {}
@@ -86,6 +87,21 @@ class Resources:
     def forget(self) -> None:
         """Start the next search with an empty tree, cache and mate table."""
         self._keys.pop("memory", None)
+
+    def give_up_a_lost_gpu(self) -> bool:
+        """Whether `auto`'s GPU has failed in a search. If so, `loaded` goes on without one.
+
+        Every back end on it would fail too, or take minutes of the game's time to build.
+        """
+        self.settle()
+        if self._network is None or not self._may_give_way:
+            return False
+        evaluator, threads = self._network
+        if lost := evaluator.on_gpu and threads.evaluator_failed:
+            notify(f"{evaluator.info.backend} has lost its GPU; playing on the CPU from now on")
+            self._cpu_only = True
+            self.close()
+        return lost
 
     def loaded(self, chosen: Options) -> LoadedEngine:
         self.settle()
@@ -148,7 +164,9 @@ class Resources:
 
     def _open_network(self, model: Path | None, options: Options) -> None:
         self.close()
-        evaluator = self._load(model, request_for(options))
+        self._may_give_way = options["Backend"] == "auto"
+        cpu_only = self._may_give_way and self._cpu_only
+        evaluator = self._load(model, replace(request_for(options), cpu_only=cpu_only))
         try:
             self._network = evaluator, SearchThreads(evaluator, warm_up(evaluator))
         except BaseException:

@@ -11,6 +11,7 @@ from dlshogi_py.engine.search.batch import Batch
 from dlshogi_py.engine.search.search import Search
 from dlshogi_py.inference.batch_sizes import batch_plan
 from dlshogi_py.inference.evaluator import Evaluator
+from dlshogi_py.util.errors import UserError
 
 # A batch cannot be interrupted, and the next search has to wait for it.
 _LONGEST_BATCH_SECONDS = 0.1
@@ -37,6 +38,7 @@ class SearchThreads:
     def __init__(self, evaluator: Evaluator, seconds_a_row: float) -> None:
         # When the answer is due. With None, time never shrinks a batch, so a search is repeatable.
         self.deadline: float | None = None
+        self.evaluator_failed = False  # in any search so far
         self._evaluator = evaluator
         self._lanes = [[(slot, Batch(slot)) for slot in lane] for lane in evaluator.lanes]
         self._speeds = [_Speed(seconds_a_row) for _ in self._lanes]
@@ -76,6 +78,7 @@ class SearchThreads:
                 tasks[index]()
             except Exception as error:
                 self._error = self._error or error
+                self.evaluator_failed |= isinstance(error, UserError)
                 search.halt()
             finally:
                 self._running.discard(index)

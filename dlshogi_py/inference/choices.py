@@ -2,8 +2,9 @@
 
 # Each back end, the preferred ones first, and the folder whose description.py describes it.
 NVIDIA_BACKENDS = {"tensorrt": "tensorrt", "triton": "triton"}
+PROVIDER_BACKENDS = dict.fromkeys(("webgpu", "coreml", "directml", "cuda"), "providers")
 CPU_BACKENDS = {"native": "native", "openvino": "runtimes", "onnxruntime": "runtimes"}
-FOLDERS = NVIDIA_BACKENDS | CPU_BACKENDS | {"torch": "torch"}
+FOLDERS = NVIDIA_BACKENDS | PROVIDER_BACKENDS | CPU_BACKENDS | {"torch": "torch"}
 
 BACKENDS = ("auto", *FOLDERS)
 GPU_BACKENDS = tuple(name for name in BACKENDS if name not in CPU_BACKENDS)  # that may use one

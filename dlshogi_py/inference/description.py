@@ -13,6 +13,7 @@ from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.model import Model
 from dlshogi_py.util.errors import is_installed
 
+ONNX_RUNTIME = "onnxruntime onnxruntime-gpu onnxruntime-windowsml onnxruntime-directml"
 Open = Callable[[Model, Request], Evaluator]
 
 

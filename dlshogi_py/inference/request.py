@@ -21,6 +21,7 @@ class Request:
     threads: int = 0  # CPU cores in all
     devices: tuple[int, ...] = (0,)
     compile: bool = False  # whether the torch back end uses torch.compile
+    cpu_only: bool = False  # whether `auto` leaves the GPUs out, as after losing one
 
     @property
     def cores(self) -> int:

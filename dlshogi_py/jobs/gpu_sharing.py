@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from dlshogi_py.inference.choices import GPU_BACKENDS
-from dlshogi_py.inference.loading.load import usable_gpus
+from dlshogi_py.inference.loading.load import adapter_count, usable_gpus
 from dlshogi_py.usi_client.spec import EngineSpec
 
 # Each engine is a process with a CUDA context, which takes hundreds of megabytes. Contexts take
@@ -32,7 +32,8 @@ def games_a_gpu(engines: Sequence[EngineSpec]) -> int:
 
 def local_gpus(engines: Sequence[EngineSpec]) -> int:
     """The GPUs of this machine that games between `engines` can be spread over."""
-    count = usable_gpus() if any(map(may_use_gpu, engines)) else 0
+    ours = [backend_of(spec) for spec in engines if may_use_gpu(spec)]
+    count = min((adapter_count(x) or usable_gpus() for x in ours), default=0)
     return min(count, 1) if any(x.option("Devices") for x in engines) else count
 
 

@@ -1,4 +1,4 @@
-"""The form of a graph for TensorRT: FP16 wherever it is not INT8, and bit-packed input."""
+"""The form of a graph for a GPU: FP16 wherever it is not INT8, and bit-packed input."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
 from dlshogi_py.onnx_model.attention import order_attention
-from dlshogi_py.onnx_model.graph import BATCH, OUTPUTS, Graph, rewire
+from dlshogi_py.onnx_model.graph import BATCH, OUTPUTS, Graph, attribute, rewire
 from dlshogi_py.onnx_model.norms import mean_square
 from dlshogi_py.onnx_model.qdq import lint
 from dlshogi_py.onnx_model.simplify import simplify
@@ -20,11 +20,19 @@ PACKED_INPUT = "packed"
 _HALF_MAX = float(np.finfo(np.float16).max)
 
 
-def to_gpu_form(model: onnx.ModelProto, hand_planes: int, *, half: bool = True) -> onnx.ModelProto:
-    """A strongly typed engine takes each layer's precision from these types alone."""
+def to_gpu_form(
+    model: onnx.ModelProto, hand_planes: int, *, half: bool = True, packed: bool = True
+) -> onnx.ModelProto:
+    """A strongly typed engine takes each layer's precision from these types alone.
+
+    Unless `packed`, it is for Core ML, and takes the planes in the type that it computes in.
+    """
     lint(model)
     graph = Graph(order_attention(simplify(model)))
-    _unpack_inputs(graph, hand_planes)
+    if packed:
+        _unpack_inputs(graph, hand_planes)
+    else:
+        _flatten_by_reshaping(graph)
     if half:
         _to_half(graph)
     return graph.to_model()
@@ -50,6 +58,14 @@ def _unpack_inputs(graph: Graph, hand_planes: int) -> None:
     graph.add("Reshape", [planes, graph.integers(0, BOARD_PLANES, 9, 9)], "input1")
     hands = graph.add("Reshape", [cut(words, 1, 81, 83), graph.integers(0, 128, 1, 1)])
     graph.add("Expand", [cut(hands, 1, 0, hand_planes), graph.integers(1, 1, 9, 9)], "input2")
+
+
+def _flatten_by_reshaping(graph: Graph) -> None:
+    """Core ML's provider would leave a Flatten to the CPU."""
+    for node in graph.of_type("Flatten"):
+        if attribute(node, "axis", 1) == 1:
+            graph.remove(node)
+            graph.add("Reshape", [node.input[0], graph.integers(0, -1)], node.output[0])
 
 
 def as_half(values: NDArray[np.float32]) -> NDArray[np.float16]:
@@ -85,6 +101,9 @@ def _to_half(graph: Graph) -> None:
                 halved = numpy_helper.to_array(item.t).astype(np.float16)
                 item.t.CopyFrom(numpy_helper.from_array(halved))
     _keep_norms_in_fp32(graph, exact)
+    for port in graph.inputs:
+        if port.name != PACKED_INPUT:
+            port.type.tensor_type.elem_type = TensorProto.FLOAT16
     for output in graph.outputs:
         last = graph.producer(output.name)
         assert last is not None

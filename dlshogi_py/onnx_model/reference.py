@@ -16,7 +16,7 @@ BATCH_SIZE = 32
 Tensors = dict[str, NDArray[np.float32]]
 
 
-def open_session(model: onnx.ModelProto, *, threads: int = 0, optimize: bool = True) -> Any:
+def session_options(*, threads: int) -> Any:
     import onnxruntime  # a start from the cache does without it
 
     options = onnxruntime.SessionOptions()
@@ -24,6 +24,13 @@ def open_session(model: onnx.ModelProto, *, threads: int = 0, optimize: bool = T
     options.log_severity_level = 4  # errors reach us as exceptions
     # Spinning threads would take cores from the search and from other engines.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    return options
+
+
+def open_session(model: onnx.ModelProto, *, threads: int = 0, optimize: bool = True) -> Any:
+    import onnxruntime
+
+    options = session_options(threads=threads)
     # Or it would replace Q/DQ pairs with integer kernels, whose arithmetic differs.
     options.add_session_config_entry("session.disable_quant_qdq", "1")
     if not optimize:

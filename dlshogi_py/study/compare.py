@@ -105,7 +105,7 @@ class _StudyMatch(Match):
 def games_at_a_time(study: Mapping[str, Any], engines: Sequence[EngineSpec]) -> int:
     """On a CPU each game gets one core."""
     cores = available_cores()
-    return min(cores, games_a_gpu(engines)) if study["sides"]["int8"]["on_gpu"] else cores
+    return min(cores, games_a_gpu(engines)) if study["sides"]["fp16"]["on_gpu"] else cores
 
 
 def _network_name(model: Model) -> str | None:
@@ -120,7 +120,7 @@ def _parameters(model: Model) -> int:
 
 def _sides(study: Mapping[str, Any], model: Model, folder: Path) -> list[Side]:
     return [
-        Side(name, path, study["sides"][name]["model_sha256"], study["sides"]["int8"]["backend"])
+        Side(name, path, study["sides"][name]["model_sha256"], study["sides"][name]["backend"])
         for name, path in zip(NAMES, (folder.absolute() / INT8_FILE, model.path), strict=True)
     ]
 

@@ -1,7 +1,6 @@
 """`compare`'s measurements: the errors and speeds of a model in INT8 and in FP16."""
 
 import dataclasses
-import importlib.metadata
 import platform
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,6 +18,8 @@ from dlshogi_py.calibration.sets import draw_positions
 from dlshogi_py.data.batches import pack_positions
 from dlshogi_py.engine.options.values import Options
 from dlshogi_py.engine.resources import request_for
+from dlshogi_py.inference.choices import PROVIDER_BACKENDS
+from dlshogi_py.inference.description import library_versions
 from dlshogi_py.inference.loading.choosing import positions_a_second
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import available_cores
@@ -35,7 +36,6 @@ from dlshogi_py.util.recipes import Files, OneFile, between
 PERCENTILES = (*range(0, 100, 2), 99, 99.5, 100)
 _TEST_POSITIONS = 2000
 _CPU_SIZES, _GPU_SIZES = (1, 2, 4, 8, 16, 32), (8, 16, 32, 64, 128, 256)
-_LIBRARIES = ("numpy", "onnx", "onnxruntime", "openvino", "tensorrt", "tensorrt-rtx", "triton")
 
 
 @dataclass(frozen=True)
@@ -73,11 +73,13 @@ def measure(model: Model, folder: Path, settings: CompareSettings) -> dict[str, 
     with int8_model(model, path, CalibrationSettings(**own)) as quantized:
         record = {"output": str(folder / INT8_FILE), **record_of(quantized.proto)}
         hcps = drawn[: record["errors"]["positions"]] if tests is None else tests
-        sides = [Side("int8", path, quantized.sha256, settings.backend), fp16]
+        # A provider has no INT8, so there the question is whether its FP16 beats the CPU's INT8.
+        backend = "native" if settings.backend in PROVIDER_BACKENDS else settings.backend
+        sides = [Side("int8", path, quantized.sha256, backend), fp16]
         found = _measure_sides(sides, model, hcps, settings.seconds)
-        sides = [dataclasses.replace(x, backend=found["int8"]["backend"]) for x in sides]
+        sides = [dataclasses.replace(x, backend=found[x.name]["backend"]) for x in sides]
         errors = layer_errors(model, settings, drawn)
-        sizes = _GPU_SIZES if found["int8"]["on_gpu"] else _CPU_SIZES
+        sizes = _GPU_SIZES if found["fp16"]["on_gpu"] else _CPU_SIZES
         batches = by_batch_size(sides, sizes, settings.rounds, settings.seconds)
         nps, searched = search_speeds(sides, settings.rounds, settings.seconds)
     for side, rate in zip(sides, searched, strict=True):
@@ -97,13 +99,15 @@ def _measure_sides(
 ) -> dict[str, Any]:
     """What each side really runs, its errors against FP32, and its device's rate with no search."""
     packed, legal = pack_positions(hcps, hand_planes=source.hand_planes), legal_labels(hcps)
-    expected, backend = Reference(source.proto).run(packed), sides[0].backend
+    expected, backend = Reference(source.proto).run(packed), "auto"
     found: dict[str, Any] = {}
     for side in sides:
-        options = Options(side.options | {"Backend": backend})
+        options = Options(
+            side.options | {"Backend": backend if side.backend == "auto" else side.backend}
+        )
         with load_evaluator(side.model, request_for(options)) as evaluator:
             side.check(evaluator.info.model_sha256)
-            backend = evaluator.info.backend  # FP16 takes the one that INT8 got
+            backend = evaluator.info.backend  # under `auto`, FP16 takes the one that INT8 got
             outputs = evaluator.run(packed)
             found[side.name] = dataclasses.asdict(evaluator.info) | {
                 "on_gpu": evaluator.on_gpu,
@@ -124,9 +128,7 @@ def _measure_sides(
 
 def computer() -> dict[str, Any]:
     versions = {"dlshogi-py": __version__, "python": platform.python_version()}
-    for name in _LIBRARIES:
-        with suppress(importlib.metadata.PackageNotFoundError):
-            versions[name] = importlib.metadata.version(name)
+    versions |= {name: version for name, version in library_versions().items() if version}
     processor = platform.processor()
     with suppress(OSError, StopIteration):
         lines = Path("/proc/cpuinfo").read_text().splitlines()

@@ -18,7 +18,10 @@ def elo_text(match: Mapping[str, Any]) -> str:
 
 
 def float_side(study: Study) -> str:
-    return "FP16" if study["sides"]["fp16"]["precision"] == "fp16" else "FP16 weights run in FP32"
+    int8, fp16 = (study["sides"][name] for name in ("int8", "fp16"))
+    if fp16["backend"] != int8["backend"]:
+        return f"{fp16['precision'].upper()} on {fp16['backend']} ({fp16['device']})"
+    return "FP16" if fp16["precision"] == "fp16" else "FP16 weights run in FP32"
 
 
 def is_simulated(study: Study) -> bool:

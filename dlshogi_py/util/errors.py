@@ -40,11 +40,20 @@ def is_installed(*modules: str) -> bool:
     return any(importlib.util.find_spec(name) for name in modules)
 
 
+def _zips_folder() -> Path | None:
+    """Of the Windows zip, if this is it. It has no source, and a Python of its own."""
+    folder = Path(sys.prefix).parent
+    return folder if (folder / "add-extra.bat").is_file() else None
+
+
+def pip_command() -> str:
+    return r"python\python.exe -m pip" if _zips_folder() else "pip"
+
+
 def install_command(extra: str, *, before: str = "", after: str = "") -> str:
     """`before` and `after` are more words for pip."""
     words = ["pip install", before, f'".[{extra}]"', after, "in the source folder"]
-    folder = Path(sys.prefix).parent
-    if (folder / "add-extra.bat").is_file():  # this is the Windows zip, which has no source
+    if folder := _zips_folder():
         words = [rf".\add-extra.bat {extra}", before, after, f"in {folder}"]
     return " ".join(filter(None, words))
 

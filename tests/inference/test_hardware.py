@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from gpu_check import checks
 from support.fake_tensorrt import FakeCudaRuntime, FakeMachine
 from support.fake_torch_cuda import install_fake_torch_cuda
 from support.models import make_network, run_exactly, save, some_hcps
@@ -11,6 +10,7 @@ from support.networks import tiny_network
 
 from dlshogi_py import Board, Engine, UserError, bundled
 from dlshogi_py.data.batches import pack_positions
+from dlshogi_py.gpu_check import checks
 from dlshogi_py.inference.cuda.driver import Driver
 from dlshogi_py.inference.forms import Forms
 from dlshogi_py.inference.loading.load import load_evaluator

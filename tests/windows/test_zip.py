@@ -124,3 +124,16 @@ def test_an_extra_is_asked_of_the_zips_own_pip(folder):
     done = subprocess.run(command, cwd=folder, capture_output=True, stdin=subprocess.DEVNULL)
     assert b"No matching distribution found for tensorrt" in done.stderr
     assert done.returncode == 1
+
+
+def test_webgpu_is_in_the_zip_and_finds_no_adapter(folder):
+    report = run(folder, "doctor")
+    (webgpu,) = (found for found in report["backends"] if found["backend"] == "webgpu")
+    assert report["libraries"]["onnxruntime-ep-webgpu"] and "finds no adapter" in webgpu["problem"]
+    assert report["auto"]["backend"] == "native"
+
+
+def test_the_gpu_check_runs_from_the_zip(folder):
+    report = run(folder, "gpu-check", "--stand-ins", "--only", "selfplay", "-o", "点検")
+    assert report["parts"]["selfplay"]["status"] == "passed"
+    assert (folder / "点検/gpu-check.md").is_file()

@@ -131,6 +131,10 @@ class Worker:
         self._unseen, self._announcement_seen = [], self._announced
         return loaded
 
+    def _gives_way(self) -> bool:
+        """A match must stop instead, since its games would no longer be of one engine."""
+        return not self._driven and bool(self._resources and self._resources.give_up_a_lost_gpu())
+
     def _loaded_engine(self) -> "LoadedEngine":
         with self._heartbeat.beating():
             if self._resources is None:
@@ -138,6 +142,7 @@ class Worker:
                 from dlshogi_py.engine.resources import Resources
 
                 self._resources = Resources()
+            self._gives_way()
             loaded = self._resources.loaded(self._options)
         evaluator = loaded.evaluator
         if evaluator.info is not self._loaded:
@@ -161,7 +166,13 @@ class Worker:
             self.say(f"go: ignoring {quoted(' '.join(job.go.ignored))}{until}")
         loaded = self._loaded_for_a_search()
         if job.go.mate_seconds is None:
-            self._play(loaded, self._board, job, turn)
+            try:
+                self._play(loaded, self._board, job, turn)
+            except UserError as error:
+                if not self._gives_way():
+                    raise
+                self.say(f"the GPU's fault was: {error}")
+                self._play(self._loaded_for_a_search(), self._board, job, turn)
         else:
             turn.answer = f"checkmate {self._solve(loaded, self._board, job, job.go.mate_seconds)}"
 

@@ -44,11 +44,11 @@ def measured_rate(lane: AnyLane) -> float:
     return size * len(lane.slots) / min(times)
 
 
-def lanes_for(first: AnyLane, request: Request) -> int:
-    """How many lanes the GPU of `first` gets, that one included."""
+def lanes_for(first: AnyLane | None, request: Request) -> int:
+    """How many lanes the GPU of `first` gets, that one included. With none to time, the fewest."""
     cores = max(1, request.cores // len(request.devices))
     if not request.lanes:
-        needed = math.ceil(measured_rate(first) / _POSITIONS_A_THREAD)
+        needed = math.ceil(measured_rate(first) / _POSITIONS_A_THREAD) if first else 0
         return min(max(needed, _LEAST_LANES), _MOST_LANES, cores)
     if request.threads and request.lanes > cores:
         notify(f"Threads allows {cores} of the {request.lanes} search threads for a GPU")

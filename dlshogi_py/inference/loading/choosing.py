@@ -163,6 +163,19 @@ def _trials(
     return {way: found for way, found in zip(ways, trials, strict=True) if found}
 
 
+def cached_rate(load: Callable[[], Evaluator], about: object) -> float:
+    """Positions a second as it would play, with every thread. `about` is all that it depends on."""
+
+    def make() -> bytes:
+        with load() as evaluator:
+            progress("timing the GPU against the CPU", 0, 1)
+            rates = [positions_a_second(evaluator, _SECONDS) for _ in range(_LEAST_RUNS)]
+        return msgspec.json.encode(max(rates))
+
+    key = {"about": about, "computer": platform.node(), "version": __version__}
+    return Entry("rate", key).fetch(make, msgspec.json.Decoder(float).decode)
+
+
 def positions_a_second(evaluator: Evaluator, seconds: float, size: int = 0) -> float:
     """In batches of `size`, or else of the evaluator's own."""
     packed, size = probe_positions(evaluator.hand_planes), size or evaluator.batch_size

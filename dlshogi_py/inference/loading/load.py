@@ -1,7 +1,8 @@
 """`load_evaluator`: the candidates for a model and a request, and the first that works."""
 
 from collections.abc import Generator, Iterable, Iterator
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import astuple, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,16 +13,18 @@ from dlshogi_py.inference.choices import (
     MAX_THREADS,
     NVIDIA_BACKENDS,
     PRECISIONS,
+    PROVIDER_BACKENDS,
 )
 from dlshogi_py.inference.cuda.driver import Driver, nvidia_state
 from dlshogi_py.inference.description import Way, described
 from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.forms import Forms, is_bundled
 from dlshogi_py.inference.fused.patterns import UnknownGraph
-from dlshogi_py.inference.loading.choosing import Attempt, failed, strongest_first
+from dlshogi_py.inference.loading.choosing import Attempt, cached_rate, failed, strongest_first
 from dlshogi_py.inference.loading.selftest import Expected, load_tested, probe_positions, tested
 from dlshogi_py.inference.native.kernel_sets import BEST, PORTABLE
 from dlshogi_py.inference.native.kernels import CAPABILITIES
+from dlshogi_py.inference.providers.description import DESCRIPTIONS as PROVIDERS
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.model import Model, load_model, zipped_name
 from dlshogi_py.util.errors import UserError, install_command, is_installed, quoted, require
@@ -69,7 +72,7 @@ def load_evaluator(path: StrPath | None = None, request: Request | None = None) 
         attempts = _checkpoint_attempts(Path(path).absolute(), request)
     else:
         attempts = _onnx_attempts(load_model(path), request)
-    evaluator = _first_that_works(attempts, request)
+    evaluator = _first_that_works(attempts)
     info = evaluator.info
     if evaluator.precision_note:
         notify(evaluator.precision_note)
@@ -81,12 +84,12 @@ def load_evaluator(path: StrPath | None = None, request: Request | None = None) 
         )
     if request.precision not in ("auto", info.precision):
         notify(f"{info.backend} has no {request.precision} here, and runs {info.precision}")
-        if request.precision == "fp16" and info.backend != "torch":
+        if request.precision == "fp16" and info.backend in CPU_BACKENDS:
             evaluator.info = replace(info, device=f"{info.device} (FP16 weights)")
     return evaluator
 
 
-def _first_that_works(attempts: Iterator[Attempt], request: Request) -> Evaluator:
+def _first_that_works(attempts: Iterator[Attempt]) -> Evaluator:
     """Attempts are drawn one at a time, since preparing the later ones can be slow."""
     failures: dict[str, UserError] = {}
     for name, attempt in attempts:
@@ -104,11 +107,17 @@ def _first_that_works(attempts: Iterator[Attempt], request: Request) -> Evaluato
 
 
 def _onnx_attempts(source: Model, request: Request) -> Iterator[Attempt]:
-    """NVIDIA's own back ends outrun any CPU, so the rest are prepared only if those fail."""
-    forms = Forms(source, request)
-    if request.backend in ("auto", *NVIDIA_BACKENDS):
+    """NVIDIA's own back ends outrun all others, so those are prepared only if these fail."""
+    forms, backend = Forms(source, request), request.backend
+    if backend in NVIDIA_BACKENDS:
         yield from _nvidia_attempts(forms, request)
-    if request.backend not in NVIDIA_BACKENDS:
+    elif backend in PROVIDER_BACKENDS:
+        yield from _in_order(described(backend).ways(forms, request), source, request)
+    elif backend != "auto" or request.cpu_only:
+        yield from _cpu_attempts(forms, request)
+    else:
+        yield from _nvidia_attempts(forms, request)
+        yield from _providers_that_beat_the_cpu(forms, request)
         yield from _cpu_attempts(forms, request)
 
 
@@ -120,6 +129,11 @@ def usable_gpus() -> int:
     """How many GPUs an ONNX model could run on here. Loading it may still fail."""
     ready = _candidates(NVIDIA_BACKENDS, "auto") and is_installed("cuda")
     return len(nvidia_state()[1]) if ready else 0
+
+
+def adapter_count(backend: str) -> int:
+    """0 unless it is a provider."""
+    return sum(len(x.adapters()) for x in PROVIDERS if x.name == backend and x.is_installed())
 
 
 def _ways_of(
@@ -146,10 +160,45 @@ def _nvidia_attempts(forms: Forms, request: Request) -> Iterator[Attempt]:
                 yield failed(" or ".join(names), error)
             return
         if not names:
-            missing = "no GPU back end is installed; `dlshogi-py doctor` names one that fits"
-            yield failed(gpus[0].name, UserError(missing))
+            missing = f"neither is installed; `dlshogi-py doctor` says which suits {gpus[0].name}"
+            yield failed(" or ".join(NVIDIA_BACKENDS), UserError(missing))
     ways = yield from _ways_of(names, forms, request, UserError)
     yield from strongest_first(ways, forms.source, replace(request, lanes=1), request)
+
+
+def _in_order(ways: Iterable[Way], source: Model, request: Request) -> Iterator[Attempt]:
+    for way in ways:
+        yield f"{way.backend} in {way.precision}", partial(load_tested, way, source, request)
+
+
+def _providers_that_beat_the_cpu(forms: Forms, request: Request) -> Iterator[Attempt]:
+    """The fastest first. A small network may well be quicker on the CPU, in INT8."""
+
+    def rate(name: str, attempts: Iterator[Attempt], *about: object) -> float:
+        asked = [forms.source.sha256, astuple(request), request.cores]
+        return cached_rate(partial(_first_that_works, attempts), [name, *asked, *about])
+
+    faster = []
+    for provider in [] if forms.int8_only else PROVIDERS:
+        try:
+            if not (provider.is_installed() and provider.adapters()):
+                continue
+            ways = provider.ways(forms, request)
+            attempts = list(_in_order(ways, forms.source, request))
+            ours = rate(provider.name, iter(attempts), ways[0].devices, provider.versions())
+        except UserError as error:
+            yield failed(provider.name, error)
+            continue
+        versions, cpus = [described(name).versions() for name in CPU_BACKENDS], 0.0
+        with suppress(UserError):  # which is told if it comes to the CPU
+            cpus = rate("CPU", _cpu_attempts(forms, request), versions)
+        if ours > cpus:
+            faster.append((ours, attempts))
+        else:
+            reason = f"it makes {ours:,.0f} positions a second, and the CPU {cpus:,.0f}"
+            yield failed(provider.name, UserError(reason))
+    for _, attempts in sorted(faster, key=lambda found: -found[0]):
+        yield from attempts
 
 
 def _cpu_attempts(forms: Forms, request: Request) -> Iterator[Attempt]:
@@ -193,6 +242,6 @@ def _checkpoint_attempts(path: Path, request: Request) -> Iterator[Attempt]:
         packed = probe_positions(evaluator.hand_planes)
         return tested(evaluator, lambda: Expected(reference_outputs(weights.network, packed)))
 
-    best = best_device()
+    best = "cpu" if request.cpu_only else best_device()
     for kind in dict.fromkeys([best, "cpu" if request.backend == "auto" else best]):
         yield f"torch on {kind}", partial(load, kind)

@@ -1,6 +1,6 @@
 """`openvino` and `onnxruntime`, as loading and `doctor` see them."""
 
-from dlshogi_py.inference.description import Description, Way
+from dlshogi_py.inference.description import ONNX_RUNTIME, Description, Way
 from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.forms import Forms
 from dlshogi_py.inference.request import Request
@@ -32,7 +32,7 @@ class OpenVino(Description):
 
 class OnnxRuntime(Description):
     name = "onnxruntime"
-    libraries = ("onnxruntime onnxruntime-gpu onnxruntime-directml",)
+    libraries = (ONNX_RUNTIME,)
 
     def ways(self, forms: Forms, request: Request) -> list[Way]:
         # It only simulates integers, so it runs them only if nothing else is allowed.

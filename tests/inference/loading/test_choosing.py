@@ -112,4 +112,5 @@ def test_a_gpu_with_no_back_end_is_pointed_out(tmp_path, monkeypatch, notes):
     monkeypatch.setitem(sys.modules, "tensorrt", None)
     path = save(make_network(channels=4), tmp_path / "m.onnx")
     assert not load_evaluator(path, Request(precision="fp32")).on_gpu
-    assert notes[0].startswith("not using Fake GPU A: no GPU back end is installed")
+    assert notes[0].startswith("not using tensorrt or triton: neither is installed")
+    assert notes[0].endswith("suits Fake GPU A")

@@ -226,7 +226,7 @@ def test_prebuild_without_tensorrt_names_the_remedy(path):
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"backend": "cuda\n"}, "unknown backend .*; use one of auto, tensorrt"),
+        ({"backend": "rocm\n"}, "unknown backend .*; use one of auto, tensorrt"),
         ({"precision": "int4"}, "unknown precision 'int4'"),
         ({"batch_size": -1}, "batch size must be from 0 to 1,024"),
         ({"batch_size": 1025}, "batch size must be from 0 to 1,024"),

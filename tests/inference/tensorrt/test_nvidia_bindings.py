@@ -15,11 +15,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from gpu_check.checks import check_streams
 from support import fake_tensorrt as fakes
 from support.models import make_network, save
 from support.refusals import refused
 
+from dlshogi_py.gpu_check.checks import check_streams
 from dlshogi_py.inference.cuda import driver, runtime
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request

@@ -25,7 +25,8 @@ def _lines(report: Mapping[str, Any]) -> Iterator[str]:
     for name, part in parts.items():
         if name.startswith("speeds") and "rows" in part:
             ways = list(part["rows"][0]["rates"])
-            yield from (f"### {name}", "", "Positions a second, and the ratio to torch's best.", "")
+            peer = "torch's best" if "torch fp16" in ways else "native's INT8 on the CPU"
+            yield from (f"### {name}", "", f"Positions a second, and the ratio to {peer}.", "")
             rows = [[x["batch_size"], *(_rate(x, way) for way in ways)] for x in part["rows"]]
             yield from _table(["Batch", *ways], rows)
         elif "rows" in part:

@@ -4,7 +4,6 @@ Each part has a process and a time limit of its own, so one that fails, crashes 
 stop the others. Built engines are cached, so if time runs out, a second run gets further.
 """
 
-import argparse
 import dataclasses
 import json
 import os
@@ -12,21 +11,24 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from dlshogi_py import UserError, __version__
-from dlshogi_py.inference.cuda.driver import Driver
+from dlshogi_py import __version__
+from dlshogi_py.gpu_check import parts
+from dlshogi_py.gpu_check.checks import CheckFailed
+from dlshogi_py.gpu_check.setting import BUNDLED, Setting
+from dlshogi_py.gpu_check.tables import markdown
+from dlshogi_py.inference.cuda.driver import nvidia_state
 from dlshogi_py.inference.description import described, library_versions
-from dlshogi_py.inference.request import available_cores
+from dlshogi_py.inference.providers.description import DESCRIPTIONS as PROVIDERS
+from dlshogi_py.inference.request import Request, available_cores
 from dlshogi_py.usi_client.reaper import end_group, start_process
-from dlshogi_py.util.errors import is_installed
+from dlshogi_py.util.errors import UserError, is_installed
 from dlshogi_py.util.files import write_whole
-from gpu_check import parts
-from gpu_check.checks import CheckFailed
-from gpu_check.setting import BUNDLED, Setting
-from gpu_check.tables import markdown
+from dlshogi_py.util.notes import notify
 
 # For TensorRT, "int8" is the accurate form.
 _WAYS = ["tensorrt int8", "tensorrt symmetric", "tensorrt fp16", "triton int8", "triton fp16"]
@@ -47,27 +49,43 @@ class Part(NamedTuple):
     needs: tuple[str, ...] = ()  # packages
 
 
-def plan(stand_ins: bool) -> list[Part]:
+def _providers(setting: Setting) -> dict[str, str]:
+    """Those that have the chosen adapter, and its name. A software one can only be a stand-in."""
+    found = {}
+    for provider in (x for x in PROVIDERS if x.is_installed()):
+        request = Request(provider.name if setting.stand_ins else "auto", devices=(setting.device,))
+        with suppress(UserError):
+            found[provider.name] = str(provider.select(request)[setting.device])
+    return found
+
+
+def plan(stand_ins: bool, nvidia: bool, providers: Iterable[str]) -> list[Part]:
     """The most telling first, since time may run out."""
     middle, large = ("resnet10x192_relu", "resnet20x256_relu")
     if stand_ins:
         middle, large = "resnet1x32_fcl8_relu", "resnet2x32_fcl8_relu"
     export = ("torch", "onnxscript")
-    return [
+    nvidias = [
         Part("streams", needs=("cuda-bindings",)),
         *(Part("answers", way, (way.split()[0],)) for way in _WAYS),
         Part("sums", needs=("triton",)),
+    ]
+    training = [Part("training", network, ("torch",)) for network in (middle, BUNDLED)]
+    found = [
+        *nvidias * nvidia,
+        *(Part("answers", f"{name} {floats}") for name in providers for floats in ("fp16", "fp32")),
         Part("game"),
         Part("speeds", middle, export),
         Part("threads", middle, export),
         Part("speeds", BUNDLED),
         Part("threads", BUNDLED),
         Part("selfplay"),
-        Part("training", middle, ("torch",)),
-        Part("training", BUNDLED, ("torch",)),
+        *training * nvidia,
         Part("compare"),
         Part("speeds", large, export),
     ]
+    # Another maker's GPU has no use for torch, so its check is whole without the larger networks.
+    return found if nvidia else [x for x in found if all(map(is_installed, x.needs))]
 
 
 def _obstacle(part: Part, stand_ins: bool) -> str | None:
@@ -102,15 +120,13 @@ def verdict(results: Mapping[str, Mapping[str, Any]], stand_ins: bool) -> tuple[
 
 def _in_a_process(part: Part, setting: Setting, seconds: float) -> dict[str, Any]:
     result, log = setting.folder / "result.json", setting.folder / "part.log"
+    write_whole(log, b"")  # which also makes the folder, or says why it cannot
     result.unlink(missing_ok=True)
     order = json.dumps([part.function, part.argument, dataclasses.asdict(setting)], default=str)
     environment = os.environ | {"TRITON_INTERPRET": str(int(setting.stand_ins))}
-    environment["PYTHONPATH"] = os.pathsep.join(
-        filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")])
-    )
     with log.open("wb") as stream:
         process = start_process(
-            [sys.executable, "-P", "-u", "-m", "gpu_check.run", "--part", order],
+            [sys.executable, "-P", "-u", "-m", "dlshogi_py.gpu_check.run", order],
             stdout=stream,
             stderr=stream,
             env=environment,
@@ -154,20 +170,32 @@ def without_folders(value: Any, known: list[Path]) -> Any:
     return _FOLDERS.sub("", value)
 
 
-def check(setting: Setting, output: Path, seconds: float, only: list[str]) -> int:
-    deadline = time.monotonic() + seconds
-    gpu = "No GPU: stand-ins on the CPU, whose times mean nothing"
-    if not setting.stand_ins:
-        gpu = Driver().select((setting.device,))[0].name
+def check(
+    output: Path, device: int, seconds: float, only: Sequence[str], *, stand_ins: bool
+) -> tuple[int, dict[str, Any]]:
+    """The exit status, and the report."""
+    deadline, output = time.monotonic() + seconds, output.absolute()
+    setting = Setting(output / "work", device, stand_ins, [])
+    nvidias, providers = nvidia_state()[1][device:], _providers(setting)
+    names = [*(gpu.name for gpu in nvidias[:1]), *providers.values()]
+    if not (names or stand_ins):
+        raise UserError(
+            f"no back end finds a GPU numbered {device}; `dlshogi-py doctor` says what to "
+            "install, and --stand-ins tries the check with no GPU"
+        )
+    gpu = "No GPU: stand-ins on the CPU, whose times mean nothing" if stand_ins else names[0]
+    planned = {
+        f"{x.function} {x.argument}".strip(): x
+        for x in plan(stand_ins, stand_ins or bool(nvidias), providers)
+    }
+    if only and not (planned := {k: x for k, x in planned.items() if any(w in k for w in only)}):
+        raise UserError(f"no part's name holds {' or '.join(only)}")
     results: dict[str, dict[str, Any]] = {}
     libraries = {"dlshogi-py": __version__} | library_versions()
     report = {"gpu": gpu, "cores": available_cores(), "libraries": libraries, "parts": results}
-    print(gpu, flush=True)
-    setting.folder.mkdir(parents=True, exist_ok=True)
-    for part in plan(setting.stand_ins):
-        name, started = f"{part.function} {part.argument}".strip(), time.monotonic()
-        if only and not any(word in name for word in only):
-            continue
+    notify(gpu)
+    for name, part in planned.items():
+        started = time.monotonic()
         if obstacle := _obstacle(part, setting.stand_ins):
             found = {"status": "skipped", "summary": obstacle}
         elif deadline - started < _LEAST_SECONDS:
@@ -177,36 +205,13 @@ def check(setting: Setting, output: Path, seconds: float, only: list[str]) -> in
         if part.function == "answers" and found["status"] == "passed":
             setting.working.append(part.argument)
         results[name] = found | {"seconds": time.monotonic() - started}
-        print(f"{found['status']:11} {name}: {found['summary']}", flush=True)
+        notify(f"{found['status']:11} {name}: {found['summary']}")
         report["verdict"] = verdict(results, setting.stand_ins)[1]
         public = without_folders(report, [output, Path.cwd(), Path.home(), Path(sys.prefix)])
         write_whole(output / "gpu-check.json", json.dumps(public, indent=1).encode())
         write_whole(output / "gpu-check.md", markdown(public).encode())
-    status, reason = verdict(results, setting.stand_ins)
-    print(f"{reason}\nwrote {output / 'gpu-check.json'} and gpu-check.md")
-    return status
+    return verdict(results, stand_ins)[0], public
 
 
-def main(words: list[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-o", "--output", type=Path, default=Path("build/gpu-check"))
-    parser.add_argument("--device", type=int, default=0, help="the GPU's number")
-    parser.add_argument("--seconds", type=float, default=570, help="for all the parts")
-    parser.add_argument("--only", nargs="+", default=[], help="parts whose names hold these words")
-    parser.add_argument("--stand-ins", action="store_true", help="try the check with no GPU")
-    parser.add_argument("--part", help=argparse.SUPPRESS)
-    arguments = parser.parse_args(words)
-    if arguments.part:
-        _do_part(arguments.part)
-        return 0
-    output = arguments.output.absolute()
-    setting = Setting(output / "work", arguments.device, arguments.stand_ins, [])
-    try:
-        return check(setting, output, arguments.seconds, arguments.only)
-    except (UserError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+if __name__ == "__main__":  # one part, in the process that `check` has started for it
+    _do_part(sys.argv[1])

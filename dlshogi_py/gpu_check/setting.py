@@ -5,15 +5,15 @@ from pathlib import Path
 
 import onnx
 
-from dlshogi_py import bundled, export
+from dlshogi_py import bundled
 from dlshogi_py.calibration.quantizer import Quantizer
+from dlshogi_py.gpu_check.checks import CheckFailed, some_positions
 from dlshogi_py.inference.evaluator import Evaluator
 from dlshogi_py.inference.loading.load import load_evaluator
 from dlshogi_py.inference.request import Request
 from dlshogi_py.onnx_model.model import load_model
 from dlshogi_py.onnx_model.record import Form, store_record
 from dlshogi_py.util.files import write_whole
-from gpu_check.checks import CheckFailed, some_positions
 
 BUNDLED = "bundled"
 _FORMS: dict[str, Form] = {"int8": "accurate", "symmetric": "symmetric"}
@@ -36,14 +36,15 @@ class Setting:
         """Of one timing."""
         return 0.01 if self.stand_ins else 0.15
 
-    def player(self) -> str:
-        """The back end for the parts that play games."""
+    def player(self) -> tuple[str, str]:
+        """The back end and precision for the parts that play games: INT8, if the GPU has it."""
         if self.stand_ins:  # the interpreter would take hours
-            return "native"
-        for way in self.working:
-            if way.endswith("int8"):
-                return way.split()[0]
-        raise CheckFailed("no back end has passed its check in INT8")
+            return "native", "int8"
+        ways = [way.split() for way in self.working if not way.startswith("torch")]
+        for wanted in ("int8", "fp16", "fp32"):
+            for backend in (backend for backend, form in ways if form == wanted):
+                return backend, wanted
+        raise CheckFailed("no back end has passed its check")
 
     def checkpoint(self, network: str) -> Path:
         from dlshogi_py.network.checkpoint import save_checkpoint, save_untrained
@@ -58,6 +59,8 @@ class Setting:
         """`form` is as in a way's name. An INT8 file runs as written, so each form has a file."""
         source = bundled.NETWORK if network == BUNDLED else self.folder / f"{network}.onnx"
         if not source.exists():
+            from dlshogi_py.training.export import export
+
             export(self.checkpoint(network), source)
         if form not in _FORMS:
             return source
@@ -70,15 +73,17 @@ class Setting:
         path = self.checkpoint(network) if backend == "torch" else self.model(network, form)
         request = Request(
             backend,
-            "int8" if form in _FORMS else "fp16",
-            self.batch_size,
+            {"symmetric": "int8", "compiled": "fp16"}.get(form, form),
+            0 if backend == "native" else self.batch_size,
             devices=(self.device,),
             compile=form == "compiled",
         )
         evaluator = load_evaluator(path, request)
-        if not (evaluator.on_gpu or self.stand_ins):
+        info = evaluator.info
+        gave_way = backend != "torch" and info.precision != request.precision
+        if gave_way or not (evaluator.on_gpu or self.stand_ins or backend == "native"):
             evaluator.close()
-            raise CheckFailed(f"it runs on {evaluator.info.device}; see `dlshogi-py doctor`")
+            raise CheckFailed(f"it runs {info.precision} on {info.device}; see `dlshogi-py doctor`")
         return evaluator
 
 

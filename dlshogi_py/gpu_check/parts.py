@@ -5,25 +5,37 @@ import shutil
 import statistics
 import subprocess
 import sys
-from contextlib import ExitStack
+import time
+from contextlib import ExitStack, closing
 from typing import Any
 
-from usi_process import UsiProcess
-
-from dlshogi_py import Board, Engine, UserError
 from dlshogi_py.data.batches import pack_positions
+from dlshogi_py.engine.api import Engine
 from dlshogi_py.engine.tools.bench import bench_positions
+from dlshogi_py.gpu_check.checks import (
+    CheckFailed,
+    check_answers,
+    check_streams,
+    check_sums,
+    some_positions,
+)
+from dlshogi_py.gpu_check.setting import BUNDLED, Setting
 from dlshogi_py.inference.cuda.batches import padded_sizes
 from dlshogi_py.inference.loading.choosing import positions_a_second
 from dlshogi_py.inference.native.backend import NativeEvaluator
 from dlshogi_py.inference.request import Request, available_cores
 from dlshogi_py.onnx_model.model import load_model
-from gpu_check.checks import CheckFailed, check_answers, check_streams, check_sums, some_positions
-from gpu_check.setting import BUNDLED, Setting
+from dlshogi_py.rules.board import Board
+from dlshogi_py.usi_client.client import Client
+from dlshogi_py.usi_client.reaper import Reaper
+from dlshogi_py.usi_client.spec import EngineSpec, Limit
+from dlshogi_py.util.errors import UserError
 
 Result = dict[str, Any]  # with a "summary" of one line
 PEERS = ("torch fp16", "torch compiled")  # each ratio is to the faster of them
+_CPU_PEER = "native int8"  # where torch has no GPU
 _ROUNDS = 3
+_PATIENCE = 600  # seconds; the part's own limit comes first
 
 
 def streams(setting: Setting) -> Result:
@@ -49,18 +61,29 @@ def answers(setting: Setting, way: str) -> Result:
 
 
 def game(setting: Setting) -> Result:
-    backend = "triton" if setting.stand_ins else setting.player()
+    backend, precision = ("triton", "int8") if setting.stand_ins else setting.player()
     limit, plies = ("nodes 2", 4) if setting.stand_ins else ("btime 0 wtime 0 byoyomi 50", 200)
-    board, options = Board(), {"Devices": setting.device, "DNN_Batch_Size": setting.batch_size}
-    with UsiProcess() as engine:
-        said = "\n".join(engine.ready(Backend=backend, Precision="int8", **options))
-        if f"backend {backend}, precision int8" not in said:
-            raise CheckFailed(f"the engine says: {said[-300:]}")
+    options = {"Backend": backend, "Precision": precision, "Devices": setting.device}
+    options["DNN_Batch_Size"], board = setting.batch_size, Board()
+    with Reaper() as reaper, closing(Client(EngineSpec(Limit()), reaper)) as engine:
+
+        def ask(reply: str, *lines: str) -> tuple[list[str], str]:
+            """The reply's words, and what the engine said before it."""
+            engine.send(*lines)
+            found = engine.wait_for(reply, time.monotonic() + _PATIENCE)
+            said = "\n".join(engine.take_remarks())
+            if found is None or "error:" in said:
+                raise CheckFailed(f"asked for {reply}, the engine says: {said[-300:]}")
+            return found.words, said
+
+        settings = (f"setoption name {name} value {value}" for name, value in options.items())
+        if (
+            f"backend {backend}, precision {precision}"
+            not in ask("readyok", *settings, "isready")[1]
+        ):
+            raise CheckFailed(f"the engine does not run {precision} on {backend}")
         while board.outcome() is None and len(board.moves) < plies:
-            lines = engine.go(board.usi().removeprefix("position "), limit)
-            if errors := [line for line in lines if "error:" in line]:
-                raise CheckFailed(errors[0])
-            if (move := lines[-1].split()[1]) in ("resign", "win"):
+            if (move := ask("bestmove", board.usi(), f"go {limit}")[0][1]) in ("resign", "win"):
                 break
             board.push(move)
     return {"summary": f"{len(board.moves)} legal moves on {backend}", "game": board.usi()}
@@ -72,7 +95,8 @@ def speeds(setting: Setting, network: str) -> Result:
         evaluators, failures = {}, []
         # Compiling takes a minute for each network, so that peer has only its self-test.
         compiled = PEERS[0] in setting.working and not setting.stand_ins
-        for way in [*setting.working, *PEERS[1:] * compiled]:
+        on_cpu = [_CPU_PEER] if setting.working and PEERS[0] not in setting.working else []
+        for way in [*setting.working, *PEERS[1:] * compiled, *on_cpu]:
             try:
                 evaluators[way] = stack.enter_context(setting.load(way, network))
             except (CheckFailed, UserError) as error:
@@ -86,7 +110,9 @@ def speeds(setting: Setting, network: str) -> Result:
                 for _ in range(_ROUNDS)
             ]
             rates = {way: statistics.median(run[way] for run in runs) for way in evaluators}
-            peer = max((x for x in PEERS if x in rates), key=rates.__getitem__, default=None)
+            peer = max(
+                (x for x in (*PEERS, _CPU_PEER) if x in rates), key=rates.__getitem__, default=None
+            )
             ratios = {
                 way: statistics.median(run[way] / run[peer] for run in runs)
                 for way in evaluators
@@ -101,10 +127,11 @@ def speeds(setting: Setting, network: str) -> Result:
 
 def threads(setting: Setting, network: str) -> Result:
     """The GPU's share of time is the search's evaluations over what it does with no search."""
-    backend, model = setting.player(), setting.model(network, "int8")
-    with setting.load(f"{backend} int8", network) as evaluator:
+    backend, precision = setting.player()
+    model = setting.model(network, precision)
+    with setting.load(f"{backend} {precision}", network) as evaluator:
         bare, chosen = positions_a_second(evaluator, 4 * setting.seconds), len(evaluator.lanes)
-    options = {"Backend": backend, "Precision": "int8", "Devices": setting.device}
+    options = {"Backend": backend, "Precision": precision, "Devices": setting.device}
     options |= {"DNN_Batch_Size": setting.batch_size, "Mate_Root_Search": 0}
     rows = []
     for count in sorted({n for n in (1, 2, 4, 8, 16, chosen) if n <= available_cores()}):
@@ -123,7 +150,10 @@ def _command(setting: Setting, name: str, *words: object) -> Result:
     shutil.rmtree(setting.folder / name, ignore_errors=True)  # a finished run would do nothing
     arguments = [name, *map(str, words), "-o", str(setting.folder / name), "--json"]
     done = subprocess.run(
-        [sys.executable, "-m", "dlshogi_py", *arguments], capture_output=True, text=True
+        [sys.executable, "-m", "dlshogi_py", *arguments],
+        capture_output=True,
+        text=True,
+        errors="replace",
     )
     if done.returncode:
         raise CheckFailed(done.stderr.strip().rpartition("\n")[2] or f"status {done.returncode}")
@@ -133,13 +163,14 @@ def _command(setting: Setting, name: str, *words: object) -> Result:
 def compare(setting: Setting) -> Result:
     games = 2 if setting.stand_ins else 4
     words = ["--node-games", games, "--time-games", games, "--nodes", 20, "--byoyomi", 20]
-    study = _command(setting, "compare", "--quick", "--backend", setting.player(), *words)
+    study = _command(setting, "compare", "--quick", "--backend", setting.player()[0], *words)
     return {"summary": study["verdict"], "nps": study["nps"], "sides": study["sides"]}
 
 
 def selfplay(setting: Setting) -> Result:
     words = ["--games", 4 if setting.stand_ins else 512, "--nodes", 16, "--max-moves", 60]
-    words += ["--backend", setting.player(), "--precision", "int8"]
+    backend, precision = setting.player()
+    words += ["--backend", backend, "--precision", precision]
     run = _command(setting, "selfplay", *words, "--option", f"Devices={setting.device}")
     rate, busy = run["evaluations_per_second"], run["evaluator_busy"]
     return run | {"summary": f"{rate:,.0f} evaluations a second, {busy:.0%} busy"}

@@ -1,0 +1,1 @@
+"""`gpu-check`: tests and times everything that needs a GPU."""
