@@ -85,6 +85,7 @@ def test_auto_passes_over_a_software_adapter(path, adapter):
     assert "webgpu" not in str(found) and found["best_move"] in Board().legal_moves()
 
 
+@pytest.mark.timeout(900)  # it loads the model six times
 def test_int8_on_the_cpu_is_compared_with_its_fp16(path, tmp_path, monkeypatch):
     monkeypatch.setattr("dlshogi_py.study.measurements._GPU_SIZES", (2, 4))
     recipe = tmp_path / "study.toml"
