@@ -105,7 +105,8 @@ class _StudyMatch(Match):
 def games_at_a_time(study: Mapping[str, Any], engines: Sequence[EngineSpec]) -> int:
     """On a CPU each game gets one core."""
     cores = available_cores()
-    return min(cores, games_a_gpu(engines)) if study["sides"]["fp16"]["on_gpu"] else cores
+    on_gpu = any(side["on_gpu"] for side in study["sides"].values())
+    return min(cores, games_a_gpu(engines)) if on_gpu else cores
 
 
 def _network_name(model: Model) -> str | None:

@@ -1,6 +1,7 @@
 """Each provider: where it comes from, its adapters and its options."""
 
 import io
+import re
 import sys
 from abc import abstractmethod
 from contextlib import redirect_stdout
@@ -23,13 +24,13 @@ from dlshogi_py.inference.providers.backend import ProviderEvaluator
 from dlshogi_py.inference.request import Request
 from dlshogi_py.util.errors import UserError, first_line, install_command, pip_command, require
 
-# The first that tells where each node runs. Core ML is also slow before it.
-_OLDEST_RUNTIME = (1, 24)
+# WebGPU's plugin asks for this. Before 1.24, Core ML is slow and nothing tells where a node runs.
+_OLDEST_RUNTIME = (1, 24, 4)
 
 
 def _runtime_is_new_enough() -> bool:
     version = version_of(*ONNX_RUNTIME.split()) or "0"
-    return tuple(map(int, version.split(".")[:2])) >= _OLDEST_RUNTIME
+    return tuple(map(int, re.findall(r"\d+", version)[:3])) >= _OLDEST_RUNTIME
 
 
 def _in_place_of_onnxruntime(package: str) -> str:
@@ -163,7 +164,7 @@ class DirectMl(Provider):
 
     def installation(self) -> str | None:
         on_windows = sys.platform == "win32"
-        return _in_place_of_onnxruntime("onnxruntime-windowsml>=1.24") if on_windows else None
+        return _in_place_of_onnxruntime("onnxruntime-windowsml>=1.24.4") if on_windows else None
 
     def adapters(self) -> list[Adapter]:
         if not self.is_installed():
@@ -184,7 +185,7 @@ class OnnxCuda(Provider):
     no_adapter = "it needs an NVIDIA GPU and its driver"
 
     def installation(self) -> str | None:
-        package = "onnxruntime-gpu[cuda,cudnn]>=1.24"
+        package = "onnxruntime-gpu[cuda,cudnn]>=1.24.4"
         return _in_place_of_onnxruntime(package) if self.adapters() else None
 
     def adapters(self) -> list[Adapter]:
