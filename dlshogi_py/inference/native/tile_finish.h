@@ -32,7 +32,8 @@ void finish_some(const Job& job, const Layer& layer, const Unfinished& work) {
 #define LANE (i % IN_ROW * LANES)
 #define AT (at[i / IN_ROW] + LANE)
 #define CONSTANT(name) Floats::load(job.constant<float>(layer.name) + channel + LANE)
-#define TENSOR(name, row) Floats::load(job.tensor<float>(layer.name) + (row) * width + channel + LANE)
+#define TENSOR(name, row) \
+    Floats::load(job.tensor<float>(layer.name) + (row) * width + channel + LANE)
 
     if constexpr (ACTIVATION == RAW_SUMS) {
         EVERY Sums::load(work.sums + ROW.in_pair * TILE_PANEL + LANE)

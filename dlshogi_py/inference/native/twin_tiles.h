@@ -1,5 +1,5 @@
-// The operations of amx_tiles.h in plain C++, after Intel's manual. Where the processor would fault,
-// this ends the process too.
+// The operations of amx_tiles.h in plain C++, after Intel's manual. Where the processor would
+// fault, this ends the process too.
 #include "tile_shapes.h"
 
 struct TileUnit {

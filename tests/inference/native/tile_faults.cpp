@@ -13,7 +13,8 @@ int main(int, char** arguments) {
     // One row of 8 inputs, and 2 outputs.
     TileShapes shapes = {1, 0, {}, {8, 8, 8}, {1, 1, 2}};
     const int8_t inputs[] = {1, 2, 3, 4, -1, -2, -3, -128};
-    const int8_t weights[2][2][4] = {{{1, 0, 0, 0}, {0, 0, 0, -1}}, {{0, 10, 0, 0}, {0, 0, 0, -128}}};
+    const int8_t weights[2][2][4] = {{{1, 0, 0, 0}, {0, 0, 0, -1}},
+                                     {{0, 10, 0, 0}, {0, 0, 0, -128}}};
     int32_t sums[] = {100, INT32_MAX};
 
     if (way == "palette") shapes.palette = 2;
