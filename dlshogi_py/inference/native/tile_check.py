@@ -21,8 +21,9 @@ _COUNTS = (1, 3, TILE_ROWS)  # whose tiles hold several files, several squares, 
 def _steps(random: np.random.Generator) -> list[Step]:
     def layer(kind: Kind, source: Step | None, *shape: int, skip: Tensor | None = None) -> Step:
         weights = random.integers(-128, 128, shape).astype(np.float32)
+        levels = Tensor(source, levels=True) if source else None
         return Step(
-            *(kind, SQUARES, len(weights), source and Tensor(source, levels=True), weights),
+            *(kind, SQUARES, len(weights), levels, weights),
             scale=2e-5 if source else 1e-3,
             skip=skip,
             activation=Activation.SWISH,
