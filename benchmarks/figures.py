@@ -66,6 +66,7 @@ def _beside(peer: str, backend: str, model: str) -> str:
     )
 
 
+_THIS_ENGINE = shlex.quote(str(Path(sys.executable).with_name("dlshogi-py-usi")))
 _ON_OPENVINO = "--peer-choice DNN_Batch_Size=2,8,32"
 BENCHMARKS = {
     "dlshogi-small": _beside_dlshogi("MODEL", 0.5),
@@ -75,8 +76,8 @@ BENCHMARKS = {
     "dlshogi-search": f"versus.py --seconds 0.5 {_CORE} {_DLSHOGI.format(sizes='32,128')}",
     "release-small": _beside("RELEASE_0_3", "native", "MODEL"),
     "release-large": _beside("RELEASE_0_3", "native", "LARGE"),
-    "openvino-small": f"{_beside('THIS_ENGINE', 'openvino', 'MODEL')} {_ON_OPENVINO}",
-    "openvino-large": f"{_beside('THIS_ENGINE', 'openvino', 'LARGE')} {_ON_OPENVINO}",
+    "openvino-small": f"{_beside(_THIS_ENGINE, 'openvino', 'MODEL')} {_ON_OPENVINO}",
+    "openvino-large": f"{_beside(_THIS_ENGINE, 'openvino', 'LARGE')} {_ON_OPENVINO}",
     "search-one-core": f"versus.py --seconds 0.5 --cores 1 {_CORE} {_RELEASE}",
     "search-two-cores": f"versus.py --seconds 0.5 {_CORE} {_RELEASE}",
     "tree-memory": f"memory.py {_CORE} USI_Hash=6000 --nodes 1e6 1e7",
@@ -117,8 +118,6 @@ class Files:
     def path(self, word: str) -> str:
         if word.startswith("DNN_Model="):
             return "DNN_Model=" + self.path(word.removeprefix("DNN_Model="))
-        if word == "THIS_ENGINE":
-            return str(Path(sys.executable).with_name("dlshogi-py-usi"))
         if word in INPUTS:
             return str(self._given[word])
         if word in UNTRAINED:
