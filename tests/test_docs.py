@@ -56,6 +56,7 @@ STAND_INS = {
     r"\b(5X64|HEADROOM|PERCENTILE|OTHER|NETWORK)\.int8\.onnx": "model.int8.onnx",
     r"\b(5X64|HEADROOM|PERCENTILE|M)\.onnx": "model.onnx",
     r"cmd=(RELEASE_0_\d|CHANGED)": f"cmd={sys.executable} arg=-m arg=dlshogi_py arg=usi",
+    "arg=dlshogi-py-usi": f"arg={sys.executable} arg=-m arg=dlshogi_py arg=usi",
     # A fake, which plays at random.
     r"cmd=(YANEURAOU|\./YaneuraOu)": f"cmd={sys.executable} "
     f"arg={ROOT}/tests/support/scripted_engine.py",
