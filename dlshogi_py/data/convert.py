@@ -42,6 +42,7 @@ from dlshogi_py.util.recipes import Share, between, check_choice, load_settings
 
 _KEEP_UNFINISHED = "`relabel` takes games without a result; --unfinished-as-draws calls them drawn"
 _HINTS = {
+    "no_labels": "`relabel` gives labels to the positions of an .hcp",
     "no_result": _KEEP_UNFINISHED,
     "ending": "in training files most endings are `other`",
     "no_move_number": "--from-move and --to-move keep only positions whose move number is known",
@@ -264,6 +265,9 @@ class _Conversion:
 
     def _wanted_records(self, source: Source) -> Iterator[Record]:
         name, skips = source.name, self._skips
+        if source.kind == "hcp" and self._for_training:
+            skips(name, "no_labels", "holds positions alone; `relabel` gives them labels")
+            return
         for place, record in records_in(source, skips):
             if not self._wanted.wants(record):
                 continue

@@ -54,9 +54,10 @@ class GameState:
         self._plays_out = self.rng.random() < settings.play_out_share
         most = settings.random_moves
         most = _RANDOM_MOVES * (not openings) if most < 0 else most
-        for _ in range(self.rng.randint((most + 1) // 2, most)):
+        rng = random.Random(f"{settings.seed} {opening}") if settings.opponent else self.rng
+        for _ in range(rng.randint((most + 1) // 2, most)):
             moves = sorted(self.game.useful_moves())
-            self.game.push(self.rng.choice(self.game.without_fouls(moves) or moves))
+            self.game.push(rng.choice(self.game.without_fouls(moves) or moves))
             if self.board.outcome(max_moves=settings.max_moves):
                 self.game.pop()
         self._plies = [pack_ply(move, 0, ()) for move in self.game.history()]

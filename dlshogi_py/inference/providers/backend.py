@@ -87,6 +87,10 @@ class ProviderEvaluator(Evaluator):
         except UserError:
             raise
         except Exception as error:  # its exception types share no base class
+            if "adapterIndex" in str(error):  # the plugin leaves out adapters that it cannot use
+                raise UserError(
+                    "webgpu cannot use this adapter; update its driver, or change Devices"
+                ) from error
             cause = _CPP_PLACE.sub("", str(error).strip().partition("\n")[0])[:300]
             raise UserError(f"{self.info.backend} cannot {action} the model: {cause}") from error
 

@@ -65,8 +65,10 @@ class Provider(Description):
             )
         if not self.is_installed():
             how = self.installation()
-            problem = f"not installed; install it: {how}" if how else "not for this computer"
-            raise UserError(f"{self.name} is {problem}")
+            problem = (
+                f"installed; install it: {how}" if how else f"for this computer: {self.no_adapter}"
+            )
+            raise UserError(f"{self.name} is not {problem}")
         adapters = self.select(request)
         open_ = partial(ProviderEvaluator, provider=self, adapters=adapters)
         names = [adapter.name for adapter in adapters.values()]
@@ -160,7 +162,7 @@ class CoreMl(Provider):
 class DirectMl(Provider):
     name, provider = "directml", "DmlExecutionProvider"
     libraries = ("onnxruntime-windowsml onnxruntime-directml",)
-    no_adapter = "it needs a GPU with a driver for DirectX 12"
+    no_adapter = "it needs Windows, and a GPU with a driver for DirectX 12"
 
     def installation(self) -> str | None:
         on_windows = sys.platform == "win32"

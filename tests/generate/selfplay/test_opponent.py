@@ -7,6 +7,8 @@ from support.replay_selfplay import replay_folder
 
 from dlshogi_py.data.readers import iter_records
 from dlshogi_py.data.skips import refuse
+from dlshogi_py.generate.selfplay.game_state import GameState
+from dlshogi_py.generate.selfplay.settings import SelfplaySettings
 from dlshogi_py.inference.fake import FakeEvaluator
 
 SCRIPT = Path(__file__).parents[2] / "support/scripted_engine.py"
@@ -77,3 +79,9 @@ def test_a_crash_costs_no_game():
 )
 def test_refusals(flags, cause):
     assert cause in refusal(f"{PLAY} {flags} --games 2 -o run")
+
+
+def test_random_openings_are_played_with_both_colours():
+    settings = SelfplaySettings(opponent="name=a")
+    first, second, third = (GameState(n, settings, ()).board.moves for n in range(3))
+    assert first == second != third and len(first) >= 4
