@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from dlshogi_py.network.pickles import read_saved
 from support import killing
 from support.games import hcpe3_game, random_game
 from support.recording import INPUTS
 
 from dlshogi_py import Board
+from dlshogi_py.network.checkpoint import read_saved
 
 TESTS = Path(__file__).parent
 # A fake engine. It plays at random until its move ViceAt, and then resigns.

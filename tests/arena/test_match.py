@@ -382,7 +382,13 @@ def test_a_larger_number_of_games_extends_a_match_and_its_sprt(match, tmp_path):
     stored = json.loads((tmp_path / "m/match.json").read_text())
     expected = read_openings(tmp_path / "openings.txt", 4, 0, GameRules())
     assert (stored["openings"], stored["settings"]["games"]) == (expected, 8)
-    assert stored["settings"]["sprt"] == {"elo0": 0, "elo1": 5, "alpha": 0.05, "beta": 0.05}
+    assert stored["settings"]["sprt"] == {
+        "elo0": 0,
+        "elo1": 5,
+        "alpha": 0.05,
+        "beta": 0.05,
+        "normalized": False,
+    }
 
 
 @pytest.mark.slow

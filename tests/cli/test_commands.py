@@ -61,7 +61,7 @@ def test_a_flag_of_one_command_is_understood_by_the_others(name, one, other):
 
 def test_build_takes_options_as_play_does(result, monkeypatch):
     def prebuild(path, request):
-        return {"asked": [path, request.batch_size, request.lanes, request.devices]}
+        return {"asked": [path and path.name, request.batch_size, request.lanes, request.devices]}
 
     monkeypatch.setattr("dlshogi_py.inference.loading.prebuild.prebuild", prebuild)
     assert result("build")["asked"] == [None, 0, 0, [0]]

@@ -168,7 +168,8 @@ def test_a_loops_gains_are_worked_out_from_its_sums():
     ],
 )
 def test_todays_format_is_left_as_it_is(migrate, stored):
-    stored = stored | {"settings": {"cutoff": 0.1, "marks_scale": True}}
+    settings = {"cutoff": 0.1, "marks_scale": True, "opponent": "a", "opponent_targets": True}
+    stored = stored | {"settings": settings}
     migrate(migrated := deepcopy(stored), Path("unused"))
     assert migrated == stored
 
