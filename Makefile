@@ -99,5 +99,5 @@ $(VENV)/tensorrt-bindings/%/.installed: $(VENV)/.tools
 	touch $@
 
 $(VENV)/.dev: $(VENV)/.tools pyproject.toml
-	$(PIP) --no-build-isolation --editable '.[train,dev]'
+	$(PIP) --no-compile --no-build-isolation --editable '.[train,dev]'
 	touch $@ $(VENV)/.installed $(VENV)/.built

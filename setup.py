@@ -1,5 +1,6 @@
 """Builds the Cython extensions; everything else is in pyproject.toml."""
 
+import multiprocessing
 import os
 import sys
 from pathlib import Path
@@ -13,7 +14,11 @@ HEADERS = sorted(PACKAGE.rglob("*.h"))
 SANITIZE = os.environ.get("DLSHOGI_PY_SANITIZE") == "1"
 # ThreadSanitizer, and only the modules whose data the search threads share.
 RACES = os.environ.get("DLSHOGI_PY_SANITIZE") == "thread"
+# Any other way of starting Cython's workers would run this file again in each.
+CAN_FORK = multiprocessing.get_all_start_methods()[0] == "fork" and sys.platform == "linux"
 MSVC = sys.platform == "win32"
+# For a build that only checks the kernels: the other modules compile several times sooner.
+KERNELS_ONLY = os.environ.get("DLSHOGI_PY_OPTIMIZE") == "kernels"
 EXAMPLES = ("engine/*.ini", "training/*.toml", "calibration/*.toml")
 
 if MSVC:
@@ -27,7 +32,7 @@ elif RACES:
 else:
     compile_args, link_args = ["-O3", "-g0", "-std=c++17"], []
 
-kernel_args = []
+kernel_args, other_args = [], ["-O0"] * KERNELS_ONLY
 if not MSVC:
     compile_args.append("-ffp-contract=off")  # so that every CPU rounds alike
     # The kernels use one scratch space for numbers of several types. And GCC 12 for Arm, at -O2,
@@ -69,7 +74,7 @@ extensions = [
         language="c++",
         include_dirs=sorted({header.parent.as_posix() for header in HEADERS}),
         depends=headers(source),
-        extra_compile_args=compile_args + kernel_args * (source.stem == "kernels"),
+        extra_compile_args=compile_args + (kernel_args if source.stem == "kernels" else other_args),
         extra_link_args=link_args,
     )
     for source in sorted((PACKAGE / "engine" if RACES else PACKAGE).rglob("*.pyx"))
@@ -79,6 +84,7 @@ setup(
     ext_modules=cythonize(
         extensions,
         build_dir="build/sanitize/cython" if SANITIZE else "build/cython",
+        nthreads=(os.cpu_count() or 1) if CAN_FORK else 0,
         compiler_directives={
             "language_level": 3,
             "boundscheck": SANITIZE,
