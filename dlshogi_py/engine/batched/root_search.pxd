@@ -15,10 +15,6 @@ cdef class RootSearch:
     cdef bint gumbel
     cdef int considered
     cdef double alpha, noise_share
-    cdef public bint keep_tree, forced_playouts
-    cdef public double early_stop
-    cdef int next_look
-    cdef vector[double] looked
 
     cdef bint active  # a search has begun, and has not been reported as over
     cdef bint prepared  # the root has had its noise
@@ -40,7 +36,3 @@ cdef class RootSearch:
     cdef tuple gumbel_result(self, double cutoff)
     cdef tuple puct_result(self, Node* best, double temperature, double cutoff)
     cdef Node* leader(self, Node* best, double cutoff, double* floor) noexcept
-    cdef bint has_settled(self) noexcept nogil
-    cdef Node* starved_child(self) noexcept nogil
-    cdef double pruned_visits(self, Node* child, Node* best) noexcept
-    cdef void add_all_children(self) noexcept nogil

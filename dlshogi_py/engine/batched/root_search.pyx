@@ -1,7 +1,7 @@
 """One game's search, a playout at a time, under the root rule of self-play."""
 
 cimport cython
-from libc.math cimport log, pow, sqrt
+from libc.math cimport log, pow
 from libcpp.algorithm cimport sort
 from libcpp.utility cimport pair
 
@@ -34,24 +34,17 @@ cdef class RootSearch:
         self.halving.arms.reserve(MAX_MOVES)
         self.moves.reserve(MAX_MOVES)
         self.children.reserve(MAX_MOVES)
-        self.looked.reserve(MAX_MOVES)
 
     def begin(self, Game game not None, settings, int playouts, bint noisy, uint64_t seed):
         if self.active:
             raise RuntimeError("the last search is not over")
-        self.looked.clear()
-        self.next_look = max(playouts // 8, 4)
-        self.playouts, self.noisy, self.rng = max(playouts, 1), noisy, seed
-        self.active, self.prepared, self.last_arm = True, False, -1
-        if self.keep_tree and not self.gumbel:
-            self.search.begin(game, settings, playouts)
-            self.search.unstarted.store(max(playouts - <int>self.search.tree.root.visits.load(), playouts // 4))
-            return
         if settings is not self.search.settings:
             self.search.configure(settings, game)
         with nogil:
             clear(&self.search.tree)
         self.search.start_on(game, max(playouts, 1))
+        self.playouts, self.noisy, self.rng = max(playouts, 1), noisy, seed
+        self.active, self.prepared, self.last_arm = True, False, -1
 
     cdef bint play_out(self, Batch batch) noexcept nogil:
         """Start one playout, which may take a row of `batch`. False if the search is over."""
@@ -67,10 +60,6 @@ cdef class RootSearch:
         self.note_last_arm()
         if self.search.unstarted.load() == 0 or self.search.halted.load():
             return False
-        if self.early_stop and not self.gumbel and self.has_settled():
-            return False
-        if self.forced_playouts and self.noisy and not self.gumbel:
-            self.search.forced = self.starved_child()
         if self.gumbel and self.prepared:
             self.last_arm = self.halving.next_arm()
             self.search.forced = self.children[self.last_arm]
@@ -80,61 +69,6 @@ cdef class RootSearch:
             if not started or loses(proof_of(self.best_child().status.load())):  # a win is proved
                 self.search.halted.store(True)
         return True
-
-    cdef bint has_settled(self) noexcept nogil:
-        """Whether the last eighth of the playouts has hardly changed the visits' distribution."""
-        cdef Tree* tree = &self.search.tree
-        cdef Node* child = first_child(&tree.pool, &tree.root)
-        cdef double share, divergence = 0, total = tree.root.visits.load() - 1.0
-        cdef size_t i = 0, known = self.looked.size()
-        if child == NULL or <int>self.search.finished_playouts.load() < self.next_look:
-            return False
-        self.next_look += max(self.playouts // 8, 4)
-        while child != NULL:
-            share = child.visits.load() / total
-            if i >= known:
-                self.looked.push_back(0)
-            elif self.looked[i] > 0:
-                divergence += self.looked[i] * log(self.looked[i] / share)
-            self.looked[i] = share
-            child, i = next_child(&tree.pool, child), i + 1
-        return known > 0 and divergence < self.early_stop
-
-    cdef Node* starved_child(self) noexcept nogil:
-        cdef Tree* tree = &self.search.tree
-        cdef Node* child = first_child(&tree.pool, &tree.root)
-        cdef double total = tree.root.visits.load()
-        while child != NULL:
-            if proof_of(child.status.load()) == UNPROVEN and (
-                0 < child.visits.load() < sqrt(2 * prior_of(child.edge.load()) * total)
-            ):
-                return child
-            child = next_child(&tree.pool, child)
-        return NULL
-
-    cdef double pruned_visits(self, Node* child, Node* best) noexcept:
-        """As few as PUCT would have given it, by its final value."""
-        cdef double visits = child.visits.load(), total = self.search.tree.root.visits.load()
-        if not (self.forced_playouts and self.noisy) or child == best or not visits:
-            return visits
-        cdef double prior = prior_of(child.edge.load())
-        cdef double weight = self.search.parameters.puct[0].c_init * sqrt(total)
-        cdef double gap = self.win_rate(best) - self.win_rate(child)
-        gap += weight * prior_of(best.edge.load()) / (1 + best.visits.load())
-        cdef double needed = weight * prior / gap - 1 if gap > 0 else visits
-        cdef double kept = min(visits, max(needed, visits - sqrt(2 * prior * total)))
-        return 0 if kept < visits and kept <= 1 else kept
-
-    cdef void add_all_children(self) noexcept nogil:
-        cdef Tree* tree = &self.search.tree
-        cdef Chain chain = Chain(0, 0)
-        cdef Branch* head = open_branch(&tree.pool, &chain, &tree.root)
-        cdef Node* child = head.nodes
-        self.children.clear()
-        while child != NULL:
-            self.children.push_back(child)
-            child = add_child(&tree.pool, &chain, head, child)
-        return_chain(&tree.pool, &chain)
 
     cdef Node* best_child(self) noexcept nogil:
         cdef Tree* tree = &self.search.tree
@@ -162,14 +96,7 @@ cdef class RootSearch:
         cdef Edge* edges[MAX_MOVES]
         cdef double[MAX_MOVES] noise
         cdef double prior, total = 1e-300
-        cdef int i, count
-        if shape_of(self.search.tree.root.status.load()) > LEAF:  # a kept tree
-            self.add_all_children()
-            count = self.children.size()
-            for i in range(count):
-                edges[i] = <Edge*>&self.children[i].edge
-        else:
-            count = self.root_edges(edges)
+        cdef int i, count = self.root_edges(edges)
         for i in range(count):
             noise[i] = gamma_draw(&self.rng, self.alpha)
             total += noise[i]
@@ -275,7 +202,7 @@ cdef class RootSearch:
         cdef Node* chosen = leader
         target = []
         while child != NULL:
-            visits = self.pruned_visits(child, best)
+            visits = child.visits.load()
             if visits * shrink >= 1 and not wins(proof_of(child.status.load())):
                 target.append((move_of(child), <int>(visits * shrink)))
                 if temperature > 0 and visits >= least and self.win_rate(child) >= floor:

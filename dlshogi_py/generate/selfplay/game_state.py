@@ -10,7 +10,6 @@ from typing import NamedTuple
 from dlshogi_py.data.record import DRAW, Record, pack_ply, win_for
 from dlshogi_py.generate.selfplay.settings import SelfplaySettings
 from dlshogi_py.rules.board import COLORS, Board, game_of
-from dlshogi_py.rules.notation import Setup
 
 MATE_PLIES = 33
 _RANDOM_MOVES = 8
@@ -51,7 +50,6 @@ class GameState:
         self.choices = 0  # moves that a search would consider here
         self.mate_plies = [MATE_PLIES] * 2  # the longest mate that each side may still play
         self._positions = 0
-        self.extras: list[tuple[Setup, bytes, bool]] = []  # each with whether the result is its own
         self._would_resign: int | None = None
         self._plays_out = self.rng.random() < settings.play_out_share
         most = settings.random_moves
@@ -108,11 +106,6 @@ class GameState:
         opponent = 0 if self.opponents_side is None else 1 + self.opponents_side
         plies = b"".join(self._plies)
         hcpe3 = Record(start, plies, len(moves), result, ending, opponent=opponent).hcpe3()
-        for setup, ply, known in self.extras:
-            hcpe3 += Record(
-                setup, ply, 1, result * known, "other" if known else "unfinished"
-            ).hcpe3()
-        self._positions += len(self.extras)
         digest = hashlib.blake2b(hcpe3[:32] + struct.pack(f"<{len(moves)}H", *moves), digest_size=8)
         right = None if self._would_resign is None else result == win_for(1 - self._would_resign)
         facts = Facts(

@@ -1,11 +1,10 @@
 """A worker in which the network searches as many games at once as its batches have rows."""
 
-import math
 import time
 from collections.abc import Sequence
 from functools import partial
 
-from dlshogi_py.data.record import MAX_SCORE, pack_ply
+from dlshogi_py.data.record import MAX_SCORE
 from dlshogi_py.data.samples import SCORE_SCALE
 from dlshogi_py.engine.batched.game_batch import GameBatch
 from dlshogi_py.engine.batched.position_search import rows_of
@@ -14,14 +13,12 @@ from dlshogi_py.engine.identity import Identity
 from dlshogi_py.engine.lane import Lane
 from dlshogi_py.engine.running_search import search_settings
 from dlshogi_py.engine.scores import centipawns
-from dlshogi_py.engine.search.report import root_moves
 from dlshogi_py.generate.selfplay.game_state import MATE_PLIES, GameState, Played
 from dlshogi_py.generate.selfplay.opponent import Opponent
 from dlshogi_py.generate.selfplay.settings import SelfplaySettings
 from dlshogi_py.inference.evaluator import Slot
 from dlshogi_py.jobs.tasks import Engines, Task, ThreadWorker, Totals, Turn, summed
 from dlshogi_py.rules import dfpn
-from dlshogi_py.rules.game import Game
 from dlshogi_py.util.errors import UserError
 
 _SHORT_MATE_PLIES = 3
@@ -34,9 +31,6 @@ class _Player:
     def __init__(self, root: RootSearch, worker: "NetworkWorker", solver: dfpn.Solver) -> None:
         self.root, self._worker, self._solver = root, worker, solver
         self._state: GameState | None = None
-        self._side: Game | None = None
-        for name in ("keep_tree", "early_stop", "forced_playouts"):
-            setattr(root, name, getattr(worker.settings, name))
         self._full = True
 
     @property
@@ -48,25 +42,6 @@ class _Player:
         assert state is not None
         early = state.moves_played < settings.temperature_moves
         move, win_rate, target = self.root.result(settings.temperature * early, settings.cutoff)
-        score = centipawns(win_rate, SCORE_SCALE) or 1
-        if self._side is not None:
-            state.extras.append((self._side.setup(), pack_ply(move, score, target), False))
-            self._side = None
-            return
-        if settings.surprise_weight and self._full:
-            priors = {x.move: x.prior for x in root_moves(self.root.search, 600)}
-            total = sum(n for _, n in target)
-            surprise = sum(
-                n / total * math.log(n / total / max(priors[m], 1e-6)) for m, n in target
-            )
-            for _ in range(min(4, int(surprise / settings.surprise_weight + state.rng.random()))):
-                state.extras.append((state.game.setup(), pack_ply(move, score, target), True))
-        if settings.side_positions and state.rng.random() < settings.side_positions:
-            others = [x for x in root_moves(self.root.search, 600) if x.move != move]
-            if others:
-                side = state.game.copy()
-                side.push(state.rng.choices(others, [x.prior + 1e-6 for x in others])[0].move)
-                self._side = side if side.useful_move_count() > 1 else None
         if not state.resigns_at(win_rate):
             # A score of 0 would be read as none.
             state.play(move, centipawns(win_rate, SCORE_SCALE) or 1, target if self._full else ())
@@ -74,10 +49,6 @@ class _Player:
     def go_on(self) -> None:
         """Play the moves that need no search, until one does or no game is left to play."""
         worker, settings = self._worker, self._worker.settings
-        if self._side is not None and self._state is not None:
-            seed = self._state.rng.getrandbits(64)
-            self.root.begin(self._side, worker.search_settings, settings.nodes, True, seed)
-            return
         while True:
             if (state := self._state) is not None and state.end is not None:
                 worker.finish(state.number, state.played())

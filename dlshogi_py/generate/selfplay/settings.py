@@ -34,11 +34,6 @@ class SelfplaySettings(Teacher):
     random_moves: int = -1  # 8 without openings, and 0 with them
     shard_games: Annotated[int, between(1, 100_000)] = 100
     seed: Seed = 0
-    keep_tree: bool = False
-    early_stop: Share = 0.0
-    forced_playouts: bool = False
-    surprise_weight: Share = 0.0
-    side_positions: Share = 0.0
     opponent: str = ""  # a SPEC
     opponent_targets: bool = False
     opponents: Annotated[int, between(0, 1024)] = 0  # its processes; 0 is one for each core
