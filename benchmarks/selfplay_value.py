@@ -3,13 +3,15 @@
 Each arm plays for the same CPU time. A small network then learns from its games, from one fixed
 start and for as many samples, and is measured on held-out positions. With --games, each network
 also plays the first arm's. What is in the folder is not done again, so arms and seeds can be added.
+The key `program` names the `dlshogi-py` of another release, to play that arm's games.
 """
 
 import argparse
 import json
-import time
+import resource
+import subprocess
+import sys
 import tomllib
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,31 +23,29 @@ _LOSSES = "{positions:>8,} positions, policy {test_policy_loss:.3f}, value {test
 _MATCH = {"Threads": 1, "Backend": "native", "Precision": "fp32", "USI_Hash": 32}
 
 
-class _TimeIsUp(Exception):
-    pass
-
-
-def play(folder: Path, settings: dict[str, Any], cpu_seconds: float) -> None:
-    """The clock starts once the model is loaded. Unfinished games are lost to every arm alike."""
-    ends = []
-
-    def watch(task: str, done: int, total: int) -> None:
-        if task.startswith("self-play"):
-            ends.append(time.process_time() + cpu_seconds)
-            if time.process_time() > ends[0]:
-                raise _TimeIsUp
-
-    with suppress(_TimeIsUp):
-        api.self_play(
-            folder, games=10**7, shard_games=_SHARD_GAMES, threads=1, progress=watch, **settings
-        )
+def play(folder: Path, settings: dict[str, Any], cpu_seconds: int) -> None:
+    """The system kills the program when its time is up, and every arm loses its unfinished games."""
+    settings = settings | {"games": 10**7, "shard_games": _SHARD_GAMES, "threads": 1}
+    program = settings.pop("program", Path(sys.executable).with_name("dlshogi-py"))
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    recipe = folder.with_suffix(".toml")
+    recipe.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in settings.items()))
+    done = subprocess.run(
+        [program, "selfplay", recipe, "-o", folder],
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds)),
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    if done.returncode >= 0:
+        raise SystemExit(done.stderr)
 
 
 def learn(folder: Path, settings: dict[str, Any], arguments: argparse.Namespace) -> dict[str, Any]:
     if not (done := folder / "result.json").exists():
         if any(folder.glob("games/*.hcpe3")):
             raise SystemExit(f"{folder} was cut short; delete it")
-        play(folder / "games", settings, 60 * arguments.minutes)
+        play(folder / "games", settings, round(60 * arguments.minutes))
         student = {name: getattr(arguments, name) for name in ("network", "samples", "test_data")}
         result = api.train(
             folder / "run", data=folder / "games", test_interval=10**12, device="cpu", **student
@@ -59,7 +59,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("arms", nargs="+", help="each is NAME, or NAME:KEY=VALUE,... in TOML")
     parser.add_argument("--test-data", type=Path, required=True, help="other players' games")
-    parser.add_argument("--model", type=Path, help="that plays; default: the bundled network")
+    parser.add_argument("--model", type=Path, required=True, help="that plays")
     parser.add_argument("--nodes", type=int, default=64)
     parser.add_argument("--openings", type=Path, help="for the matches")
     parser.add_argument("--minutes", type=float, default=10, help="of CPU time, for each arm")
@@ -74,7 +74,11 @@ def main() -> None:
         models = []
         for name, _, changes in (arm.partition(":") for arm in arguments.arms):
             folder = arguments.output / f"{name}-{seed}"
-            settings = {"model": arguments.model, "nodes": arguments.nodes, "seed": seed}
+            settings = {
+                "model": str(arguments.model.absolute()),
+                "nodes": arguments.nodes,
+                "seed": seed,
+            }
             result = learn(folder, settings | tomllib.loads(f"x={{{changes}}}")["x"], arguments)
             line = _LOSSES.format(**result)
             models.append(_MATCH | {"DNN_Model": (folder / "model.onnx").absolute()})
