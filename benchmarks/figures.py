@@ -31,7 +31,6 @@ INPUTS = {
     "MATES": "a .jsonl file of mate problems, as mates.py reads",
     "DLSHOGI": "dlshogi's CPU engine",
     "DLSHOGI_TRAINER": "a folder for training_steps.py's --peer",
-    "RELEASE_0_2": "release 0.2's dlshogi-py-usi",
     "RELEASE_0_3": "release 0.3's dlshogi-py-usi",
     "YANEURAOU": "a YaneuraOu engine",
 }
@@ -45,7 +44,7 @@ _DLSHOGI = (
 )
 _FLOAT = "Backend=onnxruntime Precision=fp32 DNN_Batch_Size=64"
 _CORE = f"--model NEARLY_FREE --option {_FLOAT} {_OURS}"
-_RELEASE = f"--peer RELEASE_0_2 --peer-option {_FLOAT} {_OURS}"
+_RELEASE = f"--peer RELEASE_0_3 --peer-option {_FLOAT} {_OURS}"
 _LOCKS = f"lock_share.py --model NEARLY_FREE --seconds 0.5 --option {_FLOAT} Mate_Root_Search=0"
 _ERRORS = "calibration.py --data TEST --backend native"
 
@@ -94,12 +93,15 @@ BENCHMARKS = {
     "training": "training_steps.py GAMES --peer DLSHOGI_TRAINER --steps 20 --rounds 2 "
     "--variant torch --variant fp32 --variant default",
     "loader": "loader.py GAMES",
-    "selfplay": "selfplay_rate.py --model NEARLY_FREE --backend onnxruntime --precision fp32 "
-    "--games 200 --nodes 400 --rounds 2",
+    "selfplay": "selfplay_rate.py --peer RELEASE_0_3 --model MODEL --backend native "
+    "--precision int8 --nodes 400 --games 16 --threads 1",
+    "selfplay-feeding": "selfplay_rate.py --peer RELEASE_0_3 --model NEARLY_FREE "
+    "--backend onnxruntime --precision fp32 --nodes 400 --games 100 --rounds 2",
     "library": "library_rates.py GAMES --model MODEL_INT8",
     "responsiveness": "responsiveness.py --starts 4",
     "memory": "memory.py --model NEARLY_FREE --option USI_Hash=256 --seconds 30",
     "mates-race": "mates.py MATES",
+    "data": "data_chores.py",
     "perft": "perft.py --peer YANEURAOU",
 }
 _PROGRAMS = {"arm": ("aarch64-linux-gnu-g++", "qemu-aarch64")}

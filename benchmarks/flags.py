@@ -70,9 +70,10 @@ def ready_engine(
 
 
 def ratio(ours: Sequence[float], theirs: Sequence[float]) -> str:
-    """The median over the rounds, and the range."""
+    """That of the two medians, so that a reader can check it, and its range over the rounds."""
     ratios = sorted(a / b for a, b in zip(ours, theirs, strict=True))
-    return f"{statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+    middle = statistics.median(ours) / statistics.median(theirs)
+    return f"{middle:.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
 
 
 def last_number(lines: list[str], word: str) -> int:
