@@ -8,6 +8,7 @@ The key `program` names the `dlshogi-py` of another release, to play that arm's 
 
 import argparse
 import json
+import os
 import resource
 import subprocess
 import sys
@@ -24,8 +25,10 @@ _MATCH = {"Threads": 1, "Backend": "native", "Precision": "fp32", "USI_Hash": 32
 
 
 def play(folder: Path, settings: dict[str, Any], cpu_seconds: int) -> None:
-    """The system kills the program when its time is up, and every arm loses its unfinished games."""
+    """The program is killed when its time is up, so every arm loses its unfinished games."""
     settings = settings | {"games": 10**7, "shard_games": _SHARD_GAMES, "threads": 1}
+    # Or another release would import this one.
+    environment = os.environ | ({"PYTHONPATH": ""} if "program" in settings else {})
     program = settings.pop("program", Path(sys.executable).with_name("dlshogi-py"))
     folder.parent.mkdir(parents=True, exist_ok=True)
     recipe = folder.with_suffix(".toml")
@@ -33,6 +36,7 @@ def play(folder: Path, settings: dict[str, Any], cpu_seconds: int) -> None:
     done = subprocess.run(
         [program, "selfplay", recipe, "-o", folder],
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (cpu_seconds, cpu_seconds)),
+        env=environment,
         capture_output=True,
         text=True,
         check=False,
