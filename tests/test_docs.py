@@ -84,7 +84,7 @@ def blocks(page, language):
 
 def commands(page):
     """Those of fenced and of indented blocks, in their order."""
-    found = re.findall(r"(?ms)^```sh\n(.*?)^```|^    ([^\n]*)", page.read_text("utf-8"))
+    found = re.findall(r"(?ms)^ *```sh\n(.*?)^ *```|^    ([^\n]*)", page.read_text("utf-8"))
     lines = (line.strip() for parts in found for line in "".join(parts).splitlines())
     return [line for line in lines if _COMMAND.match(line)]
 

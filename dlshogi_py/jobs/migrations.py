@@ -72,7 +72,7 @@ def book(stored: Stored, path: Path) -> None:
 
 
 def selfplay(stored: Stored, path: Path, unused_by_engines: Mapping[str, object]) -> None:
-    """Up to release 0.3 any move could be drawn, and a model's .ini was not read."""
+    """Up to release 0.3 any move could be drawn, no search stopped early, and no .ini was read."""
     settings = stored["settings"]
     if stored["runs"]:
         stored.setdefault("identity", _identity(stored["runs"][0]))
@@ -82,6 +82,9 @@ def selfplay(stored: Stored, path: Path, unused_by_engines: Mapping[str, object]
         if settings["engine"]:  # these never reached a teacher, and are now refused
             settings |= {x: unused_by_engines[x] for x in unused_by_engines if x in settings}
             settings["options"], stored["defaults"] = None, {}
+    if "early_stop" not in settings:
+        settings["early_stop"] = unused_by_engines["early_stop"] if settings["engine"] else 0
+        stored.setdefault("defaults", {})["early_stop"] = settings["early_stop"]
     if settings.get("options"):
         settings["options"] = _search_options(settings["options"])
 

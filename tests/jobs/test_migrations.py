@@ -106,7 +106,7 @@ def test_a_teachers_games_go_on_without_the_settings_that_never_reached_it():
     line = f"selfplay {TEACHER} --nodes 1 --max-moves 20 --shard-games 2 -o new --games"
     result(f"{line} 2")
     stored = read_run(path := Path("new/manifest.json"))
-    del stored["settings"]["cutoff"]
+    del stored["settings"]["cutoff"], stored["settings"]["early_stop"]
     stored["settings"] |= {"precision": "int8", "root": "gumbel", "options": {"C_init": 144}}
     write_json(path, stored)
     assert result(f"{line} 4")["resumed_from"] == 2
@@ -169,7 +169,7 @@ def test_a_loops_gains_are_worked_out_from_its_sums():
 )
 def test_todays_format_is_left_as_it_is(migrate, stored):
     settings = {"cutoff": 0.1, "marks_scale": True, "opponent": "a", "opponent_targets": True}
-    stored = stored | {"settings": settings}
+    stored = stored | {"settings": settings | {"early_stop": 0.2}}
     migrate(migrated := deepcopy(stored), Path("unused"))
     assert migrated == stored
 
@@ -181,7 +181,7 @@ def test_a_file_that_fits_no_format_is_called_damaged():
 
 def test_a_search_option_that_a_run_predates_has_its_default(tmp_path):
     book = {"settings": {"C_init": 100}}
-    games = {"settings": {"cutoff": 1, "options": {"C_init": 100}}, "runs": []}
+    games = {"settings": {"cutoff": 1, "early_stop": 0, "options": {"C_init": 100}}, "runs": []}
     migrations.book(book, tmp_path)
     migrations.selfplay(games, tmp_path, {})
     for options in (book["settings"], games["settings"]["options"]):

@@ -123,7 +123,11 @@ def test_self_play_keeps_drawing_among_all_moves_and_without_the_ini():
         Path(f"{name}.ini").write_text("C_init=1")
     assert go_on("selfplay", "selfplay/*.hcpe3")["games"] == 6
     settings = json.loads(Path("selfplay/manifest.json").read_bytes())["settings"]
-    assert (settings["cutoff"], settings["options"]["C_init"]) == (1, 144)
+    assert (settings["cutoff"], settings["early_stop"], settings["options"]["C_init"]) == (
+        1,
+        0,
+        144,
+    )
 
 
 def test_relabelling_marks_the_draws_that_it_had_invented():

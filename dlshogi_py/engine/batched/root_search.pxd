@@ -14,8 +14,10 @@ cdef class RootSearch:
     cdef readonly Search search
     cdef bint gumbel
     cdef int considered
-    cdef double alpha, noise_share
+    cdef double alpha, noise_share, early_stop
 
+    cdef int next_look  # the playouts after which `has_settled` looks again
+    cdef vector[double] last_shares  # of the root's visits, for each child, at the last look
     cdef bint active  # a search has begun, and has not been reported as over
     cdef bint prepared  # the root has had its noise
     cdef bint noisy
@@ -27,6 +29,7 @@ cdef class RootSearch:
     cdef int last_arm  # that of the last playout, until its result is noted; else -1
 
     cdef bint play_out(self, Batch batch) noexcept nogil
+    cdef bint has_settled(self) noexcept nogil
     cdef Node* best_child(self) noexcept nogil
     cdef int root_edges(self, Edge** edges) noexcept nogil
     cdef void add_dirichlet(self) noexcept nogil

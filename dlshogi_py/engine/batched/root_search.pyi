@@ -4,9 +4,19 @@ from dlshogi_py.rules.game import Game
 
 class RootSearch:
     def __init__(
-        self, search: Search, gumbel: bool, considered: int, alpha: float, noise_share: float
+        self,
+        search: Search,
+        gumbel: bool,
+        considered: int,
+        alpha: float,
+        noise_share: float,
+        early_stop: float = 0,
     ) -> None:
-        """`considered` is for Gumbel's rule, and the last two for PUCT's Dirichlet noise."""
+        """`considered` is for Gumbel's rule, and the rest for PUCT.
+
+        That stops once an eighth of the playouts changes the visits' shares by a KL divergence
+        of less than `early_stop`.
+        """
 
     @property
     def search(self) -> Search: ...

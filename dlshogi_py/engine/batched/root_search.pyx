@@ -20,20 +20,24 @@ from dlshogi_py.engine.batched.gumbel cimport Arm
 
 cdef enum:
     POLICY_VISITS = 10000  # Gumbel's policy is stored as visits that add up to about this
+    LOOKS = 8  # in a whole search, at whether it has settled
+    LEAST_BETWEEN_LOOKS = 4  # playouts
 
 
 @cython.final
 cdef class RootSearch:
     def __cinit__(
-        self, Search search not None, bint gumbel, int considered, double alpha, double noise_share
+        self, Search search not None, bint gumbel, int considered, double alpha, double noise_share,
+        double early_stop=0,
     ):
         self.search, self.gumbel, self.considered = search, gumbel, max(considered, 1)
-        self.alpha, self.noise_share = alpha, noise_share
+        self.alpha, self.noise_share, self.early_stop = alpha, noise_share, early_stop
         self.halving = Halving()
         # So that nothing is allocated without the GIL.
         self.halving.arms.reserve(MAX_MOVES)
         self.moves.reserve(MAX_MOVES)
         self.children.reserve(MAX_MOVES)
+        self.last_shares.reserve(MAX_MOVES)
 
     def begin(self, Game game not None, settings, int playouts, bint noisy, uint64_t seed):
         if self.active:
@@ -45,6 +49,8 @@ cdef class RootSearch:
         self.search.start_on(game, max(playouts, 1))
         self.playouts, self.noisy, self.rng = max(playouts, 1), noisy, seed
         self.active, self.prepared, self.last_arm = True, False, -1
+        self.next_look = max(playouts // LOOKS, LEAST_BETWEEN_LOOKS)
+        self.last_shares.clear()
 
     cdef bint play_out(self, Batch batch) noexcept nogil:
         """Start one playout, which may take a row of `batch`. False if the search is over."""
@@ -60,6 +66,9 @@ cdef class RootSearch:
         self.note_last_arm()
         if self.search.unstarted.load() == 0 or self.search.halted.load():
             return False
+        # Gumbel's rule shares its playouts out beforehand, so it needs them all.
+        if self.early_stop and not self.gumbel and self.has_settled():
+            return False
         if self.gumbel and self.prepared:
             self.last_arm = self.halving.next_arm()
             self.search.forced = self.children[self.last_arm]
@@ -69,6 +78,25 @@ cdef class RootSearch:
             if not started or loses(proof_of(self.best_child().status.load())):  # a win is proved
                 self.search.halted.store(True)
         return True
+
+    cdef bint has_settled(self) noexcept nogil:
+        """Whether the playouts since the last look have hardly changed the shares of the visits."""
+        cdef Tree* tree = &self.search.tree
+        if <int>self.search.finished_playouts.load() < self.next_look:
+            return False
+        self.next_look += max(self.playouts // LOOKS, LEAST_BETWEEN_LOOKS)
+        cdef Node* child = first_child(&tree.pool, &tree.root)
+        cdef double share, divergence = 0, total = tree.root.visits.load() - 1.0
+        cdef size_t i = 0, known = self.last_shares.size()
+        while child != NULL:  # a new child comes after the earlier ones
+            share = child.visits.load() / total
+            if i >= known:
+                self.last_shares.push_back(0)
+            elif self.last_shares[i] > 0:
+                divergence += self.last_shares[i] * log(self.last_shares[i] / share)
+            self.last_shares[i] = share
+            child, i = next_child(&tree.pool, child), i + 1
+        return known > 0 and divergence < self.early_stop
 
     cdef Node* best_child(self) noexcept nogil:
         cdef Tree* tree = &self.search.tree

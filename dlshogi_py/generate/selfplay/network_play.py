@@ -98,14 +98,10 @@ class NetworkWorker(ThreadWorker[Played]):
         options, evaluator = settings.engine_options(), settings.load_network()
         self._evaluator = evaluator
         self.search_settings = search_settings(options, evaluator.hand_planes)
-        is_gumbel, noise = (
-            settings.root == "gumbel",
-            (settings.dirichlet_alpha, settings.noise_share),
-        )
+        puct = (settings.dirichlet_alpha, settings.noise_share, settings.early_stop)
+        rule = (settings.root == "gumbel", settings.considered, *puct)
         try:
-            searches = rows_of(
-                evaluator, options, settings.nodes, is_gumbel, settings.considered, *noise
-            )
+            searches = rows_of(evaluator, options, settings.nodes, *rule)
             self.opponent = Opponent(settings, self.give) if settings.opponent else None
         except UserError:
             evaluator.close()

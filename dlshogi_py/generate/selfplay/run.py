@@ -59,10 +59,12 @@ def run_selfplay(settings: SelfplaySettings, folder: Path) -> dict[str, Any]:
         elif not run.stored:
             raise UserError(f"{folder} has games but no manifest.json; choose another folder")
         # A run keeps the defaults that it began with.
-        defaults = {"cutoff": settings.cutoff, "reads_ini": True} | run.stored.get("defaults", {})
-        if settings.cutoff == SelfplaySettings.cutoff:
-            settings = dataclasses.replace(settings, cutoff=defaults["cutoff"])
-        settings = settings.with_models_ini() if defaults["reads_ini"] else settings
+        defaults = dict(run.stored.get("defaults", {}))
+        reads_ini = defaults.pop("reads_ini", True)
+        for name, value in defaults.items():
+            if getattr(settings, name) == getattr(SelfplaySettings, name):
+                settings = dataclasses.replace(settings, **{name: value})
+        settings = settings.with_models_ini() if reads_ini else settings
         identity = _identity(settings, openings) | {"model_sha256": model_sha256}
         stored = run.begin_or_resume(identity, lambda: _ABOUT | {"runs": []})
         shards = Shards(folder, settings.games, settings.shard_games)

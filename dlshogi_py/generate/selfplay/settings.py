@@ -10,7 +10,7 @@ from dlshogi_py.util.recipes import OneFile, Seed, Share, between, check_range
 
 _ROOT_SETTINGS = (
     *("root", "dirichlet_alpha", "noise_share", "temperature", "temperature_moves"),
-    *("cutoff", "considered", "fast_nodes", "mate_nodes"),
+    *("cutoff", "early_stop", "considered", "fast_nodes", "mate_nodes"),
 )
 
 
@@ -23,6 +23,7 @@ class SelfplaySettings(Teacher):
     temperature: Annotated[float, between(0, 100)] = 1.0
     temperature_moves: Annotated[int, between(0, 512)] = 30
     cutoff: Share = 0.03  # of win rate, below the best move's; 1 lets any move be played
+    early_stop: Share = 0.1  # a KL divergence; 0 lets every search use all its nodes
     considered: Annotated[int, between(1, 256)] = 16
     fast_nodes: int = 0  # 0 makes every search a full one
     full_share: Annotated[float, between(0.001, 1)] = 0.25

@@ -1,5 +1,7 @@
 """The root rules on a real tree, with a fake network whose answers the test chooses."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 from support.searches import MATE_IN_3
@@ -17,12 +19,14 @@ from dlshogi_py.rules.notation import parse_move
 PRIORS = {"7g7f": 0.6, "2g2f": 0.3, "5g5f": 0.1}
 
 
-def searched(gumbel, playouts, count=1, noisy=True, board=None, value=0.5, alpha=0.15):
+def searched(
+    gumbel, playouts, count=1, noisy=True, board=None, value=0.5, alpha=0.15, early_stop=0
+):
     slot, board = Slot.allocate(count), board or Board()
     slot.policy[:], slot.value[:] = -15, value
     for move, prior in PRIORS.items():
         slot.policy[:, Board().move_label(move)] = np.log(prior)
-    roots = [RootSearch(Search(1 << 17), gumbel, 16, alpha, 0.25) for _ in range(count)]
+    roots = [RootSearch(Search(1 << 17), gumbel, 16, alpha, 0.25, early_stop) for _ in range(count)]
     for seed, root in enumerate(roots):
         root.begin(game_of(board), SearchSettings(temperature=1), playouts, noisy, seed << 20)
     games = GameBatch(slot, roots)
@@ -63,6 +67,31 @@ def test_puct_plays_by_its_visits_and_the_temperature():
         weights = visits ** (1 / temperature)
         drawn = shares([root.result(temperature)[0] for root in roots])
         assert drawn == pytest.approx(weights / weights.sum(), abs=0.05)
+
+
+@pytest.mark.parametrize(("playouts", "step"), [(20, 4), (64, 8), (400, 50)])
+@pytest.mark.parametrize("limit", [1e-9, 0.003, 0.03])
+def test_a_search_stops_at_the_first_look_that_finds_its_visits_settled(playouts, step, limit):
+    def visits(roots):
+        return [{x.move: x.visits for x in root_moves(root.search)} for root in roots]
+
+    def divergence(before, now):
+        old, new = sum(before.values()), sum(now.values())
+        return sum(n / old * np.log(n / old * new / now[move]) for move, n in before.items() if n)
+
+    # A shorter search is the start of a longer one.
+    looks = [visits(searched(False, n, 12)) for n in range(step, playouts + 1, step)]
+    expected = [
+        next((now for before, now in pairwise(each) if divergence(before, now) < limit), each[-1])
+        for each in zip(*looks, strict=True)
+    ]
+    assert visits(searched(False, playouts, 12, early_stop=limit)) == expected
+    assert limit < 0.03 or expected != looks[-1]
+
+
+def test_gumbel_never_stops_early():
+    (early,), (whole,) = (searched(True, 64, early_stop=x) for x in (1, 0))
+    assert early.search.playouts == whole.search.playouts == 64
 
 
 @pytest.mark.parametrize("gumbel", [False, True])
