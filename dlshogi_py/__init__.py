@@ -8,7 +8,7 @@ import importlib
 import os
 from typing import TYPE_CHECKING
 
-__version__ = "0.4.0.dev0"
+__version__ = "0.4.0"
 
 # Both runtimes send telemetry unless these are set before they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
