@@ -83,7 +83,7 @@ BENCHMARKS = {
     "locks": f"{_LOCKS} USI_Hash=1024",
     "locks-full-tree": f"{_LOCKS} USI_Hash=32",
     "feeding": "feeding.py --seconds 1",
-    "backends-small": "cpu_backends.py --model MODEL --seconds 0.3",
+    "backends-small": "cpu_backends.py --model MODEL --rounds 3",
     "backends-large": "cpu_backends.py --model LARGE --seconds 0.3",
     "backends-deep": "cpu_backends.py --model DEEP --seconds 0.3",
     "arm": "arm_instructions.py",

@@ -48,14 +48,14 @@ SMALLER = {
     "train": "--samples 8 --batch-size 8",
     "tune": _TWO_GAMES,
     "benchmarks/error_cost.py": "--games 2 --nodes 1 --concurrency 1 --ways headroom",
+    "benchmarks/selfplay_value.py": "--minutes 0.1 --nodes 2 --samples 256 --games 0",
 }
 # What stands for the docs' placeholders, and for their larger sizes.
 STAND_INS = {
     r"\bBOTH\b": "option.DNN_Model=HERE/5X64.int8.onnx option.Backend=native option.USI_Hash=64",
-    r"\bOPTIONS\b": "option.Backend=native option.Mate_Root_Search=0 option.USI_Hash=16",
-    r"\b(5X64|HEADROOM|PERCENTILE|OTHER|NETWORK)\.int8\.onnx": "model.int8.onnx",
-    r"\b(5X64|HEADROOM|PERCENTILE|M)\.onnx": "model.onnx",
-    r"cmd=(RELEASE_0_\d|CHANGED)": f"cmd={sys.executable} arg=-m arg=dlshogi_py arg=usi",
+    r"\b5X64\.int8\.onnx": "model.int8.onnx",
+    r"\b(5X64|M)\.onnx": "model.onnx",
+    r"cmd=RELEASE_0_3": f"cmd={sys.executable} arg=-m arg=dlshogi_py arg=usi",
     "arg=dlshogi-py-usi": f"arg={sys.executable} arg=-m arg=dlshogi_py arg=usi",
     # A fake, which plays at random.
     r"cmd=(YANEURAOU|\./YaneuraOu)": f"cmd={sys.executable} "
@@ -67,7 +67,7 @@ STAND_INS = {
     r"NAME=VALUE\.\.\.": "Threads=1",
     r"[][]|\|\w+": "",  # a synopsis gets all that is optional, and the first of each choice
     r"\bN-1\b": "1",
-    r"\b[GN]\b": "2",
+    r"\bN\b": "2",
     r"(?<=nodes[ =])\d{2,}": "8",
     r"(?<=byoyomi[ =])\d+": "20",
     "resnet15x224": "resnet1x8",
