@@ -74,7 +74,7 @@ def train(output: Path, **settings: Any) -> Shown | None:
 @flags.command("selfplay", "--games 1000 --nodes 64 --root gumbel -o runs/games")
 @click.argument("recipe", type=flags.PATH, required=False)
 @click.option("--games", type=int, help="In all, with those that the folder has.")
-@click.option("--nodes", type=int, help="The most playouts for a move.")
+@click.option("--nodes", type=int, help="The most playouts a move; --set early_stop=0 uses all.")
 @click.option("--root", metavar="puct|gumbel", help="The rule at the root. Default: puct.")
 @click.option("--fast-nodes", type=int, help="Playouts for most moves, which are then no targets.")
 @click.option("--openings", type=flags.PATH, help="USI or SFEN lines, an hcp file, or records.")
