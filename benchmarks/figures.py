@@ -1,6 +1,6 @@
 """Runs every speed and error benchmark in turn, and writes their commands and results to one page.
 
-It takes under half an hour on two cores of a quiet x86 Linux machine. A benchmark whose files are
+It takes most of an hour on two cores of a quiet x86 Linux machine. A benchmark whose files are
 not given is skipped, and one that fails does not stop the others.
 """
 
