@@ -103,7 +103,10 @@ class ThreadWorker(Generic[Result]):
                     break
                 finished.append(item)
         self.unfinished += len(numbers) - len(finished)
-        return Turn(finished, summed(counts.copy() for counts in self._counts))
+        return Turn(finished, self.counts())
+
+    def counts(self) -> Totals:
+        return summed(counts.copy() for counts in self._counts)
 
     def close(self) -> None:
         self.closed = True

@@ -114,10 +114,12 @@ class NetworkWorker(ThreadWorker[Played]):
         super().__init__([partial(self._drive, lane) for lane in lanes], rows, engines)
 
     def exchange(self, numbers: Sequence[int], seconds: float) -> Turn[Played]:
-        # This also starts the opponent, and raises what has stopped it.
-        counts = self.opponent.exchange([], 0).counts if self.opponent else {}
-        turn = super().exchange(numbers, seconds)
-        return Turn(turn.finished, summed([turn.counts, counts]))
+        if self.opponent:  # this starts it, and raises what has stopped it
+            self.opponent.exchange([], 0)
+        return super().exchange(numbers, seconds)
+
+    def counts(self) -> Totals:
+        return summed([super().counts(), self.opponent.counts() if self.opponent else {}])
 
     def close(self) -> None:
         super().close()

@@ -50,7 +50,9 @@ def test_its_resignation_is_the_networks_win():
     assert (summary["black_wins"], summary["white_wins"]) == (1, 1)
 
 
-def test_a_crash_costs_no_game():
+def test_a_crash_costs_no_game(monkeypatch):
+    # With no turn between the crash and the game's end, the count must come with the game.
+    monkeypatch.setattr("dlshogi_py.jobs.tasks.TURN_SECONDS", 600)
     Path("once.py").write_text(
         "import os, runpy, sys\n"
         "def lines(stdin=sys.stdin, flag=__file__ + '.crashed'):\n"
@@ -62,7 +64,8 @@ def test_a_crash_costs_no_game():
         f"sys.stdin = lines()\nrunpy.run_path({str(SCRIPT)!r})\n"
     )
     crashing = f"--opponent cmd={sys.executable} arg={Path('once.py').absolute()}"
-    assert result(f"{PLAY} {crashing} --games 4 -o broken")["teacher_faults"] == 1
+    assert result(f"{PLAY} {crashing} --games 1 -o broken")["teacher_faults"] == 1
+    assert result(f"{PLAY} {crashing} --games 4 -o broken")["teacher_faults"] == 0
     result(f"{PLAY} {OPPONENT} --games 2 -o whole")
     assert result(f"{PLAY} {OPPONENT} --games 4 -o whole")["resumed_from"] == 2
     assert games("broken") == games("whole")
