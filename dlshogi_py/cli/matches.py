@@ -66,7 +66,7 @@ def _summary(result: dict[str, Any], folder: Path) -> str:
     lines = [f"{engine['name']}: {engine['runs']}" for engine in engines if engine["runs"]]
     for name, values in result["differences"].items():
         first, second = ("not set" if value is None else value for value in values)
-        lines.append(f"{name}: {first} against {second}")
+        lines.append(f"The engines differ in {name}: {first} against {second}")
     lines.append(
         f"{engines[0]['name']} against {engines[1]['name']}, {result['games']} games: "
         f"{result['wins']} won, {result['draws']} drawn, {result['losses']} lost"

@@ -424,5 +424,5 @@ def test_the_summary(arguments, capsys, second, advice):
     assert run([word for word in words if word != "--json"]) == 0
     out = capsys.readouterr().out
     assert advice in out and ("more openings" in out) == (games == 4)
-    assert "Score: not set against 5" in out
+    assert "The engines differ in Score: not set against 5" in out
     assert "1.5 and 2 points: 0, 0, 1, 0, 0" in out

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import zipfile
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -29,16 +30,17 @@ def folder(tmp_path_factory):
     if not archive:
         pytest.skip("DLSHOGI_PY_WINDOWS_ZIP is not set; .ci/wine builds the zip")
     prefix = tmp_path_factory.mktemp("wine")
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, ExitStack() as stack:
+        stack.callback(shutil.rmtree, prefix, ignore_errors=True)
         patch.delenv("DLSHOGI_PY_CACHE")
         patch.setenv("WINEPREFIX", str(prefix))
         patch.setenv("WINEDEBUG", "-all")
         patch.setenv("LC_ALL", "C.UTF-8")
         # NumPy needs functions that only Microsoft's C library has, and the zip carries that.
         patch.setenv("WINEDLLOVERRIDES", "mscoree,mshtml=;winedbg.exe=d;ucrtbase=n,b")
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "check": True}
-        subprocess.run(["wineserver", "--persistent"], **quiet)
-        subprocess.run(["wine", "winecfg", "-v", "win10"], **quiet)
+        subprocess.run(["wineserver", "--persistent"], check=True)
+        stack.callback(subprocess.run, ["wineserver", "--kill"])
+        subprocess.run(["wine", "winecfg", "-v", "win10"], check=True)
         library = prefix / "drive_c/windows/system32/bcryptprimitives.dll"
         if not library.exists():
             command = ["x86_64-w64-mingw32-g++-posix", "-shared", "-static", "-xc++", "-", "-o"]
@@ -46,8 +48,6 @@ def folder(tmp_path_factory):
         with zipfile.ZipFile(archive) as stream:
             stream.extractall(prefix / "drive_c/将棋 ソフト")
         yield prefix / "drive_c/将棋 ソフト/dlshogi-py"
-        subprocess.run(["wineserver", "--kill"])
-    shutil.rmtree(prefix, ignore_errors=True)
 
 
 def run(folder, *arguments):
