@@ -1,3 +1,4 @@
+import math
 from statistics import fmean, pstdev
 
 import numpy as np
@@ -31,6 +32,19 @@ def test_the_interval_covers_the_truth_95_times_in_100(elo, draws, bias, pairs):
     covered = np.mean([found.low <= elo <= found.high for found in map(estimate, matches.tolist())])
     print(f"coverage {covered:.4f}")
     assert 0.93 <= covered <= 0.97
+
+
+@pytest.mark.parametrize("pairs", [3, 6, 10, 20])
+def test_a_short_match_of_split_pairs_is_not_taken_for_a_precise_one(pairs):
+    """On lopsided openings a much stronger engine still splits most pairs."""
+    for swept in np.linspace(0.02, 0.4, 20):
+        elo = elo_of(0.5 + swept / 2)
+        covered = 0
+        for won in range(pairs + 1):
+            found = estimate([0, 0, pairs - won, 0, won])
+            chance = math.comb(pairs, won) * swept**won * (1 - swept) ** (pairs - won)
+            covered += chance * (found.low <= elo <= found.high)
+        assert covered > 0.94
 
 
 @pytest.mark.slow
