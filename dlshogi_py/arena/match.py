@@ -113,7 +113,7 @@ class Match:
                 self._refuse_changes(self._started_pool(openings).engines[0], playing=False)
             if self._check:
                 self._check(self._earlier)
-            notify(f"no game was played: the run in {self.folder} is over")
+            notify(f"no game is left to play in {self.folder}")
         if standings.only_repeats and len(standings.games) < settings.games:
             notify(
                 f"stopped after {len(standings.games)} games, since the engines only repeat "

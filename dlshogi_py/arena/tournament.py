@@ -75,7 +75,7 @@ def run_tournament(
 
     @cache
     def say_once(note: str) -> None:
-        if not note.startswith("no game was played"):
+        if not note.startswith("no game is left"):
             tell(note)
 
     def report(label: str, status: str, games: int, total: int) -> None:

@@ -160,7 +160,8 @@ class Resources:
             used = [name for name, value in self._suggested.items() if options[name] == value]
             others = ", ".join(name for name in self._suggested if name not in used)
             yours = f"; your own value wins for {others}" if others else ""
-            notify(f"{model}.ini sets {', '.join(used) or 'nothing'}{yours}")
+            values = ", ".join(f"{name}={options[name]}" for name in used)
+            notify(f"{model}.ini sets {values or 'nothing'}{yours}")
 
     def _open_network(self, model: Path | None, options: Options) -> None:
         self.close()

@@ -129,6 +129,8 @@ class RunFolder:
         }
         if changed := changes(earlier, settings):
             remedy += bundled.upgrade_advice([settings.get(name) for name in changed])
+            if lowered := [x for x in growing if earlier.get(x) != settings[x]]:
+                remedy = f"{' and '.join(lowered)} may only be raised; {remedy}"
             raise UserError(
                 f"{self._own} holds a run with other settings ({', '.join(changed)}); {remedy}"
             )

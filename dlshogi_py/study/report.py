@@ -10,7 +10,14 @@ from typing import Any
 from dlshogi_py import bundled
 from dlshogi_py.arena.match_engines import release_changes
 from dlshogi_py.study.measurements import CompareSettings
-from dlshogi_py.study.verdict import busy_share, elo_text, float_side, is_reliable, is_simulated
+from dlshogi_py.study.verdict import (
+    busy_share,
+    elo_text,
+    findings,
+    float_side,
+    is_reliable,
+    is_simulated,
+)
 from dlshogi_py.util.display import render_page
 from dlshogi_py.util.errors import counts_text
 
@@ -21,12 +28,8 @@ _FLAGS = (
 )
 
 
-def _command(study: Study, model: str) -> tuple[str, list[str]]:
-    """With the lines of its recipe, for the settings that have no flag."""
-    words, recipe = (
-        ["dlshogi-py", "compare", *[model] * (study["settings"]["model"] != bundled.sha256())],
-        [],
-    )
+def _command(study: Study, model: str) -> str:
+    words = ["dlshogi-py", "compare", *[model] * (study["settings"]["model"] != bundled.sha256())]
     for field in dataclasses.fields(CompareSettings):
         value = study["settings"][field.name]
         if value in (field.default, []):
@@ -35,8 +38,8 @@ def _command(study: Study, model: str) -> tuple[str, list[str]]:
             values = value if isinstance(value, list) else [str(value)]
             words += [f"--{field.name.replace('_', '-')}", *values]
         else:
-            recipe.append(f"{field.name} = {value!r}".lower())
-    return shlex.join([*words, *["--recipe", "study.toml"] * bool(recipe), "-o", "study"]), recipe
+            words += ["--set", f"{field.name}={value}".lower()]
+    return shlex.join([*words, "-o", "study"])
 
 
 def _layer_kind(layer: Mapping[str, Any]) -> str:
@@ -62,7 +65,6 @@ def render_report(study: Study) -> bytes:
 
     sides, layers = [study["sides"][name] for name in ("int8", "fp16")], _layers(study)
     files = [PurePath(side["model"]).name for side in sides]
-    command, recipe = _command(study, files[1])
     matches = [study["equal_time"], study["equal_nodes"]]
     return render_page(
         "study/report.html",
@@ -72,8 +74,8 @@ def render_report(study: Study) -> bytes:
         matches=matches,
         layers=layers,
         commonest_layer=Counter(layer["kind"] for layer in layers).most_common(1)[0],
-        command=command,
-        recipe=recipe,
+        findings=findings(study),
+        command=_command(study, files[1]),
         charts={caption: svg_chart(draw, study) for caption, draw in CHARTS.items()},
         floats=float_side(study),
         simulated=is_simulated(study),

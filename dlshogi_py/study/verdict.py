@@ -46,8 +46,9 @@ def _speed(study: Study) -> str:
         where += f" in the {int8['form']} form (policy KL {int8['errors']['policy_kl']:.2g})"
     if is_simulated(study):
         return f"{where} is only simulated, so its speed and its games at equal time show nothing."
-    ratio = study["nps"]["ratio"]["median"]
-    text = f"{where} searches {ratio:.2f} times as fast as {float_side(study)}"
+    ratio = study["nps"]["ratio"]
+    text = f"{where} searches {ratio['median']:.2f} times as fast as {float_side(study)}"
+    text += f" ({ratio['least']:.2f} to {ratio['most']:.2f})"
     limited = [
         f"{busy_share(side):.0%} in {name.upper()}"
         for name, side in study["sides"].items()
@@ -99,13 +100,20 @@ def _advice(flag: str, match: Mapping[str, Any]) -> str | None:
     return None
 
 
+def _matches(study: Study) -> dict[str, Mapping[str, Any]]:
+    limits = ["nodes"] if is_simulated(study) else ["time", "nodes"]
+    return {limit: study[f"equal_{limit}"] for limit in limits}
+
+
+def findings(study: Study) -> str:
+    """What ran, how fast, and how strong it is."""
+    strengths = [f"{limit} {_strength(match)}" for limit, match in _matches(study).items()]
+    return f"{_speed(study)} At equal {'; at equal '.join(strengths)}."
+
+
 def verdict(study: Study) -> str:
-    """What ran and how fast; how strong it is; and what would settle whatever is left open."""
-    matches = {"time": study["equal_time"], "nodes": study["equal_nodes"]}
-    if is_simulated(study):
-        del matches["time"]
-    findings = "; at equal ".join(f"{limit} {_strength(x)}" for limit, x in matches.items())
-    sentences = [_speed(study), f"At equal {findings}."]
+    """The findings, and for the study's author what would settle whatever is left open."""
+    matches, sentences = _matches(study), [findings(study)]
     advice = [_advice(f"--{limit.removesuffix('s')}-games", x) for limit, x in matches.items()]
     if any(match["repeated_pairs"] for match in matches.values()):
         sentences.append("A narrower interval needs more openings, in a new folder.")

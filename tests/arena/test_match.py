@@ -327,7 +327,7 @@ def test_another_programs_result_is_left_alone(match, tmp_path):
 def test_a_finished_match_says_that_it_played_nothing(arguments, capsys):
     for said in (False, True):
         assert run(arguments(fake(), fake(), "--max-moves 2")) == 0
-        assert ("no game was played" in capsys.readouterr().err) == said
+        assert ("no game is left" in capsys.readouterr().err) == said
 
 
 def test_a_value_may_hold_spaces():

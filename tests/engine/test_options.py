@@ -102,7 +102,7 @@ def test_a_firm_value_wins_over_a_models_ini_even_at_its_default(tmp_path, notes
     used = resources.loaded(chosen).options
     assert (used["C_init_root"], used["C_init"], used["C_base"]) == (116, 144, 20_000)
     assert launched["C_init"] == 150
-    assert notes[0].endswith("ini sets C_base; your own value wins for C_init_root, C_init")
+    assert notes[0].endswith("ini sets C_base=20000; your own value wins for C_init_root, C_init")
 
 
 @pytest.mark.parametrize("preset", ["analysis.ini", "beginner.ini", "tournament.ini"])

@@ -107,14 +107,14 @@ def study(tmp_path_factory):
 
 
 @pytest.mark.slow
-def test_a_studys_page_can_be_published(study):
+def test_a_studys_page_can_be_published(study, monkeypatch):
     path = Path(study[1]["report"])
     page = path.read_text("utf-8")
     assert date.today().isoformat() in page and str(path.parents[1]) not in page
-    assert (
-        "dlshogi-py compare net.onnx --backend native --nodes 2" in page
-        and "max_moves = 16" in page
-    )
+    (command,) = re.findall(r"<pre>dlshogi-py (compare net.onnx .*) -o study</pre>", page)
+    assert "--backend native --nodes 2" in command and "--set max_moves=16" in command
+    monkeypatch.chdir(path.parents[1])
+    assert result(f"{command} -o s")["settings"] == study[1]["settings"]
     assert "3x3 convolution, 32 to 32 channels" in page and "only rank the layers" in page
     shares = re.findall(r"<td>int8</td><td>([\d.]+)%", page)
     assert sum(map(float, shares)) == pytest.approx(100, abs=1)
@@ -124,6 +124,7 @@ def test_a_studys_page_can_be_published(study):
 def test_a_study_goes_on_with_more_games(study):
     assert result(f"{study[0]} --node-games 4")["equal_nodes"]["games"] == 4
     assert "other settings" in refusal(f"{study[0]} --node-games 6 --nodes 3")
+    assert "node_games may only be raised" in refusal(f"{study[0]} --node-games 2")
 
 
 @pytest.mark.slow

@@ -52,7 +52,7 @@ def test_a_whole_study(compare, tmp_path):
     assert [study[key]["games"] for key in ("equal_nodes", "equal_time")] == [4, 2]
     assert ["precision int8" in e["runs"] for e in study["equal_time"]["engines"]] == [True, False]
     assert re.match(
-        r"On native \(CPU.*FP16 weights run in FP32. At equal time the", study["verdict"]
+        r"On native \(CPU.*FP16 weights run in FP32 \(.*\). At equal time the", study["verdict"]
     )
     assert not (int8["simulated"] or int8["on_gpu"] or int8["cpu_limited"])
     assert int8["evaluations_per_second"].keys() == {"search", "device"}
@@ -63,6 +63,7 @@ def test_a_whole_study(compare, tmp_path):
     assert all(
         text in page for text in (int8["model_sha256"], fp16["model_sha256"], "a&amp;b.onnx")
     )
+    assert "go on with" in study["verdict"] and "go on with" not in page
     assert not re.search(r'(src|href)="(?!#)', page)
     assert json.loads((tmp_path / "study/report.json").read_text()) == study
 
@@ -221,16 +222,16 @@ def gpu_study(time_elo, nodes_elo, search=90):
 
     sides = {"int8": side("int8", search), "fp16": side("fp16", 95)}
     matches = {"equal_time": match(time_elo), "equal_nodes": match(nodes_elo)}
-    return {"nps": {"ratio": {"median": 1.5}}, "sides": sides} | matches
+    return {"nps": {"ratio": {"median": 1.5, "least": 1.4, "most": 1.7}}, "sides": sides} | matches
 
 
 def test_the_verdict():
     study = gpu_study(60, -50)
     study["equal_nodes"]["faults"] = [{"time": 2}, {}]
     assert verdict(study) == (
-        "On triton (H100), INT8 searches 1.50 times as fast as FP16. At equal time it is stronger "
-        "(+60 Elo, +12 to +108, 200 games); at equal nodes it is weaker "
-        "(-50 Elo, -98 to -2, 200 games, 2 forfeited)."
+        "On triton (H100), INT8 searches 1.50 times as fast as FP16 (1.40 to 1.70). "
+        "At equal time it is stronger (+60 Elo, +12 to +108, 200 games); "
+        "at equal nodes it is weaker (-50 Elo, -98 to -2, 200 games, 2 forfeited)."
     )
 
 
