@@ -7,7 +7,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from dlshogi_py.arena.stats import Pentanomial
+from dlshogi_py.arena.stats import PRIOR_PAIRS, Pentanomial
 
 _ELO_A_LOGIT = 400 / math.log(10)
 _Z = NormalDist().inv_cdf(0.975)
@@ -28,7 +28,13 @@ def _points_and_variance(counts: Pentanomial) -> tuple[float, float]:
     pairs, points = sum(counts), sum(count * half / 2 for half, count in enumerate(counts))
     squares = sum(count * (half / 2 - points / pairs) ** 2 for half, count in enumerate(counts))
     # The mean was fitted, which hides one pair's variance. A pair of coin tosses stands in for it.
-    return points, squares + 0.5
+    squares += 0.5
+    # As in a match's interval, a few alike pairs are weighed against pairs of independent games.
+    score = points / (2 * pairs)
+    independent = 2 * score * (1 - score)
+    return points, max(
+        squares, pairs * (squares + PRIOR_PAIRS * independent) / (pairs + PRIOR_PAIRS)
+    )
 
 
 def ratings(engines: int, matches: Mapping[tuple[int, int], Pentanomial]) -> list[Rating]:

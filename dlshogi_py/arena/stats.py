@@ -14,7 +14,7 @@ _MAX_ELO = 1200.0  # where an interval is cut when every game went one way
 _Z = NormalDist().inv_cdf(0.975)
 # A few pairs often end alike, which would make their variance 0. So it is estimated as if this
 # many pairs of coin tosses came first.
-_PRIOR_PAIRS = 8
+PRIOR_PAIRS = 8
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ def estimate(counts: Pentanomial) -> Estimate | None:
     if not any(counts):
         return None
     pairs, mean, squares = _moments(counts)
-    single_game = (pairs - 1) * mean * (1 - mean) + _PRIOR_PAIRS / 4
-    games = pairs * single_game / (squares + _PRIOR_PAIRS / 8)
+    single_game = (pairs - 1) * mean * (1 - mean) + PRIOR_PAIRS / 4
+    games = pairs * single_game / (squares + PRIOR_PAIRS / 8)
     centre = (mean + _Z**2 / (2 * games)) / (1 + _Z**2 / games)
     half = _Z * math.sqrt(mean * (1 - mean) * games + _Z**2 / 4) / (games + _Z**2)
     edge = 1 / (4 * pairs + 2)  # a clean sweep counts as if one more game had been drawn
@@ -62,7 +62,7 @@ def estimate(counts: Pentanomial) -> Estimate | None:
 
 def _pair_variance(counts: Pentanomial) -> float:
     pairs, _, squares = _moments(counts)
-    return (squares + _PRIOR_PAIRS / 8) / (pairs + _PRIOR_PAIRS)
+    return (squares + PRIOR_PAIRS / 8) / (pairs + PRIOR_PAIRS)
 
 
 def _score_a_normalized_elo(counts: Pentanomial) -> float:

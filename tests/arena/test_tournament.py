@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from dlshogi_py.arena.ratings import ratings
-from dlshogi_py.arena.stats import elo_of, expected_score
+from dlshogi_py.arena.stats import elo_of, estimate, expected_score
 from dlshogi_py.cli.main import run
 
 SCRIPT = Path(__file__).parents[1] / "support/scripted_engine.py"
@@ -57,6 +57,11 @@ def test_the_intervals_cover_the_truth(engines, pairs, gauntlet, draws):
         ]
     print(f"covered: {np.mean(covered):.1%}")
     assert 0.93 <= np.mean(covered) <= 0.97
+
+
+def test_a_few_split_pairs_give_no_narrower_ratings_than_their_match_has():
+    first, second = ratings(2, {(0, 1): [0, 0, 6, 0, 0]})
+    assert first.high - second.low == pytest.approx(estimate([0, 0, 6, 0, 0]).high, rel=0.1)
 
 
 def test_two_engines_are_as_far_apart_as_their_match_says_and_a_sweep_is_finite():
