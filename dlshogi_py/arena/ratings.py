@@ -29,12 +29,12 @@ def _points_and_variance(counts: Pentanomial) -> tuple[float, float]:
     squares = sum(count * (half / 2 - points / pairs) ** 2 for half, count in enumerate(counts))
     # The mean was fitted, which hides one pair's variance. A pair of coin tosses stands in for it.
     squares += 0.5
-    # As in a match's interval, a few alike pairs are weighed against pairs of independent games.
+    # A few pairs that end alike understate the variance, so pairs of independent games are mixed
+    # in. They may only raise it: in a clean sweep they would have none.
     score = points / (2 * pairs)
     independent = 2 * score * (1 - score)
-    return points, max(
-        squares, pairs * (squares + PRIOR_PAIRS * independent) / (pairs + PRIOR_PAIRS)
-    )
+    mixed = pairs * (squares + PRIOR_PAIRS * independent) / (pairs + PRIOR_PAIRS)
+    return points, max(squares, mixed)
 
 
 def ratings(engines: int, matches: Mapping[tuple[int, int], Pentanomial]) -> list[Rating]:

@@ -71,7 +71,7 @@ def train(output: Path, **settings: Any) -> Shown | None:
     return Shown(result, listing(result | {"score_scales": None}))
 
 
-@flags.command("selfplay", "--games 1000 --nodes 64 --root gumbel -o runs/games")
+@flags.command("selfplay", "--games 1000 --nodes 64 -o runs/games")
 @click.argument("recipe", type=flags.PATH, required=False)
 @click.option("--games", type=int, help="In all, with those that the folder has.")
 @click.option("--nodes", type=int, help="The most playouts a move; --set early_stop=0 uses all.")
